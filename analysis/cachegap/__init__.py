@@ -1,0 +1,7 @@
+"""When does prompt caching pay off? `load` reads the data; each module answers one question of it."""
+
+from cachegap.errors import InputError
+from cachegap.sources import load
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "__version__", "load"]

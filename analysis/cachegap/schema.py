@@ -1,0 +1,30 @@
+"""The request table's column names and the reading options. Light: log workers import it."""
+
+from dataclasses import dataclass
+
+WRITES = ("write_5m", "write_30m", "write_1h", "write_12h", "write_unknown")
+INPUT = ("uncached", "read", *WRITES)
+TOKENS = (*INPUT, "output")
+
+# Each text column, with the value that stands for "not logged".
+TEXT_DEFAULTS = {
+    "contributor": "you",
+    "tool": "api",
+    "session": "all",
+    "chain": "main",
+    "model": "unknown",
+    "trigger": "other",
+}
+TEXT_LABELS = ("prefix_version", "tier", "outcome")
+LABELS = (*TEXT_LABELS, "latency")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What settles a table or gap file that could be read in more than one way."""
+
+    column: str | None = None
+    unit: str | None = None
+    day_first: bool | None = None
+    decimal: str | None = None
+    timezone: str | None = None
