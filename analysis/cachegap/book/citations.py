@@ -1,0 +1,65 @@
+"""The figure index: every figure that was drawn, with a citation to copy."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from cachegap import __version__
+from cachegap.book import markup
+from cachegap.book.notebooks import Chapter
+from cachegap.book.page import Caption
+
+_TEX = {
+    **{ord(mark): f"\\{mark}" for mark in "&%$#_"},
+    ord("{"): r"\textbraceleft{}",
+    ord("}"): r"\textbraceright{}",
+    ord("\\"): r"\textbackslash{}",
+    ord("~"): r"\textasciitilde{}",
+    ord("^"): r"\textasciicircum{}",
+}
+
+
+def figure_index(chapters: Sequence[Chapter], fingerprint: str, source: Path) -> Iterator[str]:
+    """Markdown blocks. The book's title, author and year come from its CITATION.cff."""
+    book = yaml.safe_load((source / "CITATION.cff").read_text(encoding="utf-8"))
+    author, year = book["authors"][0]["name"], str(book["date-released"])[:4]
+    for chapter in chapters:
+        if chapter.figures:
+            yield f"## {_heading(chapter)}"
+        for figure in chapter.figures:
+            title = _title(figure)
+            place = f"notebooks/{chapter.name}.html#fig-{figure.name}"
+            note = f"{figure.label}; cachegap {__version__}, data fingerprint {fingerprint}"
+            sentence = f"{author} ({year}). “{title}”. Figure in: {book['title']} ({place}). {note}."
+            fields = {
+                "title": title,
+                "howpublished": f"Figure in: {book['title']} ({place})",
+                "year": year,
+                "note": note,
+            }
+            bibtex = "\n".join(
+                [
+                    f"@misc{{cachegap-{figure.name}-{fingerprint},",
+                    f"  author = {{{{{author}}}}},",
+                    *(f"  {key} = {{{value.translate(_TEX)}}}," for key, value in fields.items()),
+                    "}",
+                ]
+            )
+            yield f"{{numref}}`fig-{figure.name}` **{markup.text(title)}.** {markup.text(figure.label)}."
+            yield f"```{{figure-links}} {figure.name}\n```"
+            yield f'<details class="cite" id="cite-{figure.name}"><summary>Citation</summary>'
+            yield from (markup.fence(sentence, "text"), markup.fence(bibtex, "text"), "</details>")
+
+
+def _heading(chapter: Chapter) -> str:
+    found = re.search(r"^# (.+)", str(chapter.blocks[0]), re.MULTILINE)
+    return found[1] if found else chapter.name
+
+
+def _title(figure: Caption) -> str:
+    """A caption's bold lead, or else its first sentence."""
+    lead = re.match(r"\*\*(.+?)\*\*|.+?(?=\. |$)", figure.markdown)
+    # Of the caption's own math, only the delimiters go; an escaped dollar is still an entity here.
+    return markup.plain(lead[0].replace("$", "") if lead else figure.name).rstrip(".")

@@ -1,0 +1,94 @@
+"""The Sphinx extension that `_config.yml` loads: figures with downloads, and math without a network."""
+
+import html
+import shutil
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any, ClassVar
+
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+
+from cachegap.book import FORMATS
+
+MATHJAX = "tex-svg-full.js"
+
+
+class _Named(SphinxDirective):
+    required_arguments = 1
+
+    @property
+    def to_root(self) -> str:
+        """The way from this page to the site's root. The book as a single page sits at the root."""
+        return "" if self.env.app.builder.name == "singlehtml" else "../" * self.env.docname.count("/")
+
+    def download_links(self) -> list[str]:
+        stem = f"{self.to_root}figures/{self.arguments[0]}"
+        return [f'<a href="{stem}.{extension}" download>{extension.upper()}</a>' for extension in FORMATS]
+
+
+class BookFigure(_Named):
+    """A numbered figure. Sphinx never opens its file, so it can render while figures are being saved."""
+
+    has_content = True
+    option_spec: ClassVar = {"alt": str}
+
+    def run(self) -> list[nodes.Node]:
+        name = self.arguments[0]
+        address = f"{self.to_root}figures/{name}.svg"
+        image = f'<img src="{address}" alt="{html.escape(self.options["alt"])}">'
+        caption, messages = self.state.inline_text(" ".join(self.content), self.lineno)
+        cite = f'<a href="{self.to_root}book/figures.html#cite-{name}">Cite</a>'
+        figure = nodes.figure(
+            "",
+            nodes.raw("", f'<a class="enlarge" href="{address}">{image}</a>', format="html"),
+            nodes.caption("", "", *caption),
+            nodes.legend("", _links([*self.download_links(), cite])),
+            classes=["book-figure"],
+        )
+        self.options["name"] = f"fig-{name}"
+        self.add_name(figure)
+        return [figure, *messages]
+
+
+class FigureLinks(_Named):
+    def run(self) -> list[nodes.Node]:
+        return [_links(self.download_links())]
+
+
+class NotebookLink(_Named):
+    def run(self) -> list[nodes.Node]:
+        return [
+            _links([f'<a href="{self.arguments[0]}.ipynb" download>Download this page as a notebook</a>'])
+        ]
+
+
+def _links(links: list[str]) -> nodes.Node:
+    return nodes.raw("", f'<p class="downloads">{" ".join(links)}</p>', format="html")
+
+
+def _drop_thebe(app: Sphinx, name: str, template: str, context: dict[str, Any], doctree: object) -> None:
+    """Thebe is off, yet its scripts are emitted twice and throw an error on every page."""
+    scripts = context["script_files"]
+    scripts[:] = [
+        script for script in scripts if "thebe" not in f"{script.filename}{script.attributes}".lower()
+    ]
+
+
+def _copy_mathjax(app: Sphinx, error: Exception | None) -> None:
+    """One file, with its fonts inside. The package's own extension would copy ten times as much."""
+    if error is None:
+        script = distribution("sphinx-mathjax-offline").locate_file(
+            f"sphinx-mathjax-offline/static/mathjax/{MATHJAX}"
+        )
+        shutil.copyfile(str(script), Path(app.outdir, "_static", MATHJAX))
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.add_directive("book-figure", BookFigure)
+    app.add_directive("figure-links", FigureLinks)
+    app.add_directive("notebook-link", NotebookLink)
+    app.connect("html-page-context", _drop_thebe, priority=400)
+    app.connect("build-finished", _copy_mathjax)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}

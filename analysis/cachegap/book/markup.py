@@ -1,0 +1,82 @@
+"""Conversions between plain text, Markdown and HTML."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Iterable
+
+import pandas as pd
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+
+# Entities mean nothing to Markdown. MathJax reads the finished page, but pairs no delimiters across
+# elements, so the two characters that can open math each get an element of their own.
+_ENTITIES = {
+    ord(mark): f"<span>&#{ord(mark)};</span>" if mark in "$\\" else f"&#{ord(mark)};"
+    for mark in string.punctuation
+}
+_NUMERIC = re.compile(r"[-−+<>≤≥≈~±×$(\[ ]*\d[\d.,]*(?![\w.,]*-\w).{0,40}|∞")
+_BLANKS = {"", "n/a", "-", "–", "—", "never", "none"}
+
+
+def one_line(value: object) -> str:
+    """Without line breaks, control characters or lone surrogates."""
+    kept = (" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in str(value))
+    return re.sub(" +", " ", "".join(kept)).strip()
+
+
+def text(value: object) -> str:
+    """`value` as text that Markdown, MyST, HTML and TeX all leave alone."""
+    return one_line(value).translate(_ENTITIES)
+
+
+def dedent(markdown: str) -> str:
+    """Unlike `textwrap.dedent`, this survives unindented lines that an f-string put in."""
+    margin = re.search(r"\n( *)\S", markdown)
+    return (markdown.replace("\n" + margin[1], "\n") if margin else markdown).strip()
+
+
+def plain(markdown: str) -> str:
+    """What a reader sees of `markdown`, with each image's alt text in its place."""
+    page = BeautifulSoup(MarkdownIt().enable("table").render(markdown), "html.parser")
+    for image in page.find_all("img"):
+        image.replace_with(str(image.get("alt", "")))
+    return page.get_text().strip()
+
+
+def fence(body: str, info: str) -> str:
+    """A fenced block that nothing in `body` can close."""
+    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{ticks}{info}\n{body}\n{ticks}"
+
+
+def html_table(frame: pd.DataFrame) -> str:
+    """Each cell as plain text, in a box that scrolls sideways."""
+    columns = [[one_line(cell) for cell in column] for _, column in frame.items()]
+    sides = ["right" if _looks_numeric(column) else "left" for column in columns]
+
+    def row(cells: Iterable[object], tag: str, scope: str = "") -> str:
+        tagged = (
+            f'<{tag}{scope} class="{side}{_long(cell)}" style="text-align: {side}">{text(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=True)
+        )
+        return "<tr>" + " ".join(tagged) + "</tr>"
+
+    return "\n".join(
+        [
+            '<div class="numbers mathjax_ignore" tabindex="0"><table>',
+            "<thead>" + row(frame.columns, "th", ' scope="col"') + "</thead><tbody>",
+            *(row(cells, "td") for cells in zip(*columns, strict=True)),
+            "</tbody></table></div>",
+        ]
+    )
+
+
+def _long(cell: object) -> str:
+    """The class that keeps a phone from squeezing a phrase to one word a line."""
+    return " long" if len(str(cell)) > 16 else ""
+
+
+def _looks_numeric(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.lower() not in _BLANKS]
+    return sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled) > 0.7 * len(filled)

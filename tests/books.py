@@ -1,0 +1,92 @@
+"""Fixtures for the tests of the book: the whole site, built once; small books; and a browser."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from filelock import FileLock
+
+ROOT = Path(__file__).resolve().parents[1]
+
+FRONT = """---
+jupytext:
+  text_representation: {extension: .md, format_name: myst}
+kernelspec: {display_name: Python 3, language: python, name: python3}
+---
+
+# TITLE
+
+```{code-cell}
+DATA = None  # or your own logs
+```
+
+```{code-cell}
+import pandas as pd
+
+from cachegap.book import page
+
+study = page.start(DATA)
+```
+"""
+
+
+def small_book(folder: Path, **notebooks: list[str]) -> Path:
+    """A book with the real settings, whose notebooks hold the given code cells. The first is `index`."""
+    for name in ("_config.yml", "CITATION.cff", "book/figures.md", "book/references.bib"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(ROOT / name, folder / name)
+    shutil.copytree(ROOT / "book/_static", folder / "book/_static", dirs_exist_ok=True)
+    (folder / "notebooks").mkdir(exist_ok=True)
+    for name, cells in notebooks.items():
+        body = "".join(f"\n```{{code-cell}}\n{cell}\n```\n" for cell in cells)
+        (folder / f"notebooks/{name}.md").write_text(FRONT.replace("TITLE", name) + body, encoding="utf-8")
+    chapters = [{"file": f"notebooks/{name}"} for name in list(notebooks)[1:]] + [{"file": "book/figures"}]
+    contents = {"format": "jb-book", "root": "notebooks/index", "chapters": chapters}
+    (folder / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
+    return folder
+
+
+def figure_cell(name: str) -> str:
+    return f"""numbers = pd.DataFrame({{"x": [1, 2, 3], "y": [1, 4, 9]}})
+with page.figure({name!r}, numbers, caption="**Squares of $x$.** They grow.", alt="A rising line") as ax:
+    ax.plot(numbers["x"], numbers["y"])
+    ax.xaxis.set_major_formatter(lambda value, _: f"{{value:g}} s")"""
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, worker_id, scratch_home):
+    """The book on the bundled month, as the command builds it. Its standard error is in ../stderr.txt."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "whole-book"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "stderr.txt").exists():
+            command = [sys.executable, "-c", "from cachegap.cli import app; app()", "book", "-o", "site"]
+            run = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+            (folder / "stderr.txt").write_bytes(run.stderr)
+    assert (folder / "site/index.html").exists(), (folder / "stderr.txt").read_text(encoding="utf-8")
+    return folder / "site"
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from cachegap.book import render
+    from cachegap.errors import InputError
+
+    try:
+        return render.find_browser()
+    except InputError:
+        pytest.skip("no Chromium on PATH or in CACHEGAP_CHROMIUM")
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    from playwright.sync_api import sync_playwright
+
+    from cachegap.book import render
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=render.OFFLINE_FLAGS)

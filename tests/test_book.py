@@ -1,0 +1,221 @@
+"""The build, on small books whose content is known."""
+
+import json
+import re
+import xml.etree.ElementTree as ElementTree
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cachegap
+from books import ROOT, figure_cell, small_book
+from cachegap.book import BuildError, markup, page, publish
+from cachegap.book.build import build
+from cachegap.book.notebooks import page_texts
+
+SAYS_COUNT = 'page.say(f"There are {len(study.data.requests)} requests.")'
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def soup(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+
+
+def requests_file(path, count):
+    times = pd.date_range("2026-03-02", periods=count, freq="47s", tz="UTC")
+    pd.DataFrame({"time": times}).to_parquet(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    source = small_book(
+        folder / "source",
+        index=[SAYS_COUNT, 'page.say("[Drawn](other.md#fig-squares), [absent](other.md#fig-thin).")'],
+        other=[
+            figure_cell("squares"),
+            "import warnings\nwarnings.warn('a stray warning')\nprint('printed')\n6 * 7",
+        ],
+    )
+    return build(None, folder / "site", source=source).parent
+
+
+def test_a_figure_is_numbered_linkable_and_labelled_in_every_format(small):
+    figure = soup(small / "notebooks/other.html").find("figure", id="fig-squares")
+    assert figure.find(class_="caption-number").text.strip() == "Fig. 1"
+    assert figure.img["alt"] == "A rising line"
+    files = [(small / "notebooks" / link["href"]).resolve() for link in figure.select("a[download]")]
+    assert [file.name for file in files] == ["squares.svg", "squares.pdf", "squares.png", "squares.csv"]
+    assert all(b"Synthetic" in file.read_bytes() for file in files)
+    assert "<!-- Synthetic month · cachegap" in files[0].read_text(encoding="utf-8"), (
+        "drawn, not only metadata"
+    )
+    assert pd.read_csv(files[3])["y"].tolist() == [1, 4, 9]
+    ElementTree.parse(files[0])
+
+
+def test_the_index_cites_each_figure_with_version_and_fingerprint(small):
+    from pybtex.database import parse_string
+
+    fingerprint = soup(small / "notebooks/other.html").select_one(".data-banner code").text
+    sentence, bibtex = (block.text for block in soup(small / "book/figures.html").select("#cite-squares pre"))
+    (entry,) = parse_string(bibtex, "bibtex").entries.values()
+    assert entry.fields["title"] == "Squares of x"
+    for citation in (sentence, entry.fields["note"]):
+        assert fingerprint in citation and cachegap.__version__ in citation
+
+
+def test_only_the_data_cell_is_unfolded_and_warnings_stay_out(small):
+    article = soup(small / "notebooks/other.html").article
+    unfolded = [block.text.strip() for block in article.select("pre") if not block.find_parent("details")]
+    assert unfolded == ["DATA = None  # or your own logs", "printed", "42"]
+    assert not article.select("details[open]")
+
+
+def test_a_link_to_a_figure_that_was_left_out_becomes_text(small):
+    paragraph = soup(small / "notebooks/index.html").article.find_all("p")[-1]
+    assert paragraph.text == "Drawn, absent."
+    assert [link["href"] for link in paragraph.find_all("a")] == ["other.html#fig-squares"]
+
+
+def test_computed_prose_can_be_searched(small):
+    index = (small / "searchindex.js").read_text(encoding="utf-8")
+    assert "construct" in json.loads(index[index.index("(") + 1 : -1])["terms"]
+
+
+def test_a_downloaded_notebook_runs_alone_in_a_kernel(small, tmp_path):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(small / "notebooks/other.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    nbclient.execute(notebook, cwd=tmp_path)
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert "by construction" in shown and 'alt="A rising line"' in shown and "Squares of" in shown
+    assert not list(tmp_path.iterdir())
+
+
+def test_start_rereads_a_file_that_changed(tmp_path):
+    path = tmp_path / "requests.parquet"
+    before, after = page.start(requests_file(path, 5)), page.start([str(requests_file(path, 6))])
+    assert (len(before.data.requests), len(after.data.requests)) == (5, 6)
+    assert before.fingerprint != after.fingerprint
+
+
+def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(small, tmp_path):
+    out = write(tmp_path / "my böök", {**contents(small), "figures/mine.svg": b"mine"})
+    before = contents(out)
+    unsaveable = figure_cell("broken") + "\n    ax.set_title('$\\\\nonsense$', parse_math=True)"
+    with pytest.raises(BuildError, match="figure broken"):
+        build(None, out, source=small_book(tmp_path / "bad", index=[unsaveable]))
+    assert contents(out) == before
+
+    data = cachegap.load(requests_file(tmp_path / "requests.parquet", 7))
+    build(data, out, source=small_book(tmp_path / "good", index=[SAYS_COUNT]))
+    text = soup(out / "notebooks/index.html").article.text
+    assert "There are 7 requests." in text and "synthetic" not in text.lower()
+    assert contents(out / "figures") == {"mine.svg": b"mine"}
+    assert not (out / "notebooks/other.html").exists()
+
+
+def test_a_notebook_error_names_the_file_the_line_and_the_cause(tmp_path):
+    source = small_book(tmp_path / "source", index=["x = 1\nx / 0"])
+    line = (source / "notebooks/index.md").read_text(encoding="utf-8").splitlines().index("x / 0") + 1
+    with pytest.raises(BuildError, match=rf'(?s)index\.md", line {line}\b.*x / 0.*ZeroDivisionError'):
+        build(None, tmp_path / "out", source=source)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("notebooks", "message"),
+    [
+        ({"index": ["left_over = 1"], "next": ["left_over"]}, "NameError"),
+        ({"index": [figure_cell("twice")], "next": [figure_cell("twice")]}, "named twice"),
+        ({"index": [figure_cell("../up")]}, "lower-case words"),
+    ],
+)
+def test_faulty_books_are_refused(tmp_path, notebooks, message):
+    with pytest.raises(BuildError, match=message):
+        page_texts(None, source=small_book(tmp_path, **notebooks))
+
+
+def test_page_texts_hold_prose_tables_and_captions_but_no_code(tmp_path):
+    cells = [figure_cell("squares"), 'page.table(pd.DataFrame({"<b>": ["$1"]}), "A **table**")']
+    source = small_book(tmp_path, index=["1 / 0"], other=cells)
+    (text,) = page_texts(None, only=["other"], draw=True, source=source).values()
+    assert all(
+        part in text for part in ("Squares of $x$. They grow.", "A rising line", "A table", "<b>", "$1")
+    )
+    assert "DataFrame" not in text
+
+
+@pytest.mark.parametrize("theirs", ["index.html", "figures", "figures/a.svg/inside"])
+def test_publishing_never_overwrites_what_it_did_not_write(tmp_path, theirs):
+    site = write(tmp_path / "site", {"index.html": b"new", "figures/a.svg": b"new"})
+    out = write(tmp_path / "out", {theirs: b"theirs"})
+    with pytest.raises(cachegap.InputError, match="in the way"):
+        publish.publish(site, out)
+    assert contents(out) == {theirs: b"theirs"}
+
+
+def test_a_damaged_manifest_deletes_nothing_outside_the_folder(tmp_path):
+    outside = write(tmp_path / "outside", {"keep": b"keep"})
+    listed = f"../outside/keep\n{outside / 'keep'}\nlink/keep\n"
+    out = write(tmp_path / "out", {publish.MANIFEST: listed.encode()})
+    (out / "link").symlink_to(outside)
+    publish.publish(write(tmp_path / "site", {"index.html": b"new"}), out)
+    assert contents(outside) == {"keep": b"keep"}
+
+
+@given(st.text(st.sampled_from(list("ab1 \n\t`*_{}[]()<>#+-.!|$\\&;:=~%\"'τ"))))
+def test_escaped_text_reads_back_unchanged(value):
+    assert markup.plain(markup.text(value)) == " ".join(value.split())
+
+
+def test_say_dedents_around_inserted_lines():
+    items = "- one\n  - nested\n- two"
+    assert markup.dedent(f"\n    First.\n\n    {items}\n\n    Last.\n    ") == f"First.\n\n{items}\n\nLast."
+
+
+def test_columns_of_numbers_are_right_aligned():
+    frame = pd.DataFrame(
+        {
+            "name": ["4o-mini", "opus"],
+            "cost": ["−$4.64", "n/a"],
+            "gap": ["4 min 16 s", "<0.1%"],
+            "day": ["2026-03-02", "2026-03-09"],
+        }
+    )
+    headers = BeautifulSoup(markup.html_table(frame), "html.parser").find_all("th")
+    assert [header["class"][0] for header in headers] == ["left", "right", "right", "left"]
+
+
+def test_the_whole_book_builds_without_a_warning(site):
+    assert not re.search(
+        "warning|error", (site.parent / "stderr.txt").read_text(encoding="utf-8"), re.IGNORECASE
+    )
+    assert {path.stem for path in (site / "notebooks").glob("*.ipynb")} == {
+        path.stem for path in (ROOT / "notebooks").glob("*.md")
+    }
+
+
+def test_the_same_data_gives_the_same_figure_files(site, tmp_path):
+    first, second = contents(site / "figures"), contents(build(None, tmp_path).parent / "figures")
+    assert first and first.keys() == second.keys()
+    assert [name for name in first if name.endswith((".svg", ".csv")) and first[name] != second[name]] == []

@@ -1,0 +1,155 @@
+"""The pages as a reader meets them: opened from disk, in Chromium."""
+
+import math
+from urllib.parse import urldefrag, urlparse
+from urllib.request import url2pathname
+
+import pytest
+
+from books import small_book
+from cachegap import theory
+from cachegap.book.build import PDF, build
+
+PHONE = {"width": 360, "height": 740}
+HOSTILE = (
+    "<img src=x onerror=alert(1)> **b** _i_ `c` [l](x.md) {ref}`x` {{ y }} $a$ $$b$$ \\(c\\) "
+    '\\begin{align}d\\end{align} &amp; a--b "q" | # www.example.org'
+)
+INSPECT = r"""async () => {
+  if (window.MathJax?.startup) await MathJax.startup.promise;
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const prose = document.querySelector("article").cloneNode(true);
+  for (const node of prose.querySelectorAll("pre, code, script, style, mjx-container")) node.remove();
+  const TeX = /\\[a-zA-Z(\[]+|\$\$|\$[a-zA-Z]|[_^]\{|\{(cite|ref|numref|eq)\b/g;
+  const spills = (box) => box.getBoundingClientRect().left + box.scrollWidth > innerWidth + 1;
+  return {
+    ids: all("[id]").map((node) => node.id),
+    links: all("a[href]").map((link) => link.href),
+    faults: {
+      rawTeX: prose.textContent.match(TeX) ?? [],
+      badTeX: all("mjx-container:has([data-mjx-error], [fill=red])").map((math) => math.textContent),
+      noAlt: all("img").filter((image) => !image.alt.trim()).map((image) => image.src),
+      notShown: all("img").filter((image) => !image.naturalWidth).map((image) => image.src),
+      tooWide: all("html, article").filter(spills).map((box) => box.scrollWidth),
+    },
+  };
+}"""
+
+
+def visit(browser, path):
+    """A tab on a phone, and the list that gathers whatever goes wrong in it."""
+    tab, trouble = browser.new_page(viewport=PHONE, offline=True), []
+    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    tab.on("pageerror", lambda error: trouble.append(str(error)))
+    tab.on(
+        "request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url)
+    )
+    tab.goto(path.as_uri())
+    return tab, trouble
+
+
+def faults_in(browser, site):
+    faults, pages = [], {}
+    for path in sorted([*site.glob("notebooks/*.html"), *site.glob("book/**/*.html")]):
+        tab, trouble = visit(browser, path)
+        pages[path] = tab.evaluate(INSPECT)
+        tab.close()
+        found = {"console or network": trouble, **pages[path]["faults"]}
+        faults += [(path.name, kind, what) for kind, what in found.items() if what]
+    for path, seen in pages.items():
+        for address, anchor in {urldefrag(link) for link in seen["links"] if link.startswith("file:")}:
+            target = type(path)(url2pathname(urlparse(address).path))
+            if not target.is_file() or (anchor and anchor not in pages[target]["ids"]):
+                faults.append((path.name, "broken link", f"{target.name}#{anchor}"))
+    return faults
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory, chromium):
+    """A small book with the explorer, hostile text, and one page of deliberate faults."""
+    folder = tmp_path_factory.mktemp("odd")
+    faulty = (
+        '<div style="width: 900px"><img src="absent.png"><a href="index.html#absent">x</a></div>'
+        "\n\n$\\nonsense$ and \\alpha"
+    )
+    source = small_book(
+        folder / "source",
+        index=["page.explorer(weight=0.07, fast_s=11, slow_s=1500, requests=91)"],
+        hostile=[
+            f"name = {HOSTILE!r}",
+            'page.say(f"{page.text(name)} costs $f$.")',
+            "page.table(pd.DataFrame({name: [name]}), page.text(name))",
+            "with page.figure('odd', pd.DataFrame({'model': ['=1+1']}), caption=page.text(name), alt=name,"
+            " source=name) as ax:\n    ax.plot([1, 2])",
+        ],
+        faulty=[f"page.say({faulty!r})"],
+    )
+    return build(None, folder / "site", pdf=True, source=source).parent
+
+
+def test_every_page_is_sound(browser, site):
+    assert faults_in(browser, site) == []
+
+
+def test_the_inspection_finds_planted_faults(browser, odd):
+    found = {kind for name, kind, _ in faults_in(browser, odd) if name == "faulty.html"}
+    assert found == {"console or network", "rawTeX", "badTeX", "noAlt", "notShown", "tooWide", "broken link"}
+
+
+def test_the_front_door_and_the_search_work_from_disk(browser, site):
+    tab, trouble = visit(browser, site / "index.html")
+    tab.wait_for_url("**/notebooks/index.html")
+    tab.goto((site / "search.html").as_uri() + "?q=lognormal")
+    tab.wait_for_selector("#search-results li a")
+    assert trouble == []
+
+
+def test_hostile_text_stays_text(browser, odd):
+    tab, trouble = visit(browser, odd / "notebooks/hostile.html")
+    tab.evaluate("MathJax.startup.promise")
+    for selector in ("article p:has(mjx-container)", ".table-caption", "th", "td", ".caption-text"):
+        assert tab.inner_text(selector).startswith(HOSTILE), selector
+    assert tab.get_attribute("figure img", "alt") == HOSTILE
+    assert tab.locator("mjx-container").count() == 1
+    assert "\n=1+1" not in (odd / "figures/odd.csv").read_text(encoding="utf-8")
+    assert trouble == []
+
+
+@pytest.mark.parametrize(
+    ("moves", "verdict"),
+    [
+        ({}, "long tier wins"),
+        ({"slow": 20000, "weight": 0.02, "read": 0.05}, "short tier wins"),
+        ({"requests": 1}, "Neither"),
+        (
+            {"fast": 200, "ttl0": 90, "ttl1": 1800, "write0": 1.1, "write1": 2.5, "requests": 40},
+            "long tier wins",
+        ),
+    ],
+)
+def test_the_explorer_agrees_with_the_package(browser, odd, moves, verdict):
+    tab, trouble = visit(browser, odd / "notebooks/index.html")
+    for name, value in moves.items():
+        tab.eval_on_selector(
+            f"input[name={name}]",
+            "(slider, value) => { slider.value = value; slider.dispatchEvent(new Event('input')); }",
+            math.log(value),
+        )
+    prices = {"read": 0.1, "write0": 1.25, "ttl0": 300, "write1": 2, "ttl1": 3600}
+    at = {"weight": 0.07, "fast": 11, "slow": 1500, "requests": 91} | prices | moves
+    for tier, row in enumerate(tab.locator(".explorer .tier").element_handles()):
+        p = theory.miss_probability(at[f"ttl{tier}"], at["weight"], at["slow"], at["fast"])
+        f = theory.cost_ratio(theory.miss_rate(p, at["requests"]), at[f"write{tier}"], at["read"])
+        assert float(row.get_attribute("data-f")) == pytest.approx(f, rel=1e-9)
+        assert f"f = {f:.3f}" in row.inner_text()
+    assert verdict in tab.inner_text(".explorer .verdict")
+    assert trouble == []
+
+
+def test_the_pdf_holds_every_page_with_math_set_and_no_local_path(odd):
+    from pypdf import PdfReader
+
+    text = " ".join(" ".join(sheet.extract_text() for sheet in PdfReader(odd / PDF).pages).split())
+    assert "The long tier wins" in text and "Figure index" in text and "Fig. 1" in text
+    assert "\\(f\\)" not in text and "page.explorer" not in text
+    assert b"file:" not in (odd / PDF).read_bytes()
