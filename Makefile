@@ -1,0 +1,60 @@
+# Every target sets up what it needs in .venv. Only Python and make must be installed.
+VENV ?= .venv
+OUT ?= _build/html
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
+BIN := $(VENV)/bin
+endif
+
+# DATA is one path, which may hold spaces, or several that hold none.
+PATHS = $(if $(shell test -e "$(DATA)" && echo one),"$(DATA)",$(DATA))
+
+.PHONY: book pdf lab test lint ensemble check-install check-oldest
+
+book: $(VENV)/has-package
+	$(BIN)/cachegap book $(PATHS) -o "$(OUT)"
+
+pdf: $(VENV)/has-package
+	$(BIN)/cachegap book $(PATHS) -o "$(OUT)" --pdf
+
+# The settings in .jupyter open .md files as notebooks.
+lab: $(VENV)/has-lab
+	JUPYTER_CONFIG_PATH="$(CURDIR)/.jupyter" $(BIN)/jupyter-lab
+
+test: $(VENV)/has-dev
+	$(BIN)/pytest $(ARGS)
+
+# Ruff reads only .ipynb notebooks, so it gets converted copies.
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf _build/lint && mkdir -p _build/lint && cp notebooks/*.md _build/lint
+	$(BIN)/jupytext --quiet --to ipynb _build/lint/*.md
+	$(BIN)/ruff check _build/lint/*.ipynb
+	$(BIN)/mypy
+
+ensemble: $(VENV)/has-package
+	$(if $(DATA),,$(error Name the data: make ensemble DATA=requests.parquet))
+	$(BIN)/python -m cachegap.ensemble $(PATHS) -o data/ensemble
+
+# The wheel and the last commit, each installed afresh and run in an empty folder.
+check-install: $(VENV)/has-dev
+	$(BIN)/pytest -m install $(ARGS)
+
+# The tests again, with every dependency at the lowest version that pyproject.toml allows.
+check-oldest: $(VENV)/has-dev
+	$(BIN)/uv venv --clear --python $(BIN)/python $(VENV)-oldest
+	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode --resolution lowest-direct -e ".[dev]"
+	$(subst $(VENV),$(VENV)-oldest,$(BIN))/pytest $(ARGS)
+
+$(VENV)/has-package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/has-dev $(VENV)/has-lab: $(VENV)/has-%: $(VENV)/has-package
+	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@
