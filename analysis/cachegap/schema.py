@@ -17,6 +17,16 @@ TEXT_DEFAULTS = {
 }
 TEXT_LABELS = ("prefix_version", "tier", "outcome")
 LABELS = (*TEXT_LABELS, "latency")
+FLAGS = ("reset", "output_partial")
+COLUMNS = (
+    *("contributor", "tool", "session", "chain", "request", "time", "end", "model"),
+    *(*TOKENS, *FLAGS, "trigger"),
+)
+
+# Keys of a Parquet file's metadata.
+ARCHIVE_KEY = b"cachegap.archive"
+SYNTHETIC_KEY = b"cachegap.synthetic"
+ARCHIVE_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from cachegap.schema import TEXT_DEFAULTS, TEXT_LABELS, TOKENS
+from cachegap import words
+from cachegap.copies import Columns, count_once, same_people, total
+from cachegap.identity import firsts, microseconds, repeated, request_ids, text_codes, whole_numbers
+from cachegap.pseudonyms import reunited, without_paths
+from cachegap.schema import COLUMNS, FLAGS, INPUT, LABELS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS
+
+_NO_TIME = np.iinfo(np.int64).min
+_AFTER_ALL_TIMES = 1 << 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,26 +40,180 @@ class Data:
     synthetic: bool = False
 
 
+def combine(
+    requests: Sequence[pd.DataFrame],
+    gaps: Sequence[pd.DataFrame] = (),
+    skipped_lines: int = 0,
+    warnings: Sequence[str] = (),
+) -> Data:
+    """One `Data` from frames of requests and frames of gaps, whatever their order or that of the requests.
+
+    A frame of requests has `time` and any other columns of the table, `sums` and `synthetic` included.
+    Its `request` is an id as logged, a uint64 that is already hashed, or absent. A row without a time
+    is counted as skipped. A frame of gaps has `gap` in seconds, and may have `session` and `synthetic`.
+    """
+    frames = [frame for frame in requests if len(frame)]
+    columns, names = _stack(frames)
+    keep = columns["time"] != _NO_TIME
+    skipped_lines += int((~keep).sum())
+    if not keep.all():
+        columns, keep = {name: values[keep] for name, values in columns.items()}, keep[keep]
+
+    copies = repeated(columns["request"])
+    if len(copies):
+        people = same_people(columns, copies, names["contributor"].to_pylist())
+        columns["contributor"] = people[columns["contributor"]]
+    session = _pairs(_pairs(columns["contributor"], columns["tool"]), columns["session"])
+    chain = _pairs(session, columns["chain"])
+    if len(copies):
+        main = pc.index(names["chain"], TEXT_DEFAULTS["chain"]).as_py()
+        keep, unlike = count_once(columns, copies, chain, main)
+        if unlike:
+            warnings = (
+                *warnings,
+                f"{words.count(unlike, 'row')} had the id of a request with another time and other tokens, "
+                "and counted as that request. If the ids are not unique, leave them out.",
+            )
+
+    is_total = columns.get("sums", np.zeros(len(keep), bool)) > 0
+    if is_total.any():
+        itemised = np.flatnonzero(keep & ~is_total)
+        itemised = itemised[total(columns, INPUT, itemised) > 0]
+        keep &= ~(is_total & np.isin(session, session[itemised]))
+    order, numbers = _order(columns, session, chain, keep, is_total)
+    del copies, session, chain
+    of_totals = is_total[order]
+    totals = _frame(columns, names, order[of_totals], {name: no[of_totals] for name, no in numbers.items()})
+    totals["sums"] = total(columns, ("sums",), order[of_totals])
+    if len(totals):
+        order, numbers = order[~of_totals], {name: no[~of_totals] for name, no in numbers.items()}
+    return Data(
+        _frame(columns, names, order, numbers),
+        totals,
+        _bare_gaps(gaps, int(numbers["session_no"].max(initial=-1)) + 1),
+        skipped_lines,
+        tuple(warnings),
+        any("synthetic" in frame and whole_numbers(frame["synthetic"]).any() for frame in (*frames, *gaps)),
+    )
+
+
 def assemble(frames: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`requests` and `totals` from frames with a `time` column and any of the others."""
-    rows = pd.concat(frames, ignore_index=True)
-    for name, default in TEXT_DEFAULTS.items():
-        rows[name] = pd.Series(rows.get(name, default), index=rows.index).fillna(default).astype("category")
-    for name in TEXT_LABELS:
-        if name in rows:
-            rows[name] = rows[name].astype("category")
-    for name in (*TOKENS, "sums"):
-        rows[name] = pd.Series(rows.get(name, 0), index=rows.index).fillna(0).astype(np.int64)
-    for name in ("reset", "output_partial"):
-        rows[name] = pd.Series(rows.get(name, False), index=rows.index).fillna(False).astype(bool)
-    for name in ("time", "end"):
-        rows[name] = pd.to_datetime(pd.Series(rows.get(name), index=rows.index), utc=True).dt.as_unit("us")
-    rows["request"] = pd.util.hash_array(np.asarray(rows.get("request", rows.index)))
-    rows = rows.sort_values(["time", "end", "request"]).drop_duplicates("request", keep="last")
-    totals = rows[rows["sums"] > 0].reset_index(drop=True)
-    rows = rows[rows["sums"] == 0].drop(columns="sums")
-    session = ["contributor", "tool", "session"]
-    rows["session_no"] = rows.groupby(session, sort=False).ngroup().astype(np.int32)
-    rows = rows.sort_values("session_no", kind="stable")
-    rows["chain_no"] = rows.groupby(["session_no", "chain"], sort=False).ngroup().astype(np.int32)
-    return rows.sort_values("chain_no", kind="stable", ignore_index=True), totals
+    data = combine(frames)
+    return data.requests, data.totals
+
+
+def _joined(parts: list[np.ndarray], dtype: type) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0, dtype)])
+
+
+def _stack(frames: list[pd.DataFrame]) -> tuple[Columns, dict[str, pa.Array]]:
+    """The frames end to end as plain arrays, and the sorted names that the text columns point into."""
+    present = {name for frame in frames for name in frame.columns} | {"time", "end", *TEXT_DEFAULTS}
+    columns = {"request": _joined([request_ids(frame) for frame in frames], np.uint64)}
+    for group, convert, missing in (
+        (("time", "end"), microseconds, np.int64(_NO_TIME)),
+        ((*TOKENS, "sums", *FLAGS), whole_numbers, np.False_),
+        (("latency",), lambda column: column.to_numpy(np.float64, na_value=np.nan), np.float64("nan")),
+    ):
+        for name in filter(present.__contains__, group):
+            parts = [convert(f[name]) if name in f else np.full(len(f), missing) for f in frames]
+            columns[name] = _joined(parts, type(missing))
+    names = {}
+    for name in filter(present.__contains__, (*TEXT_DEFAULTS, *TEXT_LABELS)):
+        columns[name], names[name] = _stack_text(frames, name)
+    return columns, names
+
+
+def _stack_text(frames: list[pd.DataFrame], name: str) -> tuple[np.ndarray, pa.Array]:
+    nothing = pa.nulls(1, pa.large_string())
+    parts = [text_codes(f[name]) if name in f else (np.zeros(len(f), np.int8), nothing) for f in frames]
+    texts = pa.concat_arrays([nothing[:0], *(texts for _, texts in parts)])
+    texts = pc.if_else(pc.equal(texts, ""), nothing[0], texts)
+    texts = reunited(without_paths(name, texts.fill_null(pa.scalar(TEXT_DEFAULTS.get(name), texts.type))))
+    coded = texts.dictionary_encode()
+    order = pc.sort_indices(coded.dictionary).to_numpy()
+    # The smallest type that fits: 10 million rows have nine such columns.
+    place = np.full(len(order) + 1, -1, np.min_scalar_type(-len(order) - 1))
+    place[order] = np.arange(len(order))
+    places = np.split(place[coded.indices.fill_null(-1).to_numpy()], np.cumsum([len(t) for _, t in parts]))
+    codes = [new[old] for new, (old, _) in zip(places, parts, strict=False)]
+    return _joined(codes, np.int8), coded.dictionary.take(order)
+
+
+def _pairs(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
+    """Numbers the distinct pairs in sorted order."""
+    pairs = major.astype(np.int64) * (int(minor.max(initial=0)) + 1) + minor
+    if pairs.max(initial=0) > 4 * len(pairs):
+        return pd.factorize(pairs, sort=True)[0].astype(np.int32)
+    return (np.cumsum(np.bincount(pairs) > 0, dtype=np.int32) - 1)[pairs]
+
+
+def _numbered(group: np.ndarray, start: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
+    """Numbers the groups by the least `start` in each, inside the numbering `within`."""
+    least = np.full(group.max(initial=-1) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(least, group, start)
+    outer = np.full(len(least), np.iinfo(np.int32).max, np.int32)
+    outer[group] = 0 if within is None else within
+    number = np.empty(len(least), np.int32)
+    number[np.lexsort([least, outer, least >= _AFTER_ALL_TIMES // 2])] = np.arange(len(least))
+    return number[group]
+
+
+def _order(
+    columns: Columns, session: np.ndarray, chain: np.ndarray, keep: np.ndarray, is_total: np.ndarray
+) -> tuple[np.ndarray, Columns]:
+    """The kept rows in the table's order, and their `session_no` and `chain_no`."""
+    rows = np.flatnonzero(keep)
+    rows = rows[np.argsort(columns["time"][rows])]
+    time = columns["time"][rows]
+    # What has only totals is numbered last, so that the requests' numbers have no holes.
+    start = np.where(is_total[rows], time + _AFTER_ALL_TIMES, time)
+    session_no = _numbered(session[rows], start)
+    chain_no = _numbered(chain[rows], start, session_no)
+    # A stable sort by chain, as one sort of plain integers: several times faster than lexsort.
+    by_chain = np.sort(chain_no.astype(np.int64) << 32 | np.arange(len(rows))) & 0xFFFFFFFF
+    rows, time, session_no, chain_no = (values[by_chain] for values in (rows, time, session_no, chain_no))
+    is_new = firsts(chain_no) | firsts(time)
+    tied = np.flatnonzero(~(is_new & np.roll(is_new, -1)))
+    ties = rows[tied]
+    # A context grows, so the smaller one came first.
+    keys = [
+        columns["request"][ties],
+        total(columns, INPUT, ties),
+        columns["end"][ties],
+        is_new[tied].cumsum(),
+    ]
+    rows[tied] = ties[np.lexsort(keys)]
+    return rows, {"session_no": session_no, "chain_no": chain_no}
+
+
+def _frame(columns: Columns, names: dict[str, pa.Array], rows: np.ndarray, numbers: Columns) -> pd.DataFrame:
+    frame: dict[str, object] = {}
+    for name in (*COLUMNS, *filter(columns.__contains__, LABELS)):
+        dtype = bool if name in FLAGS else np.int64
+        values = columns[name][rows] if name in columns else np.zeros(len(rows), dtype)
+        if name in names:
+            used = np.zeros(len(names[name]) + 1, bool)
+            used[values] = True
+            place = np.r_[np.cumsum(used[:-1]) - 1, -1].astype(values.dtype)
+            categories = pd.Index(names[name].filter(used[:-1]), dtype="str")
+            frame[name] = pd.Categorical.from_codes(place[values], categories, validate=False)
+        elif name in ("time", "end"):
+            frame[name] = pd.DatetimeIndex(values, dtype="datetime64[us, UTC]", copy=False).array
+        else:
+            frame[name] = values if name in ("request", "latency") else values.astype(dtype, copy=False)
+    return pd.DataFrame(frame | numbers, copy=False)
+
+
+def _bare_gaps(frames: Sequence[pd.DataFrame], first_session: int) -> pd.DataFrame:
+    """Sessions never span files: two files may each have a session 1."""
+    sessions, gaps = [], []
+    for frame in sorted(filter(len, frames), key=lambda frame: frame["gap"].to_numpy(np.float64).tobytes()):
+        session = pd.factorize(
+            text_codes(frame["session"])[0] if "session" in frame else np.zeros(len(frame))
+        )[0]
+        order = np.argsort(session, kind="stable")
+        sessions.append((first_session + session[order]).astype(np.int32))
+        gaps.append(frame["gap"].to_numpy(np.float64)[order])
+        first_session += session.max() + 1
+    return pd.DataFrame({"session_no": _joined(sessions, np.int32), "gap": _joined(gaps, np.float64)})

@@ -1,0 +1,91 @@
+"""Counting a request once when several files, sessions or archives hold it.
+
+The functions work on the table as plain arrays, in which a text is its place in the sorted names.
+"""
+
+import numpy as np
+
+from cachegap.identity import fingerprint, firsts, repeated
+from cachegap.pseudonyms import is_unnamed
+from cachegap.schema import INPUT, TEXT_DEFAULTS, TEXT_LABELS, TOKENS
+
+Columns = dict[str, np.ndarray]
+_USAGE = (*TOKENS, "sums", "output_partial", "end")
+
+
+def total(columns: Columns, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
+    return sum((columns[name][rows] for name in names if name in columns), np.zeros(len(rows), np.int64))
+
+
+def same_people(columns: Columns, copies: np.ndarray, names: list[str]) -> np.ndarray:
+    """For each contributor, the one who they are: an unnamed one is whoever else has their requests."""
+    who = columns["contributor"][copies].astype(np.int64)
+    meet = ~firsts(columns["request"][copies])[1:] & (who[1:] != who[:-1])
+    person = np.arange(len(names))
+
+    def standing(code: int) -> tuple[bool, bool, int]:
+        return is_unnamed(names[code]), names[code] == TEXT_DEFAULTS["contributor"], code
+
+    for pair in np.unique(who[1:][meet] * len(names) + who[:-1][meet]):
+        kept, other = sorted(person[list(divmod(pair, len(names)))], key=standing)
+        if is_unnamed(names[other]):
+            person[person == other] = kept
+    return person.astype(np.int32)
+
+
+def _continuation_rank(chain: np.ndarray, time: np.ndarray, contested: np.ndarray) -> np.ndarray:
+    """Chains in the order of their times, compared one by one: after a shared history, the first to go on."""
+    rows = np.flatnonzero(np.isin(chain, contested))
+    rows = rows[np.lexsort([time[rows], chain[rows]])]
+    histories = {
+        chain[part[0]]: np.unique(time[part]).astype(">u8").tobytes() + b"\xff"
+        for part in np.split(rows, np.flatnonzero(firsts(chain[rows])))[1:]
+    }
+    rank = np.zeros(chain.max() + 1, np.int64)
+    rank[sorted(histories, key=histories.__getitem__)] = np.arange(len(histories))
+    return rank
+
+
+def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: int) -> tuple[np.ndarray, int]:
+    """Which rows to keep, and how many were dropped that differ from the kept one in time and input.
+
+    A kept row is the best placed copy; it is given the counts of the most complete copy.
+    """
+    keep = np.ones(len(chain), bool)
+    content = fingerprint(((name, values[copies]) for name, values in columns.items()), len(copies))
+    # Most copies are exact, and need none of the sorting below.
+    is_new = firsts(content)
+    keep[copies[~is_new]] = False
+    copies, content = copies[is_new], content[is_new]
+    differing = repeated(columns["request"][copies])
+    rows, content = copies[differing], content[differing]
+    if not len(rows):
+        return keep, 0
+
+    request, time, inputs = columns["request"][rows], columns["time"][rows], total(columns, INPUT, rows)
+    is_first = firsts(request)
+    group = np.cumsum(is_first) - 1
+    is_split = np.bincount(group, chain[rows] != chain[rows][is_first][group]) > 0
+    rank = _continuation_rank(chain, columns["time"], np.unique(chain[rows][is_split[group]]))
+    unlabelled = sum((columns[name][rows] < 0 for name in TEXT_LABELS if name in columns), 0 * inputs)
+    # np.lexsort takes the deciding key last.
+    completeness = [
+        content,
+        unlabelled,
+        -total(columns, ("reset",), rows),
+        time,
+        ~columns["end"][rows],
+        -inputs,
+        total(columns, ("output_partial",), rows),
+        -total(columns, ("output",), rows),
+    ]
+    fullest = np.lexsort([*completeness, group])[is_first]
+    placed = np.lexsort([*completeness, rank[chain[rows]], columns["chain"][rows] != main, group])[is_first]
+    keep[rows] = False
+    keep[rows[placed]] = True
+    for name in _USAGE:
+        if name in columns and (placed != fullest).any():
+            columns[name] = columns[name].copy()
+            columns[name][rows[placed]] = columns[name][rows[fullest]]
+    unlike = (time != time[fullest][group]) & (inputs != inputs[fullest][group]) & (inputs > 0)
+    return keep, int(unlike.sum())

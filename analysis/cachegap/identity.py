@@ -1,0 +1,140 @@
+"""What tells one request from another: a 64-bit hash of its id, or of its content.
+
+Archives store these hashes, so their values are part of the archive format and must never change.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap.schema import INPUT, TEXT_DEFAULTS
+
+# Not the output or the end: they change while a reply streams.
+_CONTENT = ("time", "contributor", "tool", "session", "chain", "model", *INPUT)
+_BLOCK = 1 << 15  # rows at a time, to stay in the processor's cache
+_ID_BYTES = 1024
+_SMALLEST_HASH = 1 << 32  # an unsigned id below this is someone's counter
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser. It keeps zero at zero."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """One uint64 for each text, from its length and its first 1024 UTF-8 bytes, eight at a time."""
+    hashes = np.empty(len(texts), np.uint64)
+    for first in range(0, len(texts), _BLOCK):
+        block = pa.chunked_array(texts[first : first + _BLOCK].cast(pa.large_string())).combine_chunks()
+        offsets = np.frombuffer(block.buffers()[1], np.int64)[block.offset :][: len(block) + 1]
+        padded = bytes(memoryview(block.buffers()[2])[offsets[0] : offsets[-1]]) + bytes(8)
+        word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+        starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
+        state = _mix(lengths.astype(np.uint64))
+        for done in range(0, min(lengths.max(), _ID_BYTES), 8):
+            rows = slice(None) if lengths.min() > done else np.flatnonzero(lengths > done)
+            beyond = (8 * np.maximum(done + 8 - lengths[rows], 0)).astype(np.uint64)
+            word = word_at[starts[rows] + done] << beyond >> beyond
+            state[rows] = _mix(state[rows] ^ word) + word  # adding it back makes the step one-way
+        hashes[first : first + _BLOCK] = state
+    return hashes
+
+
+def fingerprint(columns: Iterable[tuple[str, np.ndarray]], length: int) -> np.ndarray:
+    """A hash of each row of named numeric columns. A zero counts as an absent column does."""
+    total = np.zeros(length, np.uint64)
+    for name, values in columns:
+        salt = hash_texts(pa.array([name]))[0] | np.uint64(1)
+        bits = values.view(np.uint64) if values.itemsize == 8 else values
+        for first in range(0, length, _BLOCK):
+            total[first : first + _BLOCK] += _mix(bits[first : first + _BLOCK].astype(np.uint64) * salt)
+    return total
+
+
+def repeated(values: np.ndarray) -> np.ndarray:
+    """The positions of the values that occur more than once, equal values side by side."""
+    ordered = np.sort(values)
+    same = ordered[1:] == ordered[:-1]
+    if not same.any():
+        return np.zeros(0, np.intp)
+    return np.argsort(values)[np.r_[same, False] | np.r_[False, same]]
+
+
+def firsts(ordered: np.ndarray) -> np.ndarray:
+    """True where a run of equal values starts."""
+    return np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]
+
+
+def text_codes(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """A column as positions in an array of texts, whose last item, a null, stands for missing values."""
+    values = pa.chunked_array(pa.array(column.astype("str") if column.dtype == object else column))
+    if not pa.types.is_dictionary(values.type):
+        values = values.cast(pa.large_string()).dictionary_encode()
+    coded = values.combine_chunks()
+    texts = pa.concat_arrays([coded.dictionary.cast(pa.large_string()), pa.nulls(1, pa.large_string())])
+    return coded.indices.cast(pa.int32()).fill_null(len(texts) - 1).to_numpy(), texts
+
+
+def microseconds(column: pd.Series) -> np.ndarray:
+    """Times since 1970 in UTC. A missing time is the smallest int64, as in NumPy."""
+    if not isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = pd.to_datetime(column, utc=True, format="ISO8601")
+    return column.to_numpy("datetime64[us]").view(np.int64)
+
+
+def whole_numbers(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "ib":
+        return column.to_numpy()
+    return column.to_numpy(np.float64, na_value=0).astype(np.int64)
+
+
+def _as_numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
+    if name in ("time", "end"):
+        return microseconds(frame[name])
+    if name not in TEXT_DEFAULTS:
+        return whole_numbers(frame[name])
+    codes, texts = text_codes(frame[name])
+    return hash_texts(pc.if_else(pc.equal(texts, TEXT_DEFAULTS[name]), "", texts).fill_null(""))[codes]
+
+
+def request_ids(frame: pd.DataFrame, trusted: bool = True) -> np.ndarray:
+    """The identity of each row.
+
+    An id that is unique everywhere is the whole identity. One that may be a counter is joined with
+    the row's content: a number always, and, unless the source is `trusted`, any id that does not look
+    random. A row with no id is its content, and its number among the rows with that content.
+    """
+    ids = np.zeros(len(frame), np.uint64)
+    unique = np.zeros(len(frame), bool)
+    if "request" in frame and frame["request"].dtype == np.uint64:
+        ids = frame["request"].to_numpy()
+        unique = ids >= _SMALLEST_HASH
+    elif "request" in frame:
+        texts = pa.array(frame["request"].astype("str")).fill_null("")
+        ids = hash_texts(texts)
+        if trusted:
+            unique = (ids != 0) & ~np.asarray(pc.ascii_is_decimal(texts))
+        else:
+            is_long = pc.greater_equal(pc.binary_length(texts), 12)
+            unique = np.asarray(pc.and_(is_long, pc.match_substring_regex(texts, "[0-9][A-Za-z]")))
+    if unique.all():
+        return ids
+    local = np.flatnonzero(~unique)
+    rows = frame[[name for name in (*_CONTENT, "output", "end") if name in frame]]
+    rows = rows.iloc[local] if unique.any() else rows
+    content = fingerprint(((name, _as_numbers(rows, name)) for name in _CONTENT if name in rows), len(rows))
+    number = ids[local]
+    twins = repeated(content)
+    twins = twins[number[twins] == 0]
+    rest = [_as_numbers(rows, name)[twins] for name in ("end", "output") if name in rows and len(twins)]
+    twins = twins[np.lexsort([*rest, content[twins]])]
+    place = np.arange(len(twins))
+    number[twins] = place - np.maximum.accumulate(np.where(firsts(content[twins]), place, 0))
+    ids = ids.copy()
+    ids[local] = _mix(content + _mix(number)) | np.uint64(_SMALLEST_HASH)
+    return ids

@@ -1,0 +1,65 @@
+"""Names that are safe to show or to share. The hashes are part of the archive format."""
+
+import hashlib
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap.schema import TEXT_DEFAULTS
+
+# "h-" stands for a name; "p-" for a person who gave none.
+_PSEUDONYM = r"^[hp]-[0-9a-f]{16}$"
+_PATH = r"(?i)^(~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(^|/)(home|users)/|(^|/)(arn:|ft:|projects/)"
+# The part of a path, ARN, Vertex name or fine-tune that names the model and nobody else.
+_MODEL_IN_PATH = re.compile(
+    r"(?:^|/)(?:arn:.*|projects/.*/models)/([^/]+)$|(?:^|/)(ft:[^:/]+)|([^/\\]+\.(?:gguf|safetensors))$"
+)
+# Values that say nothing about their owner, and that an archive therefore keeps readable.
+_PUBLIC = {
+    "tool": "claude-code|codex|copilot|gemini|opencode|pi|tracelab|anthropic|openai|bedrock|litellm|otel",
+    "model": r"[\w .:@/+()\[\]-]{1,100}",
+    "trigger": "human|tool",
+    "prefix_version": r"v?\d{1,4}(\.\d{1,4}){0,2}|[ab]|old|new|before|after",
+    "tier": r"\d{1,2}[mh]|none|standard|default|auto|priority|batch|flex|scale|fast|free|pro|max",
+    "outcome": "ok|success(ful)?|succeeded|pass(ed)?|fail(ed|ure)?|error|timeout|true|false|yes|no|[01]",
+}
+
+
+def pseudonym(name: str, kind: str = "h") -> str:
+    if re.match(_PSEUDONYM, name):
+        return name
+    return f"{kind}-{hashlib.blake2b(name.encode(errors='replace'), digest_size=8).hexdigest()}"
+
+
+def is_unnamed(contributor: str) -> bool:
+    is_made_up = contributor.startswith("p-") and re.match(_PSEUDONYM, contributor) is not None
+    return is_made_up or contributor == TEXT_DEFAULTS["contributor"]
+
+
+def _without_path(column: str, name: str) -> str:
+    model = _MODEL_IN_PATH.search(name[-300:]) if column == "model" else None
+    return next(filter(None, model.groups())) if model else pseudonym(name)
+
+
+def without_paths(column: str, names: pa.Array) -> pa.Array:
+    """The names with each path or ARN replaced by a pseudonym, or by the model that it names."""
+    is_path = pc.match_substring_regex(names, _PATH).fill_null(False)
+    safe = [_without_path(column, name) for name in names.filter(is_path).to_pylist()]
+    return pc.replace_with_mask(names, is_path, pa.array(safe, names.type)) if safe else names
+
+
+def for_archive(column: str, names: list[str]) -> list[str]:
+    public = re.compile(_PUBLIC.get(column, ""), re.IGNORECASE)
+    default = TEXT_DEFAULTS.get(column)
+    return [name if name == default or public.fullmatch(name) else pseudonym(name) for name in names]
+
+
+def reunited(names: pa.Array) -> pa.Array:
+    """The names with each pseudonym replaced by the name it stands for, where that is among them."""
+    is_hidden = pc.match_substring_regex(names, _PSEUDONYM)
+    if not pc.any(is_hidden).as_py():
+        return names
+    plain = names.filter(pc.invert(is_hidden))
+    hidden = pa.array([pseudonym(name) for name in plain.to_pylist()], names.type)
+    return pc.coalesce(plain.take(pc.index_in(names, hidden)), names)
