@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cachegap.schema import INPUT, TEXT_DEFAULTS
+from cachegap.schema import COLUMNS, INPUT, LABELS, TEXT_DEFAULTS, TEXT_LABELS
 
 # Not the output or the end: they change while a reply streams.
 _CONTENT = ("time", "contributor", "tool", "session", "chain", "model", *INPUT)
@@ -96,10 +96,19 @@ def whole_numbers(column: pd.Series) -> np.ndarray:
 def _as_numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
     if name in ("time", "end"):
         return microseconds(frame[name])
-    if name not in TEXT_DEFAULTS:
+    if name == "request":
+        return frame[name].to_numpy()
+    if name == "latency":
+        return frame[name].to_numpy(np.float64, na_value=0)
+    if name not in (*TEXT_DEFAULTS, *TEXT_LABELS):
         return whole_numbers(frame[name])
     codes, texts = text_codes(frame[name])
-    return hash_texts(pc.if_else(pc.equal(texts, TEXT_DEFAULTS[name]), "", texts).fill_null(""))[codes]
+    return hash_texts(pc.if_else(pc.equal(texts, TEXT_DEFAULTS.get(name, "")), "", texts).fill_null(""))[codes]
+
+
+def row_hashes(frame: pd.DataFrame, names: Iterable[str] = (*COLUMNS, *LABELS, "sums")) -> np.ndarray:
+    """Equal for rows that are equal in these columns."""
+    return fingerprint(((name, _as_numbers(frame, name)) for name in names if name in frame), len(frame))
 
 
 def request_ids(frame: pd.DataFrame, trusted: bool = True) -> np.ndarray:
@@ -127,7 +136,7 @@ def request_ids(frame: pd.DataFrame, trusted: bool = True) -> np.ndarray:
     local = np.flatnonzero(~unique)
     rows = frame[[name for name in (*_CONTENT, "output", "end") if name in frame]]
     rows = rows.iloc[local] if unique.any() else rows
-    content = fingerprint(((name, _as_numbers(rows, name)) for name in _CONTENT if name in rows), len(rows))
+    content = row_hashes(rows, _CONTENT)
     number = ids[local]
     twins = repeated(content)
     twins = twins[number[twins] == 0]

@@ -1,0 +1,191 @@
+"""One Parquet file of requests, without content, that outlives the logs."""
+
+import itertools
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from cachegap.errors import InputError
+from cachegap.identity import row_hashes
+from cachegap.pseudonyms import for_archive, is_unnamed, pseudonym
+from cachegap.schema import ARCHIVE_KEY, ARCHIVE_VERSION, COLUMNS, LABELS, TEXT_DEFAULTS, TEXT_LABELS
+from cachegap.sources import tables
+from cachegap.table import Data, combine
+
+LOCK_WAIT_SECONDS = 600
+# The contributor under whom this archive files local logs.
+_OWNER_KEY = b"cachegap.owner"
+_YOU = TEXT_DEFAULTS["contributor"]
+_ROW_GROUP = 1 << 20
+
+
+@dataclass(frozen=True)
+class Collected:
+    """Counts of requests. `updated` also counts the session totals that are new or changed."""
+
+    added: int
+    updated: int
+    total: int
+
+
+def collect(data: Data, path: str | Path, contributor: str | None = None) -> Collected:
+    """Add the requests and session totals to the archive at `path`, which is created if need be.
+
+    With `contributor`, all of `data` is filed under that name's hash.
+    The file is replaced whole or not at all.
+    """
+    if len(data.bare_gaps):
+        raise InputError("Gap files cannot be archived: a gap has no time or identity. Leave them out.")
+    if contributor is not None and not contributor.strip():
+        raise InputError("--contributor needs a name.")
+    # Through a link, so that the link stays and two names for one archive share a lock.
+    path = Path(os.path.realpath(path))
+    try:
+        _owner(path)  # refuses another file before anything is made beside it
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_WAIT_SECONDS):
+            return _merge(data, path, contributor and pseudonym(contributor.strip()))
+    except Timeout:
+        raise InputError(f"Another collector has held {path} for too long. Try again later.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. What it held is intact.") from None
+
+
+def _owner(path: Path) -> str:
+    """Empty if the archive has no local logs yet."""
+    if not path.exists():
+        return ""
+    try:
+        marks = (pq.read_metadata(path).metadata if path.is_file() else None) or {}
+    except (pa.ArrowException, OSError):
+        marks = {}
+    if ARCHIVE_KEY not in marks:
+        raise InputError(f"{path} exists and is not a cachegap archive, so it is left alone. Name another file.")
+    return marks.get(_OWNER_KEY, b"").decode(errors="replace")
+
+
+def _merge(data: Data, path: Path, contributor: str | None) -> Collected:
+    owner = _owner(path)
+    stored = tables.read(path).requests if path.exists() else None
+    held = combine([] if stored is None else [stored])
+    del stored
+    before = _frames(held)
+    incoming = [_anonymous(frame) for frame in _frames(data)]
+    if before and incoming and held.synthetic != data.synthetic:
+        raise InputError(f"Synthetic and real requests cannot share {path}. Name another file.")
+    local = _ids([frame.loc[frame["contributor"] == _YOU, ["request"]] for frame in incoming])
+    if contributor:
+        collected = _ids(incoming)
+        incoming = [_renamed(frame, np.ones(len(frame), bool), contributor) for frame in incoming]
+        before = [_sessions_renamed(frame, collected, contributor) for frame in before]
+    elif len(local) and not local.isin(_ids(before)).any():
+        # With requests in common, `combine` finds out who this is. A first request is unique to its
+        # maker, as a user or host name is not, and gives nothing away.
+        owner = owner or pseudonym(str(local[0]), "p")
+        incoming = [_renamed(frame, frame["contributor"].eq(_YOU).to_numpy(), owner) for frame in incoming]
+    merged = combine(before + incoming)
+    if len(local):
+        rows = (frame["contributor"][frame["request"] == local[0]] for frame in _frames(merged))
+        owner = next((str(row.iloc[0]) for row in rows if len(row)), owner)
+
+    added = int((~merged.requests["request"].isin(held.requests["request"])).sum())
+    changed = sum(
+        int((~pd.Index(row_hashes(new)).isin(row_hashes(old))).sum())
+        for new, old in ((merged.requests, held.requests), (merged.totals, held.totals))
+    )
+    if changed or not path.exists():
+        _write(path, merged, owner, held.synthetic or data.synthetic)
+    return Collected(added, changed - added, len(merged.requests))
+
+
+def _frames(data: Data) -> list[pd.DataFrame]:
+    return [frame for frame in (data.requests, data.totals) if len(frame)]
+
+
+def _ids(frames: list[pd.DataFrame]) -> pd.Index:
+    return pd.Index(np.concatenate([np.zeros(0, np.uint64), *(frame["request"] for frame in frames)]))
+
+
+def _anonymous(frame: pd.DataFrame) -> pd.DataFrame:
+    hidden = {}
+    for name in filter(frame.__contains__, (*TEXT_DEFAULTS, *TEXT_LABELS)):
+        hidden[name] = frame[name].cat.rename_categories(for_archive(name, frame[name].cat.categories.tolist()))
+    return frame.assign(**hidden)
+
+
+def _renamed(frame: pd.DataFrame, rows: np.ndarray, contributor: str) -> pd.DataFrame:
+    names = frame["contributor"]
+    names = names.cat.set_categories(names.cat.categories.union([contributor]))
+    return frame.assign(contributor=names.mask(rows, contributor))
+
+
+def _sessions_renamed(frame: pd.DataFrame, requests: pd.Index, contributor: str) -> pd.DataFrame:
+    """Whole sessions follow their requests to a new name, so that no chain is split.
+
+    Unnamed contributors follow entirely, since they were one person.
+    """
+    shared = frame.loc[frame["request"].isin(requests), ["contributor", "session_no"]]
+    unnamed = list(filter(is_unnamed, shared["contributor"].unique()))
+    moved = frame["session_no"].isin(shared["session_no"]) | frame["contributor"].isin(unnamed)
+    return _renamed(frame, moved.to_numpy(), contributor)
+
+
+def _row_groups(data: Data, is_synthetic: bool) -> Iterator[pa.Table]:
+    """With plain text columns, which every Parquet reader takes. There is always a first one."""
+    columns = [*COLUMNS, *filter(data.requests.__contains__, LABELS), "sums", "synthetic"]
+    for frame in _frames(data) or [data.requests]:
+        for first in range(0, max(len(frame), 1), _ROW_GROUP):
+            rows = frame.iloc[first : first + _ROW_GROUP]
+            rows = rows.assign(sums=rows.get("sums", np.int64(0)), synthetic=is_synthetic)
+            arrays = [pa.array(rows[name]) for name in columns]
+            yield pa.table([a.cast(pa.string()) if pa.types.is_dictionary(a.type) else a for a in arrays], columns)
+
+
+def _write(path: Path, data: Data, owner: str, is_synthetic: bool) -> None:
+    # One name will do under the lock, and the next run then clears what a killed one left.
+    draft = path.with_name(f".{path.name}.draft")
+    groups = _row_groups(data, is_synthetic)
+    first = next(groups)
+    schema = first.schema.with_metadata({ARCHIVE_KEY: str(ARCHIVE_VERSION), _OWNER_KEY: owner})
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
+                for group in itertools.chain([first], groups):
+                    writer.write_table(group)
+            file.flush()
+            _flush_to_disk(file.fileno())
+        _replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # network volumes have no such call
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has the file open."""
+    for pause in (0.05, 0.2, 0.5, 1, 2):
+        with suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(pause)
+    return os.replace(draft, path)

@@ -1,0 +1,140 @@
+"""CSV, TSV and plain text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from cachegap.errors import InputError
+from cachegap.schema import ReadOptions
+from cachegap.sources.tables.sheet import (
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    IsKnown,
+    Sheet,
+    filled,
+    find_header,
+    from_text,
+    is_comment,
+    is_value,
+    quoted,
+    split_head,
+)
+
+MAX_LINE = 16 << 20
+_SEPARATORS = "\t;|,"
+
+
+def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not an empty line, with the line on which it ends."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), delimiter=separator)
+    return ((reader.line_num, row) for row in reader if row)
+
+
+def _head(data: bytes, separator: str) -> list[list[str]]:
+    rows = islice(_records(data, separator), HEAD_ROWS)
+    return [[cell.strip().strip('"') for cell in row[: MAX_COLUMNS + 1]] for _, row in rows]
+
+
+def _separator(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> str:
+    """The one that reveals the most known headers, else the one that the first rows have. " " is any spaces."""
+    heads = {separator: _head(data, separator) for separator in _SEPARATORS}
+    lines = [row[0] for row in heads["\t"] if not is_comment(row)]
+    heads[" "] = [line.split(maxsplit=MAX_COLUMNS) for line in lines]
+    found = {separator: find_header(rows, is_known) for separator, rows in heads.items()}
+
+    def merit(separator: str) -> tuple[int, int]:
+        top, known = found[separator]
+        if not known or (separator == " " and not all(map(is_known, heads[" "][top]))):
+            return 0, 0
+        return known, len(heads[separator][top])
+
+    if merit(best := max(heads, key=merit))[0]:
+        return best
+    lines = [line for line in lines if re.search(r"\d", line)]
+    for separator in "\t;|":
+        if any(len(row) > 1 and any(map(is_value, row)) for row in heads[separator]):
+            return separator
+    if lines and all(re.fullmatch(r"-?[\d.]+(,\d+)?[ a-z]*", line) for line in lines):
+        if options.decimal == "," or not all(re.fullmatch(r"\d+,\d+", line) for line in lines):
+            is_pair = all("," in line for line in lines) and not any(re.search("[a-z]", s) for s in lines)
+            return "," if is_pair and options.decimal != "," else "\t"
+        if not (options.column or options.decimal):
+            raise InputError(
+                f"{path}: {quoted(lines[0])} may be one number or two columns. "
+                "Pass --decimal , for one number, or --column 2 for a session and a gap."
+            )
+    if any("," in line for line in lines) and options.decimal != ",":
+        return ","
+    is_spaced = any(re.fullmatch(r"\S+(\s+[-\d.,]+)+", line) for line in lines)
+    return " " if is_spaced else "\t"
+
+
+def read_delimited(path: Path, load: Callable[[], bytes], options: ReadOptions, is_known: IsKnown) -> Sheet:
+    """`load` gives the file as UTF-8. It is called again to find a line, so that the text need not be kept."""
+    data = load()
+    separator = _separator(path, data, options, is_known)
+    if separator == " ":
+
+        def with_tabs() -> bytes:
+            return b"\n".join(b"\t".join(line.split()) for line in load().splitlines())
+
+        return _parse(path, with_tabs(), with_tabs, "\t", is_known)
+    return _parse(path, data, load, separator, is_known)
+
+
+def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, is_known: IsKnown) -> Sheet:
+    head = _head(data, separator)
+    headers, above = split_head(head, is_known)
+    records = list(islice(_records(data, separator), above + 2))
+    if len(records) == above + 1 and not any(headers) and len(row := filled(records[-1][1])) > 2:
+        if all(map(is_value, row)):  # a list of gaps on one line
+            return from_text(path, [""], [pa.chunked_array([row])], lambda _: f"line {records[-1][0]}")
+    # Rows may all end with a separator that the header lacks.
+    body = [row for row in head[above:] if not is_comment(row)]
+    if body and not any(filled(row[len(headers) :]) for row in body):
+        headers += [""] * (len(body[0]) - len(headers))
+    names = [str(index) for index in range(len(headers))]
+
+    def place(row: int) -> str:
+        rows = islice(_records(load(), separator), above, None)
+        return f"line {next(islice((n for n, cells in rows if len(cells) == len(names)), row, None), '?')}"
+
+    def on_ragged(row: pa.csv.InvalidRow) -> str:
+        return "skip" if is_comment(row.text.split(separator)) else "error"
+
+    if not body and len(head) < HEAD_ROWS:
+        return from_text(path, headers, [pa.chunked_array([], pa.string()) for _ in names], place)
+    lines_above = records[above - 1][0] if above else 0
+    start = re.match(rb"(?:[^\r\n]*+(?:\r\n|\r|\n)){%d}" % lines_above, data)
+    try:
+        table = pa.csv.read_csv(
+            pa.py_buffer(data)[start.end() if start else len(data) :],
+            pa.csv.ReadOptions(column_names=names or ["0"], block_size=MAX_LINE, use_threads=False),
+            pa.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        for line, cells in islice(_records(data, separator), above, None):
+            if len(cells) != len(names) and not is_comment(cells):
+                raise InputError(
+                    f"{path}, line {line}: {quoted(separator.join(cells))} has {len(cells)} fields, not "
+                    f"{len(names)}. Put a value that holds {separator!r} in double quotes."
+                ) from None
+        raise
+    # A quote that is never closed swallows the rows after it.
+    if data.count(b'"') % 2 and names and "\n" in (table[-1][-1].as_py() if len(table) else ""):
+        raise InputError(f"{path}: a double quote is never closed, so the last rows cannot be told apart.")
+    columns = table.columns
+    del table
+    sheet = from_text(path, headers, columns, place)
+    sheet.separator = separator
+    if any(is_value(cell) and not re.search("[-/:]", cell) for row in head[:above] for cell in row):
+        sheet.warn(f"the {lines_above} lines above the data have numbers, which were not read.")
+    return sheet

@@ -1,0 +1,115 @@
+"""Opening a file by what it holds, within the limits on size."""
+
+import csv
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cachegap.errors import InputError
+from cachegap.schema import ARCHIVE_KEY, ARCHIVE_VERSION, SYNTHETIC_KEY, ReadOptions
+from cachegap.sources.tables import NotATable
+from cachegap.sources.tables.delimited import MAX_LINE, read_delimited
+from cachegap.sources.tables.headers import meaning
+from cachegap.sources.tables.records import read_json
+from cachegap.sources.tables.sheet import Cells, IsKnown, Sheet
+
+MAX_TEXT = 4 << 30
+MAX_ROWS = 100_000_000
+MAX_EXPANSION, ALWAYS_UNPACKED = 100, 64 << 20
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
+_FEW_VALUES = ("contributor", "tool", "chain", "model", "trigger", "prefix_version", "tier", "outcome")
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    """Turns what the libraries raise for a damaged file into an `InputError`."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a table.") from None
+    except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip()[:200]
+        raise InputError(f"{path} cannot be read: {reason}") from None
+
+
+def open_sheet(path: Path, options: ReadOptions, is_known: IsKnown) -> Sheet:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return _read_parquet(path)
+    max_bytes = min(MAX_TEXT, max(ALWAYS_UNPACKED, MAX_EXPANSION * path.stat().st_size))
+    if magic == b"PK\3\4":
+        from cachegap.sources.tables.workbook import read_workbook
+
+        return read_workbook(path, max_bytes, options, is_known)
+    load = partial(_utf8, path, _CODECS.get(magic[:2]), max_bytes)
+    loaded = [load()]
+    is_json = {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes))
+    if re.match(rb"\s*[\[{]\s*[\[{\]}\"\d-]", loaded[0]) or (is_json and re.match(rb"\s*[/`]", loaded[0])):
+        return read_json(path, loaded.pop(), options, is_known)
+    _check_lines(path, loaded[0])
+    return read_delimited(path, lambda: loaded.pop() if loaded else load(), options, is_known)
+
+
+def _utf8(path: Path, codec: str | None, max_bytes: int) -> bytes:
+    data = bytearray()
+    with path.open("rb") as file, pa.input_stream(file, compression=codec) as stream:
+        while block := stream.read(1 << 22):
+            data += block
+            if len(data) > max_bytes:
+                raise InputError(
+                    f"{path} holds more than {max_bytes >> 20:,} MB of text, the limit for a file of its "
+                    "size. Unpack it, or save it as Parquet."
+                )
+    # By its byte-order mark. Other bytes that are not UTF-8 stay apart, as \xe9.
+    text = data.decode(json.detect_encoding(bytes(data[:4])), "backslashreplace")
+    del data
+    if re.search("[\x01-\x08]", text[:1000]):
+        raise NotATable(f"{path} is not text, Parquet or an xlsx workbook.")
+    return text.encode()
+
+
+def _check_lines(path: Path, data: bytes) -> None:
+    start = 0
+    while len(data) - start > MAX_LINE:
+        end = max(data.rfind(newline, start, start + MAX_LINE) for newline in (b"\n", b"\r"))
+        if end < 0:
+            line = data.count(b"\n", 0, start) + 1
+            raise InputError(f"{path}, line {line}: longer than {MAX_LINE >> 20} MB.")
+        start = end + 1
+
+
+def _read_parquet(path: Path) -> Sheet:
+    footer = pq.read_metadata(path)
+    marks = footer.metadata or {}
+    version = marks.get(ARCHIVE_KEY, b"1")
+    if not version.isdigit() or int(version[:9]) > ARCHIVE_VERSION:
+        raise InputError(
+            f"{path} is an archive of format version {version[:9].decode(errors='replace')}, and this "
+            f"cachegap reads up to version {ARCHIVE_VERSION}. Upgrade cachegap."
+        )
+    if footer.num_rows > MAX_ROWS:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Filter it first, with DuckDB or Spark.")
+    headers = footer.schema.to_arrow_schema().names
+    coded = [
+        name for name in footer.schema.names if name in headers and (meaning(name) or "?")[0] in _FEW_VALUES
+    ]
+
+    def column(index: int) -> Cells:
+        # One column at a time, to keep the peak low; and never left open, or Windows could not replace it.
+        with pq.ParquetFile(path, read_dictionary=coded, page_checksum_verification=True) as file:
+            if not file.metadata.equals(footer):
+                raise InputError(f"{path} changed while it was being read. Try again.")
+            cells = file.read([headers[index]]).column(0)
+        cells.validate(full=True)
+        return cells
+
+    is_synthetic = marks.get(SYNTHETIC_KEY, b"0").lower() not in (b"0", b"false")
+    return Sheet(path, headers, column, lambda row: f"row {row + 1}", synthetic=is_synthetic)

@@ -1,0 +1,210 @@
+"""A sheet's columns as a frame of gaps or of requests."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap import words
+from cachegap.errors import InputError
+from cachegap.identity import request_ids
+from cachegap.schema import FLAGS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS, WRITES, ReadOptions
+from cachegap.sources.tables import Part
+from cachegap.sources.tables.files import open_sheet, readable
+from cachegap.sources.tables.headers import COUNTS, meaning, normalised
+from cachegap.sources.tables.numbers import as_text, counts, durations, flags, has, is_filled, numbers
+from cachegap.sources.tables.roles import assign, requested
+from cachegap.sources.tables.sheet import Column, Sheet
+from cachegap.sources.tables.times import times
+
+ByRole = Callable[[str], Column]
+_TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool", "other": "other"}
+
+
+def read_part(path: Path, options: ReadOptions) -> Part:
+    if options.decimal not in (None, ".", ","):
+        raise InputError(f"--decimal takes . or , and not {options.decimal}.")
+    asked = {normalised(name) for name in requested(options).values() if name and not name.isdecimal()}
+    with readable(path):
+        sheet = open_sheet(path, options, lambda name: meaning(name) is not None or normalised(name) in asked)
+        roles = assign(sheet, options)
+
+        def column(role: str) -> Column:
+            return Column(sheet, roles[role], sheet.column(roles[role]), options)
+
+        main = "gap" if "gap" in roles else "time"
+        frame = _gaps(sheet, roles, column) if main == "gap" else _requests(sheet, roles, column)
+        if sheet.synthetic or ("synthetic" in roles and flags(column("synthetic")).any()):
+            frame["synthetic"] = True
+        empty = frame[main].isna().to_numpy()
+        if empty.any():
+            column(main).warn(empty, "empty, and left out.")
+            frame = frame[~empty]
+    pa.default_memory_pool().release_unused()
+    skipped = sheet.skipped_lines + int(empty.sum())
+    if main == "gap":
+        return Part(None, frame, skipped, tuple(sheet.warnings))
+    return Part(frame, None, skipped, tuple(sheet.warnings))
+
+
+def _joined(column: Column, before: pa.ChunkedArray, after: pa.ChunkedArray) -> Column:
+    """The column with two cells in each, where it has one."""
+    space = pa.scalar(" ", pa.large_string())
+    cells = pc.binary_join_element_wise(before, after, space)
+    return replace(column, cells=pc.coalesce(cells, as_text(column)))
+
+
+def _text(column: Column, respell: Callable[[pa.Array], pa.Array] = lambda names: names) -> pd.Series:
+    cells = column.cells
+    if not pa.types.is_dictionary(cells.type):
+        cells = as_text(column).dictionary_encode()
+    coded = cells.combine_chunks()
+    names = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.large_string()))
+    if not pc.all(pc.ascii_is_printable(names), min_count=0).as_py():
+        names = pc.replace_substring_regex(pc.utf8_normalize(names, "NFC"), r"\x1b\[[\d;]*m|\p{Cc}", "")
+    indices = coded.indices.cast(pa.int8()) if len(names) < 128 else coded.indices
+    return pd.Series(pd.arrays.ArrowExtensionArray(pa.DictionaryArray.from_arrays(indices, respell(names))))
+
+
+def _gaps(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
+    if sheet.skipped_lines:
+        raise InputError(sheet.warnings[0].replace("skipped", "gaps are lost in"))
+    gaps = column("gap")
+    if "unit" in roles:
+        gaps = _joined(gaps, as_text(gaps), as_text(column("unit")))
+    frame = pd.DataFrame({"gap": durations(gaps)})
+    owners = [as_text(column(role)) for role in ("contributor", "session") if role in roles]
+    if owners:
+        joint = pc.binary_join_element_wise(
+            *owners, pa.scalar("\0", pa.large_string()), null_handling="replace"
+        )
+        frame["session"] = pc.utf8_normalize(joint, "NFC").to_pandas()
+    return frame
+
+
+def _requests(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
+    def moments(role: str) -> pd.DatetimeIndex:
+        time = column(role)
+        if "date" in roles and has(as_text(time), r"^\d\d?:\d\d").any():
+            time = _joined(time, as_text(column("date")), as_text(time))
+        return times(time)
+
+    values: dict[str, object] = {role: moments(role) for role in ("time", "end") if role in roles}
+    values |= _tokens(sheet, roles, column)
+    for role in roles:
+        if role == "trigger":
+            values[role] = _text(column(role), lambda names: _triggers(sheet, names))
+        elif role == "chain":
+            values[role] = _text(
+                column(role), lambda names: pc.replace_substring_regex(names, "(?i)^main$", "main")
+            )
+        elif role in (*TEXT_DEFAULTS, *TEXT_LABELS):
+            values[role] = _text(column(role))
+        elif role in FLAGS:
+            values[role] = flags(column(role))
+        elif role == "sums":
+            values[role] = counts(column(role))
+        elif role == "latency":
+            values[role] = durations(replace(column(role), options=replace(column(role).options, unit=None)))
+    pa.default_memory_pool().release_unused()
+    if "request" in roles:
+        ids = column("request")
+        # Spark writes an archive's unsigned hashes back as decimals.
+        is_hashed = ids.cells.type in (pa.uint64(), pa.decimal128(20, 0))
+        values["request"] = (
+            ids.cells.cast(pa.uint64()).fill_null(0) if is_hashed else as_text(ids)
+        ).to_pandas()
+    frame = pd.DataFrame(values, copy=False)
+    frame["request"] = request_ids(frame, trusted=False)
+    return frame
+
+
+def _triggers(sheet: Sheet, names: pa.Array) -> pa.Array:
+    known = [_TRIGGERS.get(normalised(name or "other")) for name in names.to_pylist()]
+    if None in known:
+        sheet.warn("a trigger that is not `human` or `tool` was read as `other`.")
+    return pa.array(known, names.type)
+
+
+def _tokens(sheet: Sheet, roles: dict[str, int], column: ByRole) -> dict[str, np.ndarray]:
+    """The disjoint counts, from however the table splits them."""
+    tokens, gaps = {}, {}
+    for role in filter(roles.__contains__, COUNTS):
+        if role in TOKENS or role == "write" or "uncached" not in roles:
+            cells = column(role)
+            tokens[role], gaps[role] = counts(cells), ~is_filled(cells) if cells.cells.null_count else None
+    for role, empty in gaps.items():
+        if empty is not None and role not in (*WRITES, "write"):
+            column(role).warn(
+                empty & (sum(count > 0 for count in tokens.values()) > 0), "empty, and read as 0."
+            )
+    unused = [
+        sheet.name(index)
+        for index, header in enumerate(sheet.headers)
+        if index not in roles.values()
+        and re.search("token|cache|write", name := normalised(header))
+        and not re.search("^total_tokens$|cost|price|usd|rate", name)
+    ]
+    if unused:
+        sheet.warn(f"not counted as tokens: {words.listing(unused[:20])} (see --column ROLE=NAME).")
+
+    def added(names: Sequence[str]) -> np.ndarray:
+        return sum((tokens[name] for name in names if name in tokens), np.zeros(1, np.int64))
+
+    if "write" in tokens:
+        rest = tokens.pop("write") - added(WRITES)
+        column("write").refuse(rest < 0, "is less than the row's writes by lifetime.")
+        tokens["write_unknown"] = rest + added(["write_unknown"])
+    inputs = {role: tokens.pop(role) for role in ("total_input", "prompt", "input") if role in tokens}
+    if inputs:
+        role, given = next(iter(inputs.items()))
+        rest = given - added(("read", *WRITES))
+        if role == "total_input":
+            column(role).refuse(rest < 0, "is less than the row's cached tokens.")
+        is_anthropic = any("cache_read_input" in normalised(header) for header in sheet.headers)
+        if (rest < 0).any() or (role == "input" and is_anthropic):
+            rest = given
+        elif role == "input" and (rest != given).any():
+            name = roles[role] + 1
+            raise column(role).error(
+                f"may or may not count the cached tokens. Pass --column total_input={name} if it does, as with "
+                f"OpenAI and Gemini, or --column uncached={name} if it does not, as with Anthropic."
+            )
+        tokens["uncached"] = rest
+    if "uncached" in tokens and "read" not in tokens:
+        sheet.warn("no column has cache reads, so no token counts as read (see --column read=NAME).")
+    return tokens
+
+
+def read_named(path: Path, text: Sequence[str], numeric: Sequence[str], options: ReadOptions) -> pd.DataFrame:
+    def name_of(header: str) -> str:
+        """Without what is only a unit: "Input ($/MTok)" is "input"."""
+        return re.sub(r"(_(usd|price|per|mtok|1m|m|million|tokens))+$", "", normalised(header))
+
+    names = (*text, *numeric)
+    values = {}
+    with readable(path):
+        sheet = open_sheet(
+            path, options, lambda header: normalised(header) in names or name_of(header) in names
+        )
+        if sheet.skipped_lines:
+            raise InputError(sheet.warnings[0].replace("skipped", "rows are lost in"))
+        found = [normalised(h) if normalised(h) in names else name_of(h) for h in sheet.headers]
+        if text and text[0] not in found and "" in found:  # the keys of a JSON object of rows
+            found[found.index("")] = text[0]
+        if odd := [sheet.name(i) for i, name in enumerate(found) if name not in names or name in found[:i]]:
+            raise InputError(
+                f"{path}: unknown or repeated columns {words.listing(odd[:20])}. It may have {', '.join(names)}."
+            )
+        for index, name in enumerate(found):
+            column = Column(sheet, index, sheet.column(index), options)
+            if name in text:
+                values[name] = as_text(column).to_pandas()
+            else:
+                values[name] = numbers(replace(column, cells=pc.utf8_trim(as_text(column), "$ \xa0")))
+    return pd.DataFrame(values)

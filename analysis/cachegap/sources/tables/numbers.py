@@ -1,0 +1,180 @@
+"""Cells as numbers, token counts, durations and flags. An empty cell is NaN, zero or false."""
+
+import re
+import unicodedata
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap.errors import InputError
+from cachegap.sources.tables.headers import SECONDS_IN, unit_of
+from cachegap.sources.tables.sheet import Cells, Column, matches
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_PART = re.compile(rf"({_NUMBER}) ?([^\W\d]+)[ ,]*")
+_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)?")
+_MAX_TOKENS = 10**11
+
+
+def has(cells: Cells, pattern: str) -> np.ndarray:
+    return matches(pc.match_substring_regex(cells, pattern))
+
+
+def is_filled(column: Column) -> np.ndarray:
+    return ~np.asarray(column.cells.is_null(nan_is_null=True), bool)
+
+
+def is_numeric(cells: Cells) -> bool:
+    kind = cells.type
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def as_text(column: Column) -> Cells:
+    if pa.types.is_nested(column.cells.type):
+        raise column.error("holds lists or records, not single values.")
+    return column.cells.cast(pa.large_string())
+
+
+def _floats(cells: Cells) -> np.ndarray:
+    return np.asarray(cells.cast(pa.float64(), safe=False), np.float64)
+
+
+def _grouped(mark: str) -> str:
+    """A number whose thousands are set off by `mark`."""
+    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]|$)"
+
+
+def _decimal_mark(column: Column, cells: Cells, whole: bool) -> str:
+    if column.options.decimal:
+        return column.options.decimal
+    votes, unclear = {}, {}
+    for mark, other in (".,", ",."):
+        marked = matches(pc.match_substring(cells, mark))
+        unclear[mark] = marked & has(cells, _grouped(mark)) if marked.any() else marked
+        votes[mark] = votes.get(mark, 0) + (marked & ~unclear[mark] & ~has(cells, ", ")).sum()
+        votes[other] = votes.get(other, 0) + (
+            has(cells, rf"\d[{mark}]\d{{3}}[{mark}]\d").sum() if marked.any() else 0
+        )
+    if votes["."] or votes[","]:
+        return "," if votes[","] > votes["."] else "."
+    # Only the likes of 1.234 and 1,234 are left. Semicolons go with the decimal comma.
+    usual, unusual = ",." if column.sheet.separator == ";" else ".,"
+    doubtful = unclear[usual if whole else unusual]
+    column.refuse(doubtful, "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,")
+    return usual
+
+
+def plain(column: Column, whole: bool = False) -> Cells:
+    """The cells with a decimal point and nothing between thousands."""
+    cells = as_text(column)
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
+    mark = _decimal_mark(column, cells, whole)
+    thousands = "," if mark == "." else "."
+    for between in (thousands, " '’"):
+        if (grouped := has(cells, _grouped(between))).any():
+            cells = pc.if_else(
+                grouped, pc.replace_substring_regex(cells, rf"[{between}](\d{{3}})", r"\1"), cells
+            )
+    if mark == ",":
+        column.refuse(has(cells, r"\d\.\d"), "has a decimal point, where a comma is expected. See --decimal.")
+        cells = pc.replace_substring(cells, ",", ".")
+    return cells
+
+
+def parsed(cells: Cells) -> np.ndarray:
+    """NaN where the text is not a number."""
+    with suppress(pa.ArrowInvalid):
+        return _floats(cells)
+    return _floats(pc.if_else(has(cells, rf"(?i)^[-+]?{_NUMBER}$"), cells, pa.scalar(None, cells.type)))
+
+
+def _checked(column: Column, values: np.ndarray, what: str) -> np.ndarray:
+    column.refuse(~np.isfinite(values) & is_filled(column), f"is not {what}.")
+    column.refuse(values < 0, "is negative.")
+    return values
+
+
+def numbers(column: Column, whole: bool = False) -> np.ndarray:
+    values = _floats(column.cells) if is_numeric(column.cells) else parsed(plain(column, whole))
+    return _checked(column, values, "a number")
+
+
+def counts(column: Column) -> np.ndarray:
+    """As int32 where they fit, which halves the memory of a large table."""
+    if pa.types.is_integer(column.cells.type):
+        values = column.cells.fill_null(0).to_numpy()
+        column.refuse(values < 0, "is negative.")
+    else:
+        is_digits = not is_numeric(column.cells) and pc.all(pc.ascii_is_decimal(as_text(column))).as_py()
+        values = np.nan_to_num(_floats(as_text(column)) if is_digits else numbers(column, whole=True))
+        column.refuse(values != np.floor(values), "is not a whole number of tokens.")
+    largest = int(values.max(initial=0))
+    if largest > _MAX_TOKENS:
+        column.refuse(values > _MAX_TOKENS, "is too large for a count of tokens.")
+    return values.astype(np.int32 if largest < 2**31 else np.int64)
+
+
+def stated_unit(column: Column) -> float | None:
+    """The seconds in the header's unit, else in that of --unit."""
+    in_header, spelled = unit_of(column.header), column.options.unit
+    if spelled is None:
+        return in_header
+    if (given := SECONDS_IN.get(unicodedata.normalize("NFKC", spelled).lower())) is None:
+        raise InputError(f"--unit {spelled} is not a unit of time. Use ns, us, ms, s, min, h or d.")
+    if in_header not in (None, given):
+        column.sheet.warn(f"column {column.sheet.name(column.index)} names its unit, so --unit was not used.")
+    return in_header or given
+
+
+def _spelled_out(text: str, unit: float | None) -> float:
+    """The seconds in "4m 16s", "00:04:16" or "PT4M16S"; NaN for anything else."""
+    sign, text = (-1, text[1:]) if text.startswith("-") else (1, text)
+    if len(text) > 100:
+        return np.nan
+    if clock := _CLOCK.fullmatch(text):
+        days, first, second, third, fraction = (float(part or 0) for part in clock.groups())
+        if clock[4]:
+            return sign * (86400 * days + 3600 * first + 60 * second + third + fraction)
+        return sign * (86400 * days + (60 * first + second + fraction) * (60 if unit == 3600 else 1))
+    if iso := re.fullmatch(r"p(\d+d)?(?:t(.+))?", text):
+        text = "".join(iso.groups(""))
+    parts = _PART.findall(text)
+    if not parts or _PART.sub("", text):
+        return np.nan
+    return sign * sum(float(number) * SECONDS_IN.get(name, np.nan) for number, name in parts)
+
+
+def durations(column: Column) -> np.ndarray:
+    """In seconds. A value's own unit comes before the header's, and that before --unit."""
+    if pa.types.is_duration(column.cells.type):
+        values = _floats(column.cells.cast(pa.int64())) * SECONDS_IN[column.cells.type.unit]
+        return _checked(column, values, "a duration")
+    unit = stated_unit(column)
+    cells = column.cells if is_numeric(column.cells) else plain(column)
+    values = parsed(cells)
+    with np.errstate(over="ignore"):
+        # Dividing keeps 300000 ms at exactly 300 s, on the right side of a lifetime.
+        values = values / round(1 / unit) if unit and unit < 1 else values * (unit or 1)
+    spelled = np.isnan(values) & is_filled(column)
+    if spelled.any():
+        if unit is None:
+            column.refuse(has(cells, r"^\d+:\d\d$"), "may be minutes or hours. Pass --unit min or --unit h.")
+        texts = pc.utf8_lower(cells.filter(spelled)).combine_chunks().dictionary_encode()
+        seconds = np.array([_spelled_out(text, unit) for text in texts.dictionary.to_pylist()])
+        values[spelled] = seconds[texts.indices.to_numpy()]
+    _checked(column, values, "a duration, such as 256, 4m 16s or 00:04:16")
+    column.refuse(values > 100 * 365 * 86400, "is more than a century. If it is not in seconds, pass --unit.")
+    return values
+
+
+def flags(column: Column) -> np.ndarray:
+    if pa.types.is_boolean(column.cells.type):
+        return matches(column.cells)
+    cells = pc.utf8_lower(as_text(column))
+    true = matches(pc.is_in(cells, pa.array(["true", "t", "yes", "y", "x", "1", "1.0", "wahr", "vrai"])))
+    false = matches(pc.is_in(cells, pa.array(["false", "f", "no", "n", "0", "0.0", "falsch", "faux"])))
+    column.refuse(is_filled(column) & ~true & ~false, "is neither true nor false.")
+    return true

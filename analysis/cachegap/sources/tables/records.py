@@ -1,0 +1,138 @@
+"""JSON and JSON lines."""
+
+import io
+import json
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from cachegap import words
+from cachegap.errors import InputError
+from cachegap.schema import ReadOptions
+from cachegap.sources.tables.sheet import HEAD_ROWS, MAX_COLUMNS, IsKnown, Sheet, from_text, split_head
+
+_BATCH = 50_000  # records held as Python objects at a time
+
+
+def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> Sheet:
+    # Numbers stay text, so that one parser reads them for every format.
+    decode = json.JSONDecoder(
+        parse_int=str,
+        parse_float=lambda number: number.replace(".", options.decimal or "."),
+        parse_constant=lambda name: None if name == "NaN" else name,
+    ).decode
+    lines, damaged = array("q"), array("q")
+
+    def by_line() -> Iterator[Any]:
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1):
+            try:
+                if not line.isspace():
+                    yield decode(line)
+                    lines.append(number)
+            except ValueError:
+                damaged.append(number)
+                if len(damaged) > len(lines) + HEAD_ROWS:
+                    return
+
+    # A file is JSON lines if most of its first lines are whole objects, or lists of them.
+    head = [line for line in islice(io.BytesIO(data), HEAD_ROWS) if not line.isspace()]
+    whole = sum(line.lstrip()[:1] + line.rstrip()[-1:] in (b"{}", b"[]") for line in head)
+    is_wrapped = bool(head) and head[0].strip() in (b"[", b"{")
+    if len(head) < 2 or is_wrapped or 2 * whole < len(head):
+        try:
+            headers, columns = _columns(path, _rows(decode(data.decode()), is_known), is_known)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        return from_text(path, headers, columns, lambda row: f"item {row + 1}")
+    headers, columns = _columns(path, by_line(), is_known)
+    if len(damaged) > len(lines):
+        raise InputError(f"{path}, line {damaged[0]}: not valid JSON.")
+    above = len(lines) - (len(columns[0]) if columns else 0)
+    sheet = from_text(path, headers, columns, lambda row: f"line {lines[above + row]}")
+    if damaged:
+        sheet.skipped_lines = len(damaged)
+        sheet.warn(f"skipped {words.count(len(damaged), 'line')} of damaged JSON, from line {damaged[0]}.")
+    return sheet
+
+
+def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
+    """The rows of a list, or of an object that has columns, one list of rows, or a list for each session."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    shared = {
+        key: value for key, value in document.items() if is_known(key) and isinstance(value, str | bool)
+    }
+    if lists.keys() - {"index"} == {"columns", "data"}:
+        return [lists["columns"], *lists["data"]]
+    if document and all(isinstance(value, dict) for value in document.values()):
+        if not any(map(is_known, document)):
+            return ({"": key} | row for key, row in document.items())
+        lists = {key: list(column.values()) for key, column in document.items()}
+    tables = [rows for rows in lists.values() if rows and isinstance(rows[0], dict)]
+    if len(tables) == 1:
+        return (shared | row if isinstance(row, dict) else row for row in tables[0])
+    columns = {key: value for key, value in lists.items() if is_known(key)}
+    if columns:
+        return (shared | dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
+    if len(lists) == 1:
+        return (shared | {key: value} for key, values in lists.items() for value in values)
+    if lists and len(lists) == len(document):
+        return ({"session": key, "": value} for key, values in lists.items() for value in values)
+    return [document]
+
+
+def _text(cell: Any) -> str | None:
+    return None if cell is None else str(cell)[:1000].encode(errors="backslashreplace").decode()
+
+
+def text_array(cells: list[Any]) -> pa.Array:
+    try:
+        return pa.array(cells, pa.string())
+    except (pa.ArrowTypeError, UnicodeEncodeError):
+        return pa.array(map(_text, cells), pa.string())
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    if not prefix and dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        flat.update(_flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
+def _columns(path: Path, rows: Iterable[Any], is_known: IsKnown) -> tuple[list[str], list[pa.ChunkedArray]]:
+    rows = iter(rows)
+    head = list(islice(rows, HEAD_ROWS))
+    headers: list[str] = []
+    above = 0
+    if head and all(isinstance(row, list) for row in head):
+        headers, above = split_head([[_text(cell) or "" for cell in row] for row in head], is_known)
+    rows = chain(head[above:], rows)
+
+    def as_record(row: Any) -> dict[Any, Any]:
+        if isinstance(row, dict):
+            return _flat(row)
+        return dict(enumerate(row)) if isinstance(row, list) and headers else {"": row}
+
+    chunks: dict[str | int, list[pa.Array]] = {index: [] for index in range(len(headers))}
+    count = 0
+    while batch := [as_record(row) for row in islice(rows, _BATCH)]:
+        for key in dict.fromkeys(chain.from_iterable(batch)):
+            if key not in chunks:
+                chunks[key] = [pa.nulls(count, pa.string())]
+            if len(chunks) > MAX_COLUMNS:
+                raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
+        for key, column in chunks.items():
+            column.append(text_array([record.get(key) for record in batch]))
+        count += len(batch)
+    names = dict(enumerate(headers))
+    return (
+        [names.get(key, "") if isinstance(key, int) else _text(key) or "" for key in chunks],
+        [pa.chunked_array(column, pa.string()) for column in chunks.values()],
+    )

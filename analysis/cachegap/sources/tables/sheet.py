@@ -1,0 +1,170 @@
+"""Named columns, whatever the file's format, and how to find them among rows of text."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap import words
+from cachegap.errors import InputError
+from cachegap.schema import ReadOptions
+from cachegap.sources.tables.headers import SECONDS_IN, normalised
+
+MAX_COLUMNS = 1000
+HEAD_ROWS = 50  # how far down a header is looked for
+Cells = pa.ChunkedArray
+IsKnown = Callable[[str], bool]
+
+_UNITS = "|".join(sorted(SECONDS_IN, key=len, reverse=True))
+_VALUE = re.compile(
+    rf"(?i)[-+−($]?\.?\d(?:[\d\s.,:/+'()Z-]|{_UNITS}|[TE]|[AP]M|UTC|GMT)*+|P[\dT][\dTDHMS.]+"
+    r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*"
+)
+_COMMENT = ("#", "```", "//")
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|average|mean|median):?")
+
+
+@dataclass
+class Sheet:
+    """`column(i)` has text, trimmed and null where empty, or the file's own types."""
+
+    path: Path
+    headers: list[str]  # all empty if the file has none
+    column: Callable[[int], Cells]
+    place: Callable[[int], str]  # where a row is in the file, such as "line 7"
+    separator: str = ""
+    synthetic: bool = False
+    skipped_lines: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    def name(self, index: int) -> str:
+        return quoted(self.headers[index]) if self.headers[index] else str(index + 1)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(f"{self.path}: {message}")
+
+
+@dataclass(frozen=True)
+class Column:
+    sheet: Sheet
+    index: int
+    cells: Cells
+    options: ReadOptions
+
+    @property
+    def header(self) -> str:
+        return self.sheet.headers[self.index]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.sheet.path}: column {self.sheet.name(self.index)} {problem}")
+
+    def refuse(self, rows: np.ndarray, problem: str) -> None:
+        """Raise for the first of the marked rows, if there is one."""
+        if rows.any():
+            row = int(rows.argmax())
+            cell = self.cells[row].cast(pa.string()).as_py()
+            raise InputError(
+                f"{self.sheet.path}, {self.sheet.place(row)}: {quoted(cell or '')} in column "
+                f"{self.sheet.name(self.index)} {problem}"
+            )
+
+    def warn(self, rows: np.ndarray, problem: str) -> None:
+        if rows.any():
+            self.sheet.warn(
+                f"column {self.sheet.name(self.index)}, {words.count(rows.sum(), 'row')} from "
+                f"{self.sheet.place(int(rows.argmax()))}: {problem}"
+            )
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a duration or a time, and so not like a header."""
+    return len(cell) < 100 and _VALUE.fullmatch(cell.strip()) is not None
+
+
+def filled(row: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    """Or blank. "#12" is not a comment: it may name a session."""
+    cells = filled(row)
+    return not cells or (cells[0].startswith(_COMMENT) and not re.fullmatch(r"#\w+", cells[0]))
+
+
+def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[int, int]:
+    """The row with the most known names, and how many. With none known, the first row of values, and 0."""
+    best, most = 0, 0
+    for number, row in enumerate(rows):
+        cells = filled(row)
+        values = sum(map(is_value, cells))
+        known = sum(map(is_known, cells))
+        if values and (values == len(cells) or (most and len(cells) >= len(filled(rows[best])) > 1)):
+            if most or values > 1 or len(cells) == max(len(filled(later)) for later in rows[number:]):
+                break
+        elif not values and known >= max(most, 1) and not (most and _is_units(cells)):
+            best, most = number, known
+    if most:
+        return best, most
+    data = (n for n, row in enumerate(rows) if not is_comment(row) and any(map(is_value, row)))
+    return next(data, len(rows)), 0
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    names = [name for cell in row if (name := normalised(cell))]
+    return bool(names) and all(name in SECONDS_IN or name in ("tokens", "utc") for name in names)
+
+
+def split_head(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[list[str], int]:
+    """The headers, and the number of rows above the data."""
+    top, known = find_header(rows, is_known)
+    if known:
+        headers, below = [cell.strip() for cell in rows[top]], [*rows[top + 1 : top + 2], []][0]
+        if _is_units(below):
+            units = [*below, *[""] * len(headers)]
+            return [f"{header} {unit}".strip() for header, unit in zip(headers, units, strict=False)], top + 2
+        return headers, top + 1
+    width = len(rows[top]) if top < len(rows) else 0
+    above = [row for row in rows[:top] if not is_comment(row)]
+    if above and (len(above[-1]) == width or not width):
+        return [cell.strip() for cell in above[-1]], top
+    return [""] * width, top
+
+
+def from_text(path: Path, headers: list[str], columns: list[Cells], place: Callable[[int], str]) -> Sheet:
+    """A sheet without the blank rows, comments, repeated headers and totals that people leave in."""
+    if len(headers) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
+    count = len(columns[0]) if columns else 0
+    values, echoes = np.zeros(count, np.int16), np.zeros(count, np.int16)
+    for index, header in enumerate(headers):
+        cells = pc.utf8_trim(columns[index], " \t\r\n\0\xa0\u202f\u3000\ufeff")
+        columns[index] = cells = pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
+        values += np.asarray(cells.is_valid())
+        echoes += matches(pc.equal(cells, header))
+    keep = values > echoes
+    if count:
+        keep &= ~((values == 1) & matches(pc.match_substring_regex(columns[0], "^(#|```|//)")))
+    rows = np.flatnonzero(keep)
+    used = [index for index, header in enumerate(headers) if header or columns[index].null_count < count]
+    sheet = Sheet(
+        path,
+        [headers[index] for index in used],
+        lambda i: columns[used[i]] if len(rows) == count else columns[used[i]].take(rows),
+        lambda row: place(int(rows[row])),
+    )
+    if len(rows) > 1 and len(used) > 1 and _TOTAL.fullmatch(columns[used[0]][rows[-1]].as_py() or ""):
+        sheet.warn(f"{sheet.place(-1)} is a row of totals, and was left out.")
+        rows = rows[:-1]
+    return sheet
+
+
+def matches(result: Cells) -> np.ndarray:
+    return np.asarray(result.fill_null(False), bool)

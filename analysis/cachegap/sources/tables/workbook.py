@@ -1,0 +1,73 @@
+"""Excel workbooks."""
+
+import re
+import zipfile
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from cachegap import words
+from cachegap.errors import InputError
+from cachegap.schema import ReadOptions
+from cachegap.sources.tables.sheet import (
+    HEAD_ROWS,
+    IsKnown,
+    Sheet,
+    find_header,
+    from_text,
+    quoted,
+    split_head,
+)
+
+MAX_CELLS = 30_000_000
+
+
+def _check_size(path: Path, max_bytes: int) -> None:
+    """Calamine fills the whole rectangle up to the farthest cell, however few cells there are."""
+    with zipfile.ZipFile(path) as package:
+        if sum(member.file_size for member in package.infolist()) > max_bytes:
+            raise InputError(f"{path} unpacks to more than {max_bytes >> 20:,} MB. Save it as CSV.")
+        for member in package.infolist():
+            xml = package.read(member)
+            letters = set(re.findall(rb""" r=["']([A-Za-z]{1,7})\d""", xml))
+            width = max((sum((c & 31) * 26**i for i, c in enumerate(s[::-1])) for s in letters), default=0)
+            height = max(map(int, set(re.findall(rb""" r=["'][A-Za-z]*(\d{1,12})""", xml))), default=0)
+            if width * height > MAX_CELLS:
+                raise InputError(f"{path} has a sheet of more than {MAX_CELLS:,} cells. Save it as CSV.")
+
+
+def _text(cell: object, decimal: str) -> str:
+    if isinstance(cell, timedelta):
+        return f"{cell.total_seconds():f} s".replace(".", decimal)
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else repr(cell).replace(".", decimal)
+    return str(cell)
+
+
+def read_workbook(path: Path, max_bytes: int, options: ReadOptions, is_known: IsKnown) -> Sheet:
+    """The sheet with the most known headers, and of those the longest."""
+    try:
+        _check_size(path, max_bytes)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            grids = {
+                name: [
+                    [_text(cell, options.decimal or ".") for cell in row]
+                    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                ]
+                for name in book.sheet_names
+            }
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"{path} is not a readable workbook ({error}).") from None
+    known = {name: find_header(rows[:HEAD_ROWS], is_known)[1] for name, rows in grids.items()}
+    name = max(grids, key=lambda name: (known[name], len(grids[name])))
+    headers, above = split_head(grids[name][:HEAD_ROWS], is_known)
+    body = grids[name][above:]
+    columns = [pa.chunked_array([[row[i] for row in body]], pa.string()) for i in range(len(headers))]
+    sheet = from_text(path, headers, columns, lambda row: f"sheet {quoted(name)}, row {above + row + 1}")
+    if others := [
+        quoted(other) for other in grids if other != name and grids[other] and known[other] == known[name]
+    ]:
+        sheet.warn(f"read only sheet {quoted(name)}. Save {words.listing(others)} as separate files.")
+    return sheet
