@@ -1,6 +1,7 @@
 """Numbers as the book and the commands spell them."""
 
 import math
+from collections.abc import Callable
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 UNKNOWN = "n/a"
@@ -56,5 +57,14 @@ def duration(seconds: float) -> str:
 
 
 def listing(items: list[str]) -> str:
-    """ "a, b and c"."""
+    """Joins as in: a, b and c."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def interval(low: float, high: float, spell: Callable[[float], str] = percent) -> str:
+    return f"{spell(low)} to {spell(high)}" if math.isfinite(low) and math.isfinite(high) else UNKNOWN
+
+
+def printable(text: object) -> str:
+    """Users' text on one line, with no character that a terminal would obey."""
+    return "".join(char if char.isprintable() else "?" for char in str(text))

@@ -1,0 +1,98 @@
+"""Seeded 95% intervals that resample whole sessions, since requests within one are not independent.
+
+Every function takes one row of sums per session (or per contributor) and one column per quantity.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+RESAMPLES = 1000
+MIN_SESSIONS = 5
+# More sessions than this are pooled at random. Pools are as independent as sessions, and bound the work.
+MAX_UNITS = 2000
+Z = 1.959964
+Floats = NDArray[np.float64]
+
+
+def units(session: NDArray[Any]) -> tuple[NDArray[np.intp], int]:
+    """The resampling unit of each row, and how many there are."""
+    present = np.bincount(session) > 0
+    count = int(present.sum())
+    unit = np.cumsum(present) - 1
+    if count > MAX_UNITS:
+        unit = np.random.default_rng(0).permutation(count)[unit] % MAX_UNITS
+    return unit[session], min(count, MAX_UNITS)
+
+
+def tally(session: NDArray[Any], column: NDArray[Any], columns: int, weights: Any = None) -> Floats:
+    """Rows (or their `weights`) summed by resampling unit and column."""
+    unit, count = units(session)
+    sums = np.bincount(unit * columns + column, weights, count * columns)
+    return sums.reshape(count, columns).astype(float)
+
+
+def pooled(sums: NDArray[Any]) -> Floats:
+    sums = np.asarray(sums, float).reshape(len(sums), -1 if len(sums) else 1)
+    if len(sums) <= MAX_UNITS:
+        return sums
+    unit, count = units(np.arange(len(sums)))
+    return np.column_stack([np.bincount(unit, column, count) for column in sums.T])
+
+
+def draws(sessions: int, resamples: int = RESAMPLES) -> Floats:
+    """How often each session is picked, one row per resample."""
+    picks = np.random.default_rng(0).integers(sessions, size=(resamples, sessions))
+    picks += sessions * np.arange(resamples)[:, None]
+    return np.bincount(picks.ravel(), minlength=resamples * sessions).reshape(resamples, -1).astype(float)
+
+
+def divide(top: Any, bottom: Any) -> Any:
+    """NaN where `bottom` is zero."""
+    return top / np.where(bottom == 0, np.nan, bottom)
+
+
+def percentile_interval(estimates: Floats) -> Floats:
+    """The middle 95% of each column, passing over resamples that have no estimate."""
+    return pd.DataFrame(estimates).quantile([0.025, 0.975]).to_numpy()
+
+
+def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -> pd.DataFrame:
+    """sum(top) / sum(bottom), with a symmetric studentised interval.
+
+    A few long sessions carry most of a bill. Percentile intervals are then too narrow; dividing each
+    resample by its own standard error corrects most of that.
+    """
+    top, bottom = np.broadcast_arrays(pooled(top), pooled(bottom))
+    value = divide(top.sum(axis=0), bottom.sum(axis=0))
+    reach = np.full(len(value), np.nan)
+    if len(top) >= MIN_SESSIONS:
+        picks = draws(len(top), resamples)
+        residual = top - np.nan_to_num(value) * bottom
+        shift = np.nan_to_num(divide(picks @ residual, picks @ bottom))
+        spread = picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
+        score = divide(np.abs(picks @ residual), np.sqrt(np.maximum(spread, 0)))
+        critical = np.maximum(np.quantile(np.nan_to_num(score), 0.95, axis=0), Z)
+        reach = critical * divide(np.sqrt((residual**2).sum(axis=0)), bottom.sum(axis=0))
+        reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan
+    return pd.DataFrame({"value": value, "low": value - reach, "high": value + reach})
+
+
+def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
+    """sum(events) / sum(trials), with a percentile interval that is never narrower than Wilson's.
+
+    Resampling alone would claim certainty for 0 events in 5 trials.
+    """
+    events, trials = np.broadcast_arrays(pooled(events), pooled(trials))
+    n = trials.sum(axis=0)
+    value = divide(events.sum(axis=0), n)
+    low = high = np.full(len(value), np.nan)
+    if len(events) >= MIN_SESSIONS:
+        picks = draws(len(events))
+        low, high = percentile_interval(divide(picks @ events, picks @ trials))
+        centre = (n * value + Z**2 / 2) / (n + Z**2)
+        reach = Z * np.sqrt(n * value * (1 - value) + Z**2 / 4) / (n + Z**2)
+        low, high = np.minimum(low, centre - reach).clip(0, 1), np.maximum(high, centre + reach).clip(0, 1)
+    return pd.DataFrame({"value": value, "low": low, "high": high})

@@ -1,0 +1,19 @@
+"""Tables as CSV that is the same on every run and inert in a spreadsheet."""
+
+import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _inert(cell: object) -> object:
+    is_formula = isinstance(cell, str) and (cell.startswith(FORMULA_STARTS) or cell.lstrip()[:1] == "=")
+    return f"'{cell}" if is_formula else cell
+
+
+def to_csv(frame: pd.DataFrame, digits: int = 7) -> str:
+    """Floats keep `digits` significant digits, so that last-bit noise does not change the file."""
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    safe = frame.copy()
+    for name in text:
+        safe[name] = safe[name].astype(object).map(_inert)
+    return safe.rename(columns=_inert).to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n")

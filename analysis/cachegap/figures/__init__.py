@@ -1,0 +1,1 @@
+"""Figures. Each function draws a table on an `Axes` and computes nothing."""

@@ -1,0 +1,76 @@
+"""The one look of every figure: colours that colour-blind readers can tell apart, and shared axes."""
+
+from typing import Literal
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from cachegap import tiers, words
+from cachegap.words import DAY, HOUR, MINUTE
+
+# The Okabe–Ito palette.
+BLUE, RED, GREEN, ORANGE, SKY, PINK = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
+INK, GREY, PALE = "#222222", "#777777", "#CFCFCF"
+CYCLE = (BLUE, RED, GREEN, ORANGE, PINK, SKY)
+TIER = {"5m": BLUE, "1h": RED, "30m": GREEN, "12h": PINK, "automatic": GREY}
+COMPONENT = {"fast": GREEN, "slow": PINK}
+TERM = {"uncached": GREY, "write": ORANGE, "read": SKY, "output": PINK}
+Which = Literal["x", "y"]
+
+
+def use() -> None:
+    mpl.rcParams.update(sns.axes_style("ticks"))  # type: ignore[arg-type]
+    mpl.rcParams.update(
+        {
+            "font.sans-serif": ["DejaVu Sans"],
+            "font.size": 10.5,
+            "axes.titlesize": 10.5,
+            "axes.titlelocation": "left",
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": mpl.cycler(color=CYCLE),
+            "legend.frameon": False,
+            "legend.fontsize": 9.5,
+            "lines.linewidth": 1.8,
+            "figure.constrained_layout.use": True,
+            # Labels include users' model names, which must never be read as TeX.
+            "text.parse_math": False,
+        }
+    )
+
+
+def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
+    return ax.xaxis if which == "x" else ax.yaxis
+
+
+def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
+    """A logarithmic axis with plain numbers."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = _axis(ax, which)
+    if ticks:
+        axis.set_major_locator(ticker.FixedLocator(ticks))
+    axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}".replace("e-0", "e−"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def time_axis(ax: Axes, label: str = "Gap", which: Which = "x", ticks: tuple[float, ...] = ()) -> None:
+    """A logarithmic axis in s, min, h and d."""
+    log_axis(ax, which, ticks or (0.001, 0.1, 1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 90 * DAY))
+    _axis(ax, which).set_major_formatter(lambda value, _: words.duration(value))
+    _axis(ax, which).set_label_text(label)
+
+
+def percent_axis(ax: Axes, label: str, which: Which = "y") -> None:
+    _axis(ax, which).set_major_formatter(lambda value, _: f"{round(100 * value, 6):zg}%".replace("-", "−"))
+    _axis(ax, which).set_label_text(label)
+
+
+def mark_lifetimes(ax: Axes, named: bool = True) -> None:
+    for tier in (tiers.FIVE_MINUTES, tiers.ONE_HOUR):
+        colour = TIER[tier.name]
+        ax.axvline(tier.lifetime, color=colour, linewidth=1, linestyle="--", zorder=1)
+        if named:
+            place = {"xycoords": ax.get_xaxis_transform(), "xytext": (0, 2), "textcoords": "offset points"}
+            ax.annotate(words.duration(tier.lifetime), (tier.lifetime, 1), color=colour, ha="center", **place)

@@ -1,0 +1,96 @@
+"""The book's closed forms. Each takes numbers or arrays, and the rational ones SymPy symbols too."""
+
+from typing import Any
+
+import numpy as np
+
+from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, READ, Tier
+
+Value = Any
+
+
+def cost_ratio(m: Value, write: Value, read: Value = READ) -> Value:
+    """f: the input bill over the bill without caching."""
+    return read + m * (write - read)
+
+
+def break_even_miss_rate(write: Value, read: Value = READ) -> Value:
+    return (1 - read) / (write - read)
+
+
+def gamma(write: Value, read: Value = READ) -> Value:
+    """The write surcharge over the read discount."""
+    return (write - 1) / (1 - read)
+
+
+def miss_rate(p: Value, n: Value) -> Value:
+    """m for `n` equal turns, each of which misses with probability `p`."""
+    return p + (1 - p) * 2 / (n + 1)
+
+
+def shortest_paying_session(p: Value, write: float, read: float = READ) -> Value:
+    """The fewest equal turns with f < 1; infinite where no session is long enough."""
+    g = gamma(write, read)
+    room = np.maximum(1 - np.asarray(p, dtype=float) * (1 + g), 0)
+    with np.errstate(divide="ignore"):
+        return np.floor(1 + 2 * g / room) + 1
+
+
+def miss_probability(ttl: Value, weight: Value, slow: Value, fast: Value) -> Value:
+    """The share of gaps longer than `ttl` in a mixture of two exponentials; `weight` is the slow one's."""
+    return weight * np.exp(-ttl / slow) + (1 - weight) * np.exp(-ttl / fast)
+
+
+def slow_gap_advantage(slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> Value:
+    """g: what the longer tier saves on one slow gap, per token of context."""
+    return sum(
+        sign * (tier.write - READ) * np.exp(-tier.lifetime / slow) for sign, tier in ((1, short), (-1, long))
+    )
+
+
+def crossover_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
+    """The slow scale beyond which the longer tier loses however long the session."""
+    return float((long.lifetime - short.lifetime) / np.log((long.write - READ) / (short.write - READ)))
+
+
+def best_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
+    """The slow scale at which g is largest."""
+    ratio = long.lifetime * (long.write - READ) / (short.lifetime * (short.write - READ))
+    return float((long.lifetime - short.lifetime) / np.log(ratio))
+
+
+def requests_for_longer_tier(
+    weight: Value, slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR
+) -> Value:
+    """The longer tier wins in sessions longer than this; infinite where it never does."""
+    gain = np.maximum(weight * slow_gap_advantage(slow, short, long), 0)
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 + 2 * (long.write - short.write) / gain
+
+
+def break_even_pings(write: Value, read: Value = READ) -> Value:
+    """How many keep-warm requests cost as much as the miss that they avoid."""
+    return (write - read) / read
+
+
+def compaction_cost_per_turn(size: Value, restart: Value, growth: Value, carry: Value, fee: Value) -> Value:
+    """Mean cost of a turn when the context grows from `restart` to `size` and is then compacted.
+
+    `carry` is the price of sending one old token again, and `fee` that of writing a summary and
+    caching the new context.
+    """
+    return carry * (restart + size) / 2 + (carry * size + fee) * growth / (size - restart)
+
+
+def best_compaction_size(restart: Value, growth: Value, carry: Value, fee: Value) -> Value:
+    return restart + (2 * growth * (restart + fee / carry)) ** 0.5
+
+
+def compact_before_break_size(
+    returns: Value, restart: Value, summary_cost: Value, write: Value, read: Value = READ
+) -> Value:
+    """The context above which to compact before a break that outlasts the cache.
+
+    `returns` is the chance of coming back; it must exceed read / write.
+    """
+    return (summary_cost + returns * write * restart) / (returns * write - read)
