@@ -1,0 +1,102 @@
+"""One data set and the analyses of it that several chapters share, each computed once."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cachegap import advice, bill, equal_turns, gaps, misses, mixtures, prices, tiers
+from cachegap.advice import Advice
+from cachegap.bill import Bill
+from cachegap.gaps import Summary
+from cachegap.replay import Replay
+from cachegap.schema import INPUT
+from cachegap.table import Data
+from cachegap.turns import Turns
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """An analysis that the data is too thin for raises `TooLittleData`."""
+
+    data: Data
+    price_file: Path | None = None
+    _fits: dict[str, mixtures.Mixture] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def label(self) -> str:
+        return "Synthetic month" if self.data.synthetic else "Your data"
+
+    @cached_property
+    def overrides(self) -> prices.Overrides:
+        return prices.read_overrides(self.price_file)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what the analyses see. File names, ids and row order do not enter."""
+        digest = hashlib.sha256(repr(sorted(self.overrides.items())).encode())
+        for rows in (self.data.requests, self.data.totals, self.data.bare_gaps):
+            for name in sorted(set(rows) - {"request", "session", "chain", "contributor"}):
+                digest.update(pd.util.hash_pandas_object(rows[name], index=False).to_numpy().data)
+        return digest.hexdigest()[:12]
+
+    @cached_property
+    def sessions(self) -> int:
+        return sum(int(gaps.starts(rows["session_no"].to_numpy()).sum()) for rows in (self.data.requests, self.data.bare_gaps))
+
+    @cached_property
+    def has_tokens(self) -> bool:
+        return any(self.data.requests[name].any() for name in INPUT)
+
+    @property
+    def in_runs(self) -> bool:
+        """Whether the gaps came as one long list, so that runs of them stand in for sessions."""
+        many = len(self.data.requests) + len(self.data.bare_gaps) > 2 * gaps.RUN_GAPS
+        return self.sessions == 1 and many and not self.has_tokens
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        table = gaps.measure(self.data)
+        return gaps.in_runs(table) if self.in_runs else table
+
+    @cached_property
+    def summary(self) -> Summary:
+        return gaps.summarise(self.gaps)
+
+    def fit(self, family: mixtures.Family) -> mixtures.Mixture:
+        """The two-component fit."""
+        if family.name not in self._fits:
+            self._fits[family.name] = mixtures.fit(gaps.seconds(self.gaps), family)
+        return self._fits[family.name]
+
+    @cached_property
+    def turns(self) -> Turns:
+        """The requests that have tokens or, if none does, the equal-turn model of the gaps."""
+        if self.has_tokens:
+            return Turns.of(self.data.requests, self.overrides)
+        return Turns.of(equal_turns.requests(self.gaps))
+
+    @cached_property
+    def tier(self) -> tiers.Tier:
+        """The tier that carried the most tokens."""
+        return tiers.TIERS[int(np.bincount(self.turns.tier, self.turns.context).argmax())]
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        return misses.rates(self.turns)
+
+    @cached_property
+    def bill(self) -> Bill:
+        """The bill of `turns`."""
+        return bill.compute(self.turns)
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.turns, soft=self.has_tokens)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return advice.advise(self.replay)
