@@ -1,0 +1,1 @@
+"""What each command prints: a readable report, or the same figures as JSON."""
