@@ -1,18 +1,36 @@
-"""Files and folders in, one request table out."""
+"""Files and folders in, one request table out. Heavy imports wait until the logs are being read."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from cachegap.schema import ReadOptions
 
 if TYPE_CHECKING:
     from cachegap.table import Data
 
 
-def load(*paths: str | Path) -> Data:
-    """Read Parquet request tables."""
-    import pandas as pd
+def load(
+    *paths: str | Path,
+    options: ReadOptions = ReadOptions(),  # noqa: B008 (it is frozen)
+    progress: bool = False,
+    preload: Iterable[str] = (),
+) -> Data:
+    """Read any mix of homes, log folders, logs, tables, archives and gap files.
 
-    from cachegap.table import Data, assemble
+    With no paths, read the user's own agent logs. `progress` shows a bar on standard error during a
+    long read. The modules named in `preload` are imported while other processes read the logs.
+    """
+    from cachegap.sources import loading
 
-    return Data(*assemble([pd.read_parquet(path) for path in paths]))
+    return loading.load(paths, options, progress, preload)
+
+
+def find(paths: Sequence[str | Path] = ()) -> list[Path]:
+    """The files that `load` would look at."""
+    from cachegap.sources import files
+
+    found = [file.path for file in files.search(paths).files.values()]
+    return [inner for path in found for inner in (sorted(path.iterdir()) if path.is_dir() else [path])]

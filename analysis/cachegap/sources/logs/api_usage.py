@@ -1,0 +1,120 @@
+"""The usage objects of the model APIs. `input_tokens` means different things in them, so keys decide."""
+
+from typing import Any, Protocol
+
+from msgspec import defstruct, field
+
+from cachegap.schema import WRITES
+from cachegap.sources.logs import anthropic
+from cachegap.sources.logs.request import CamelRecord, Count, Record, Request
+
+
+class Usage(Protocol):
+    def fill(self, request: Request) -> None: ...
+
+
+class WriteLifetimes(Record):
+    ttl_30m_tokens: Count | None = 0
+    ttl_12h_tokens: Count | None = 0
+
+
+class InputDetails(Record):
+    cached_tokens: Count | None = 0
+    cache_write_tokens: Count | None = 0
+    cache_write_tokens_details: WriteLifetimes | None = None
+    cache_creation_tokens: Count | None = 0  # this and the next are LiteLLM's
+    cache_creation_token_details: anthropic.Lifetimes | None = None
+
+
+class OpenAI(Record):
+    """Chat Completions, Responses, and LiteLLM's rendering of any provider."""
+
+    prompt_tokens: Count | None = 0
+    completion_tokens: Count | None = 0
+    prompt_tokens_details: InputDetails | None = None
+    input_tokens: Count | None = 0
+    output_tokens: Count | None = 0
+    input_tokens_details: InputDetails | None = None
+    cache_read_input_tokens: Count | None = 0
+    cache_creation_input_tokens: Count | None = 0
+
+    def fill(self, request: Request) -> None:
+        details = self.prompt_tokens_details or self.input_tokens_details or InputDetails()
+        request.output = self.completion_tokens or self.output_tokens or 0
+        request.set_inclusive_input(
+            self.prompt_tokens or self.input_tokens or 0,
+            details.cached_tokens or self.cache_read_input_tokens or 0,
+            details.cache_write_tokens
+            or details.cache_creation_tokens
+            or self.cache_creation_input_tokens
+            or 0,
+        )
+        if own := details.cache_write_tokens_details:
+            request.set_lifetime("write_30m", own.ttl_30m_tokens or 0)
+            request.set_lifetime("write_12h", own.ttl_12h_tokens or 0)
+        if relayed := details.cache_creation_token_details:
+            request.set_lifetime("write_5m", relayed.ephemeral_5m_input_tokens or 0)
+            request.set_lifetime("write_30m", relayed.ephemeral_30m_input_tokens or 0)
+            request.set_lifetime("write_1h", relayed.ephemeral_1h_input_tokens or 0)
+
+
+class GeminiDump(Record):
+    """As the Python SDK dumps it."""
+
+    prompt_token_count: Count | None = 0
+    tool_use_prompt_token_count: Count | None = 0
+    cached_content_token_count: Count | None = 0
+    candidates_token_count: Count | None = 0
+    thoughts_token_count: Count | None = 0
+
+    def fill(self, request: Request) -> None:
+        request.output = (self.candidates_token_count or 0) + (self.thoughts_token_count or 0)
+        total = (self.prompt_token_count or 0) + (self.tool_use_prompt_token_count or 0)
+        request.set_inclusive_input(total, self.cached_content_token_count or 0)
+
+
+Gemini: Any = defstruct(
+    "Gemini",
+    [(name, Count | None, 0) for name in GeminiDump.__struct_fields__],
+    bases=(GeminiDump,),
+    rename="camel",
+)
+
+
+class CacheDetail(CamelRecord):
+    ttl: str = ""
+    input_tokens: Count = 0
+
+
+class Bedrock(CamelRecord):
+    input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_details: list[CacheDetail] = field(default_factory=list)
+
+    def fill(self, request: Request) -> None:
+        request.uncached, request.output = self.input_tokens, self.output_tokens
+        request.read, request.write_unknown = self.cache_read_input_tokens, self.cache_write_input_tokens
+        for detail in self.cache_details:
+            if f"write_{detail.ttl}" in WRITES:
+                request.set_lifetime(f"write_{detail.ttl}", detail.input_tokens)
+
+
+# The first of these keys that a usage object has names its shape.
+SHAPES: dict[str, type[Usage]] = {
+    "prompt_tokens": OpenAI,
+    "input_tokens_details": OpenAI,
+    "input_tokens": anthropic.Usage,
+    "promptTokenCount": Gemini,
+    "prompt_token_count": GeminiDump,
+    "inputTokens": Bedrock,
+}
+
+
+def shape(usage: Any) -> type[Usage] | None:
+    return (
+        next((kind for key, kind in SHAPES.items() if key in usage), None)
+        if isinstance(usage, dict)
+        else None
+    )

@@ -1,0 +1,204 @@
+"""GitHub Copilot CLI. Its database has tokens per request; its events have times, and totals per session."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import field
+
+from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.log import Log
+from cachegap.sources.logs.request import (
+    CamelRecord,
+    Count,
+    Record,
+    Request,
+    Stamp,
+    Total,
+    seconds,
+    start_from_end,
+)
+
+TABLE = "assistant_usage_events"
+RESETS = ("session.compaction_complete", "session.context_cleared")
+TRIGGERS = {None: "human", "user": "human", "agent": "tool"}
+
+
+class Row(Record):
+    id: int | str | None = None
+    session_id: str | None = None
+    agent_id: str | None = None
+    parent_tool_call_id: str | None = None
+    model: str | None = None
+    initiator: str | None = None
+    input_tokens: Count | None = 0
+    cache_read_tokens: Count | None = 0
+    cache_write_tokens: Count | None = 0
+    output_tokens: Count | None = 0
+    duration_ms: float | None = 0
+    created_at: Stamp = None
+
+
+class Usage(CamelRecord):
+    input_tokens: Total = 0
+    cache_read_tokens: Total = 0
+    cache_write_tokens: Total = 0
+    output_tokens: Total = 0
+
+
+class Calls(Record):
+    count: Count = 0
+
+
+class Metrics(Record):
+    requests: Calls = field(default_factory=Calls)
+    usage: Usage = field(default_factory=Usage)
+
+    def counts(self) -> list[int]:
+        usage = self.usage
+        cached = [usage.cache_read_tokens, usage.cache_write_tokens]
+        return [self.requests.count, usage.output_tokens, usage.input_tokens, *cached]
+
+
+class Details(CamelRecord):
+    session_id: str | None = None
+    model: str | None = None
+    new_model: str | None = None
+    selected_model: str | None = None
+    current_model: str | None = None
+    source: Any = None
+    is_autopilot_continuation: bool = False
+    success: bool = True
+    model_metrics: dict[str, Metrics] = field(default_factory=dict)
+
+
+class Event(CamelRecord):
+    type: str = ""
+    id: str | None = None
+    agent_id: str | None = None
+    timestamp: Stamp = None
+    data: Details = field(default_factory=Details)
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    is_event = "data" in record and str(record.get("type")).startswith(("session.", "assistant.", "user."))
+    return is_event or (isinstance(record.get("sqlite"), dict) and TABLE in record["sqlite"])
+
+
+def read(log: Log) -> Iterator[Request]:
+    return read_database(log) if log.tables() else read_events(log)
+
+
+def read_database(log: Log) -> Iterator[Request]:
+    for values in log.rows(f"SELECT * FROM {TABLE}"):
+        if row := log.convert(values, Row):
+            end = seconds(row.created_at)
+            chain = row.agent_id or row.parent_tool_call_id
+            trigger = TRIGGERS.get(row.initiator) if "initiator" in values else None
+            request = Request(
+                request=f"copilot:{row.session_id}:{row.created_at if row.id is None else row.id}",
+                tool="copilot",
+                time=start_from_end(end, row.duration_ms or 0),
+                end=end,
+                session=row.session_id,
+                chain=chain,
+                model=row.model,
+                trigger=None if chain and trigger == "human" else trigger,
+                output=row.output_tokens or 0,
+            )
+            request.set_inclusive_input(
+                row.input_tokens or 0, row.cache_read_tokens or 0, row.cache_write_tokens or 0
+            )
+            yield request
+
+
+def read_events(log: Log) -> Iterator[Request]:
+    session = log.path.parent.name
+    turns: list[Request] = []
+    latest: dict[str | None, Request] = {}  # these four are by chain
+    triggers: dict[str | None, str] = {}
+    models: dict[str | None, str] = {}
+    resets: set[str | None] = set()
+    seen: set[tuple[str | None, Stamp]] = set()
+    totalled, totals = 0, dict[str, Metrics]()
+    for event in log.records(Event):
+        chain, data, time = event.agent_id, event.data, seconds(event.timestamp)
+        if event.id and (event.id, event.timestamp) in seen:
+            continue
+        seen.add((event.id, event.timestamp))
+        if model := data.model or data.new_model or data.selected_model or data.current_model:
+            models[chain] = model
+            if chain in latest and (event.type == "assistant.message" or not latest[chain].model):
+                latest[chain].model = model
+        if event.type == "session.start":
+            session = data.session_id or session
+        elif event.type == "user.message":
+            injected = chain or data.is_autopilot_continuation or data.source not in (None, "user")
+            triggers[chain] = "other" if injected else "human"
+        elif event.type in RESETS and data.success:
+            resets.add(chain)
+        elif event.type == "assistant.turn_start":
+            latest[chain] = Request(
+                request=f"copilot:{event.id}:{time}",
+                tool="copilot",
+                time=time,
+                session=session,
+                chain=chain,
+                model=models.get(chain),
+                trigger=triggers.pop(chain, "tool"),
+                reset=chain in resets,
+                tokenless=True,
+            )
+            resets.discard(chain)
+            turns.append(latest[chain])
+        elif event.type == "assistant.message" and chain in latest:
+            latest[chain].end = time
+        elif event.type == "session.shutdown":
+            fresh = turns[totalled:]
+            for name, counts in since(totals, data.model_metrics, len(fresh)).items():
+                calls, output, *inputs = counts
+                total = Request(
+                    request=f"copilot:{event.id}:{time}:{name}",
+                    tool="copilot",
+                    time=(fresh and fresh[0].time) or time,
+                    end=time,
+                    session=session,
+                    model=name,
+                    output=output,
+                    sums=max(calls, 1),
+                )
+                total.set_inclusive_input(*inputs)
+                yield total
+            totalled, totals = len(turns), data.model_metrics or totals
+    yield from turns
+
+
+def since(before: dict[str, Metrics], now: dict[str, Metrics], turns: int) -> dict[str, list[int]]:
+    """Each model's counts since the previous shutdown.
+
+    A resumed session may carry its totals on or start them again. It carried them on if none fell and
+    the rise in requests is nearer than the whole count to the number of turns logged in between.
+    """
+    rises = {
+        name: [
+            new - old
+            for new, old in zip(*(m.get(name, Metrics()).counts() for m in (now, before)), strict=True)
+        ]
+        for name in now | before
+    }
+    whole = {name: metrics.counts() for name, metrics in now.items()}
+    if any(count < 0 for counts in rises.values() for count in counts):
+        return whole
+    return min(rises, whole, key=lambda option: abs(sum(counts[0] for counts in option.values()) - turns))
+
+
+FORMAT = Format(
+    recognises,
+    read,
+    Agent(
+        folders=(".copilot",),
+        logs=("session-store.db", "session-state/*/events.jsonl", "session-state/*.jsonl", "otel"),
+        moved_by={"COPILOT_HOME": ""},
+        elsewhere=lambda folder: [os.environ.get("COPILOT_OTEL_FILE_EXPORTER_PATH")],
+    ),
+)

@@ -1,0 +1,182 @@
+"""One log, read as typed records. Damage is counted here, so readers only see whole records."""
+
+import gzip
+import io
+import os
+import re
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from functools import cache, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+
+from cachegap.errors import InputError
+from cachegap.sources.logs import damage
+
+T = TypeVar("T")
+
+MB = 2**20
+MAX_LINE = 128 * MB
+MAX_EXPANSION = 300  # decompressed bytes per compressed byte, beyond FREE_EXPANSION
+FREE_EXPANSION = 32 * MB
+BLOCK = MB // 8  # stays in the processor's cache between being read and being decoded
+SAMPLE_BLOCK = 4096
+SAMPLE_RECORDS = 1000
+
+_INDENTED = re.compile(rb'(\xef\xbb\xbf)?\s*\[?[\[{]\r?\n[ \t]+["{]')
+_UNDECODABLE = (ValueError, RecursionError, MemoryError)
+_UNREADABLE = (OSError, EOFError, zlib.error, zstandard.ZstdError, sqlite3.Error, InputError)
+
+
+_decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(partial(msgspec.json.Decoder, strict=False))
+
+
+@dataclass
+class Log:
+    """JSON lines, JSON documents (plain, gzip or zstd), a folder of those, or a SQLite file."""
+
+    path: Path
+    zone: tzinfo = UTC  # for times that a user's wrapper logged without one
+    advance: Callable[[int], object] | None = None  # told of the bytes read
+    skipped: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, problem: object) -> None:
+        self.warnings.append(f"{self.path}: {problem}")
+
+    def sample(self) -> Iterator[dict[str, Any]]:
+        """The first records, untyped, to recognise the format by."""
+        if tables := self.tables():
+            yield {"sqlite": tables}
+        lines = (line for block, separator in self._blocks(SAMPLE_BLOCK) for line in _split(block, separator))
+        records = chain.from_iterable(self._decode_line(line, dict) for line in islice(lines, SAMPLE_RECORDS))
+        yield from islice(records, SAMPLE_RECORDS)
+
+    def records(self, kind: type[T]) -> Iterator[T]:
+        """Every JSON record, as a `kind`."""
+        return chain.from_iterable(self._decode_block(*block, kind) for block in self._blocks(BLOCK))
+
+    def convert(self, record: object, kind: type[T]) -> T | None:
+        """An untyped record as a `kind`, or None, counted as skipped."""
+        converted = damage.convert(record, kind)
+        self.skipped += converted is None
+        return converted
+
+    def decode(self, text: object, kind: type[T]) -> T | None:
+        """JSON text from a database as a `kind`, or None, counted as skipped."""
+        return next(
+            iter([*self._decode_line(text if isinstance(text, bytes) else str(text).encode(), kind), None])
+        )
+
+    def tables(self) -> dict[str, list[str]]:
+        """The tables of a SQLite file, with their columns. Empty for any other log."""
+        with suppress(OSError), self.path.open("rb", buffering=0) as file:
+            if file.read(16) == b"SQLite format 3\0":
+                # Ordinary tables only: a view or a virtual table could run for ever.
+                query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+                names = [row["name"] for row in self.rows(query)]
+                columns = "SELECT name FROM pragma_table_info(?)"
+                return {name: [row["name"] for row in self.rows(columns, name)] for name in names}
+        return {}
+
+    def rows(self, query: str, *parameters: object) -> Iterator[dict[str, Any]]:
+        """The result of a query, with the rows that are still in the write-ahead log."""
+        path = self.path.resolve()
+        # Without a -wal file SQLite wants to create one, which a read-only folder refuses.
+        frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
+        uri = f"{path.as_uri()}?mode=ro&immutable={frozen:d}"
+        with self._reporting(), closing(sqlite3.connect(uri, uri=True)) as database:
+            database.text_factory = lambda text: text.decode(errors="replace")
+            database.row_factory = sqlite3.Row
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_LINE)
+            yield from map(dict, database.execute(query, parameters))
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """End the read with a warning, so that the records before the fault are kept."""
+        try:
+            yield
+        except _UNREADABLE as error:
+            self.warn(getattr(error, "strerror", None) or error)
+        except UnicodeDecodeError:  # SQLite's own message, about a damaged schema
+            self.warn("the database is damaged")
+
+    def _decode_block(self, block: bytes | memoryview, separator: bytes, kind: type[T]) -> Iterator[T]:
+        try:
+            return iter(_decoder(kind).decode_lines(block))
+        except _UNDECODABLE:
+            return chain.from_iterable(self._decode_line(line, kind) for line in _split(block, separator))
+
+    def _decode_line(self, line: bytes, kind: type[T]) -> Iterator[T]:
+        with suppress(*_UNDECODABLE):
+            yield _decoder(kind).decode(line)
+            return
+        for record in damage.salvage(line):
+            if (converted := self.convert(record, kind)) is not None:
+                yield converted
+
+    def _blocks(self, size: int) -> Iterator[tuple[bytes | memoryview, bytes]]:
+        """Runs of whole records, each with the bytes that separate its records."""
+        for path in sorted(self.path.glob("*.json")) if self.path.is_dir() else [self.path]:
+            separator = b""
+            rest: list[bytes] = []
+            length = 0
+            for chunk in self._chunks(path, size):
+                separator = separator or (b"\n{" if _INDENTED.match(chunk) else b"\n")
+                first = chunk.find(separator)
+                length += len(chunk) if first < 0 else first
+                if length > MAX_LINE:
+                    rest.clear()
+                elif first < 0:
+                    rest.append(chunk)
+                else:
+                    yield b"".join([*rest, chunk[:first]]), separator
+                if first >= 0:
+                    self._check_length(length)
+                    last = chunk.rfind(separator)
+                    yield memoryview(chunk)[first:last], separator
+                    rest, length = [chunk[last + 1 :]], len(chunk) - last - 1
+            self._check_length(length)
+            yield b"".join(rest), separator or b"\n"
+
+    def _check_length(self, length: int) -> None:
+        if length > MAX_LINE:
+            self.skipped += 1
+            self.warn(f"skipped a record longer than {MAX_LINE // MB} MB")
+
+    def _chunks(self, path: Path, size: int) -> Iterator[bytes]:
+        with self._reporting(), path.open("rb") as file:
+            stream = _decompressed(file)
+            consumed = produced = 0
+            while chunk := stream.read1(size):
+                position = file.tell()
+                if self.advance:
+                    self.advance(position - consumed)
+                consumed, produced = position, produced + len(chunk)
+                if produced > FREE_EXPANSION + MAX_EXPANSION * consumed:
+                    raise InputError(f"stopped, as it decompresses to over {MAX_EXPANSION} times its size")
+                yield chunk
+
+
+def _decompressed(file: io.BufferedReader) -> Any:
+    magic = file.peek(4)
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=file)
+    if magic.startswith(zstandard.FRAME_HEADER):
+        return zstandard.ZstdDecompressor().stream_reader(
+            file, read_size=SAMPLE_BLOCK, read_across_frames=True
+        )
+    return file
+
+
+def _split(block: bytes | memoryview, separator: bytes) -> Iterator[bytes]:
+    """Cut at each separator's line break."""
+    return filter(bytes.strip, re.split(b"\n(?=%b)" % re.escape(separator[1:]), bytes(block)))

@@ -1,0 +1,180 @@
+"""OpenCode: a database in either schema, the older folder of JSON files, or an export."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import field
+
+from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.log import Log
+from cachegap.sources.logs.request import Count, Record, Request, Stamp, seconds
+
+MESSAGE_TABLES = ("message", "session_message")
+MAX_DEPTH = 20  # of subagents within subagents
+
+
+class Cache(Record):
+    read: Count = 0
+    write: Count = 0
+
+
+class Tokens(Record):
+    total: Count | None = None
+    input: Count = 0
+    output: Count = 0
+    reasoning: Count = 0
+    cache: Cache = field(default_factory=Cache)
+
+
+class Times(Record):
+    created: Stamp = None
+    streamed: Stamp = None
+    completed: Stamp = None
+
+
+class Model(Record, rename={"model_id": "modelID"}):
+    id: str | None = None
+    model_id: str | None = None
+
+
+class Info(Model, rename={"session_id": "sessionID", "parent_id": "parentID"}):
+    """A message, or a session."""
+
+    session_id: str | None = None
+    parent_id: str | None = None
+    role: str | None = None
+    type: str | None = None
+    model: Model | str | None = None
+    summary: bool | Record | str | None = None
+    finish: str | None = None
+    time: Times = field(default_factory=Times)
+    tokens: Tokens | None = None
+
+
+class Document(Info):
+    """An export, one of its messages, or a file of the older storage."""
+
+    info: Info | None = None
+    messages: list[dict[str, Any]] = field(default_factory=list)
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    if isinstance(tables := record.get("sqlite"), dict):
+        return bool(message_tables(tables))
+    is_export = isinstance(record.get("info"), dict) and isinstance(record.get("messages"), list)
+    return is_export or ("role" in record and ("sessionID" in record or "modelID" in record))
+
+
+def message_tables(tables: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name in MESSAGE_TABLES
+        if all(column in str(tables.get(name)) for column in ("session_id", "data"))
+    ]
+
+
+def read(log: Log) -> Iterator[Request]:
+    tables = log.tables()
+    if not tables:
+        yield from read_documents(log)
+        return
+    has_parents = {"id", "parent_id"} <= set(tables.get("session", ()))
+    sessions = log.rows("SELECT id, parent_id FROM session") if has_parents else ()
+    parents = {str(row["id"]): str(row["parent_id"]) for row in sessions if row["parent_id"]}
+    for table in message_tables(tables):
+        yield from replies(read_table(log, table), parents)
+
+
+def read_table(log: Log, table: str) -> Iterator[Info]:
+    for row in log.rows(f"SELECT * FROM {table}"):
+        if message := log.decode(row.get("data"), Info):
+            message.session_id = str(row.get("session_id"))
+            message.role = str(row.get("type") or message.role)
+            yield message
+
+
+def read_documents(log: Log) -> Iterator[Request]:
+    messages: list[Info] = []
+    sessions: list[Info] = []
+    for document in log.records(Document):
+        if not document.info:
+            messages.append(document)
+            continue
+        sessions.append(document.info)
+        for record in document.messages:
+            if entry := log.convert(record, Document):
+                message = entry.info or entry
+                message.session_id = message.session_id or document.info.id
+                messages.append(message)
+    if log.path.is_dir():
+        storage = log.path.absolute().parent.parent
+        for project in storage.glob("session/*"):
+            if os.path.isfile(path := project / f"{log.path.name}.json"):
+                sessions.extend(Log(path).records(Info))
+    return replies(messages, {info.id: info.parent_id for info in sessions if info.id and info.parent_id})
+
+
+def replies(messages: Iterable[Info], parents: dict[str, str]) -> Iterator[Request]:
+    answered: set[str] = set()  # user messages that have had a reply
+    prompted: set[str | None] = set()  # sessions, for the schema whose replies name no parent
+    compacted: set[str | None] = set()
+    for message in sorted(messages, key=lambda message: seconds(message.time.created) or 0):
+        session, role = message.session_id, message.role or message.type
+        if role == "user":
+            prompted.add(session)
+        elif role == "compaction":
+            compacted.add(session)
+        if role != "assistant" or not message.tokens:
+            continue
+        request = to_request(message, message.tokens)
+        if not request.context + request.output:
+            continue
+        for _ in range(MAX_DEPTH):
+            if request.session in parents:
+                request.session, request.chain = parents[request.session], session
+        first = message.parent_id not in answered if message.parent_id else session in prompted
+        request.reset = session in compacted
+        automatic = request.chain or message.summary is True
+        request.trigger = "tool" if not first else "other" if automatic else "human"
+        answered.add(message.parent_id or "")
+        prompted.discard(session)
+        (compacted.add if message.summary is True else compacted.discard)(session)
+        yield request
+
+
+def to_request(message: Info, tokens: Tokens) -> Request:
+    model = message.model.id or message.model.model_id if isinstance(message.model, Model) else message.model
+    model = message.model_id or model
+    context = tokens.input + tokens.cache.read + tokens.cache.write
+    # `output` has included reasoning in some versions and not in others; `total` has it once.
+    output = max(tokens.total - context, tokens.output) if tokens.total else tokens.output + tokens.reasoning
+    time = seconds(message.time.created)
+    # `completed` waits for the reply's tools, so it is the end only of a reply that called none.
+    end = message.time.streamed or (message.time.completed if message.finish == "stop" else None)
+    return Request(
+        # Not the message's id: a fork copies messages under new ones.
+        request=f"opencode:{time}:{model}:{tokens.input}:{context}:{tokens.output}",
+        tool="opencode",
+        time=time,
+        end=seconds(end),
+        session=message.session_id,
+        model=model,
+        uncached=tokens.input,
+        read=tokens.cache.read,
+        write_unknown=tokens.cache.write,
+        output=output,
+    )
+
+
+FORMAT = Format(
+    recognises,
+    read,
+    Agent(
+        folders=(".local/share/opencode",),
+        logs=("opencode*.db", "storage/message"),
+        moved_by={"XDG_DATA_HOME": "opencode"},
+        elsewhere=lambda folder: [folder / name] if (name := os.environ.get("OPENCODE_DB")) else [],
+    ),
+    one_log="storage/message/*",
+)

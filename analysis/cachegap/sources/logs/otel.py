@@ -1,0 +1,133 @@
+"""OpenTelemetry: GenAI spans and Claude Code's `api_request` events, flat or as OTLP JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cachegap.sources.logs.fields import Fields, child, children, merged, number, text
+from cachegap.sources.logs.format import Format
+from cachegap.sources.logs.log import Log
+from cachegap.sources.logs.request import Count, Record, Request, pricing_tier, seconds, start_from_end
+
+OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
+# Spans of other operations, such as `invoke_agent`, may restate the usage of their children.
+MODEL_CALLS = ("chat", "text_completion", "generate_content")
+EVENTS = ("api_request", "claude_code.api_request")
+MAIN_THREAD = ("repl_main_thread", "sdk")
+COUNTS = {
+    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    "cache_creation_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+    ),
+}
+
+
+class Usage(Record):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_creation_tokens: Count = 0
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    names = attributes(record)
+    is_flat = "event.name" in names or any(name.startswith("gen_ai.") for name in names)
+    return is_flat or any(key in record for key, _, _ in OTLP)
+
+
+def read(log: Log) -> Iterator[Request]:
+    for record in log.records(dict):
+        for span, resource in spans(record):
+            fields = merged(attributes(span), attributes(resource))
+            if text(fields, "event.name") in EVENTS:
+                if usage := log.convert(fields, Usage):
+                    yield from_event(span, fields, usage)
+                continue
+            operation = text(fields, "gen_ai.operation.name") or (text(span, "name") or "").partition(" ")[0]
+            is_call = operation in MODEL_CALLS or (
+                "gen_ai.operation.name" not in fields and operation != "invoke_agent"
+            )
+            counts = {
+                name: fields[key] for name, keys in COUNTS.items() for key in reversed(keys) if key in fields
+            }
+            if is_call and counts and (usage := log.convert(counts, Usage)):
+                yield from_span(span, fields, usage, ".copilot" in log.path.parts)
+
+
+def spans(record: Fields) -> Iterator[tuple[Fields, Fields]]:
+    """Each span or event, with its resource."""
+    yield record, child(record, "resource")
+    for resources, scopes, items in OTLP:
+        for resource in children(record, resources):
+            for scope in children(resource, scopes):
+                yield from ((item, child(resource, "resource")) for item in children(scope, items))
+
+
+def attributes(span: Fields) -> dict[str, Any]:
+    pairs = children(span, "attributes")
+    values = {str(pair.get("key")): next(iter(child(pair, "value").values()), None) for pair in pairs}
+    return values or child(span, "attributes")
+
+
+def moment(span: Fields, *keys: str) -> float | None:
+    """JavaScript's SDK writes a time as [seconds, nanoseconds]."""
+    for key in keys:
+        match span.get(key):
+            case [int(whole), int(nanoseconds)]:
+                return seconds(whole * 10**9 + nanoseconds)
+    return seconds(text(span, *keys))
+
+
+def from_span(span: Fields, fields: Fields, usage: Usage, in_copilot: bool) -> Request:
+    origin = f"{fields.get('service.name')} {child(span, 'instrumentationScope').get('name')}"
+    is_copilot = in_copilot or "copilot" in origin or any(key.startswith("github.copilot") for key in fields)
+    time = moment(span, "startTimeUnixNano", "startTime", "start_time", "timeUnixNano", "hrTime", "timestamp")
+    end = moment(span, "endTimeUnixNano", "endTime", "end_time")
+    request = Request(
+        request=text(fields, "gen_ai.response.id") or "",
+        tool="copilot" if is_copilot else "api",
+        time=time,
+        end=end,
+        session=text(fields, "gen_ai.conversation.id", "session.id", "session"),
+        chain=text(fields, "chain"),
+        model=text(fields, "gen_ai.response.model", "gen_ai.request.model"),
+        output=usage.output_tokens,
+        prefix_version=text(fields, "prefix_version"),
+        tier=text(fields, "tier") or pricing_tier(text(fields, "openai.response.service_tier")),
+        outcome=text(fields, "outcome"),
+        latency=end - time if time and end and end >= time else None,
+        telemetry=is_copilot,
+    )
+    request.set_inclusive_input(usage.input_tokens, usage.cache_read_tokens, usage.cache_creation_tokens)
+    request.request = request.request or f"{request.fingerprint()}:{text(span, 'spanId')}"
+    return request
+
+
+def from_event(event: Fields, fields: Fields, usage: Usage) -> Request:
+    end = moment(fields, "event.timestamp") or moment(event, "timeUnixNano", "hrTime", "timestamp")
+    duration_ms = number(fields, "duration_ms")
+    source = text(fields, "query_source")
+    request = Request(
+        request=text(fields, "request_id") or "",
+        tool="claude-code",
+        time=start_from_end(end, duration_ms or 0),
+        end=end,
+        session=text(fields, "session.id"),
+        chain=source if source and not source.startswith(MAIN_THREAD) else None,
+        model=text(fields, "model"),
+        uncached=usage.input_tokens,
+        read=usage.cache_read_tokens,
+        write_unknown=usage.cache_creation_tokens,
+        output=usage.output_tokens,
+        tier=pricing_tier(text(fields, "speed")),
+        latency=duration_ms and duration_ms / 1000,
+        telemetry=True,
+    )
+    request.request = request.request or request.fingerprint()
+    return request
+
+
+FORMAT = Format(recognises, read)

@@ -1,0 +1,15 @@
+"""Every log format. The first one to recognise a record gets the file."""
+
+from cachegap.sources.logs import api, claude_code, codex, copilot, gemini, opencode, otel, pi, tracelab
+
+FORMATS = (
+    claude_code.FORMAT,
+    codex.FORMAT,
+    copilot.FORMAT,
+    gemini.FORMAT,
+    opencode.FORMAT,
+    pi.FORMAT,
+    tracelab.FORMAT,
+    otel.FORMAT,
+    api.FORMAT,
+)

@@ -1,0 +1,104 @@
+"""What a reader makes of a log, and the field types that all readers share."""
+
+from datetime import UTC, datetime, tzinfo
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+MAX_TOKENS = 10**9
+EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+LATEST = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
+PRICING_TIERS = frozenset({"fast", "batch", "flex", "priority"})
+
+Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+Total = Annotated[int, Meta(ge=0, le=1000 * MAX_TOKENS)]
+Stamp = str | float | None
+
+
+class Record(Struct, gc=False):
+    """A part of a log. A reader declares the fields that it needs, and the rest is never built."""
+
+
+class CamelRecord(Record, rename="camel"):
+    """A record whose keys are in camelCase."""
+
+
+class Request(Struct, kw_only=True, gc=False):
+    """One row of the request table, with times in epoch seconds."""
+
+    request: str
+    tool: str
+    time: float | None
+    end: float | None = None
+    contributor: str | None = None
+    session: str | None = None
+    chain: str | None = None
+    model: str | None = None
+    trigger: str | None = None
+    uncached: int = 0
+    read: int = 0
+    write_5m: int = 0
+    write_30m: int = 0
+    write_1h: int = 0
+    write_12h: int = 0
+    write_unknown: int = 0
+    output: int = 0
+    reset: bool = False
+    output_partial: bool = False
+    sums: int = 0
+    prefix_version: str | None = None
+    tier: str | None = None
+    outcome: str | None = None
+    latency: float | None = None
+    # Two kinds of row that give way to a fuller log of the same session; see `overlap`.
+    tokenless: bool = False
+    telemetry: bool = False
+
+    @property
+    def context(self) -> int:
+        """All input tokens."""
+        writes = self.write_5m + self.write_30m + self.write_1h + self.write_12h + self.write_unknown
+        return self.uncached + self.read + writes
+
+    def fingerprint(self) -> str:
+        """An identity for a request that was logged without one."""
+        place = f"{self.tool}:{self.session}:{self.chain}:{self.time}"
+        return f"{place}:{self.model}:{self.context}:{self.read}:{self.output}"
+
+    def set_inclusive_input(self, total: int, read: int, write: int = 0) -> None:
+        """Split an input count that should include the cached tokens. One too small for that does not."""
+        self.read, self.write_unknown = read, write
+        self.uncached = total - read - write if total >= read + write else total
+
+    def set_lifetime(self, column: str, tokens: int) -> None:
+        """Move written tokens from `write_unknown` to the column of their lifetime."""
+        tokens = min(tokens, self.write_unknown)
+        self.write_unknown -= tokens
+        setattr(self, column, getattr(self, column) + tokens)
+
+
+def seconds(stamp: Stamp, zone: tzinfo = UTC) -> float | None:
+    """Epoch seconds from ISO 8601 or an epoch in s, ms, µs or ns. None if it is no plausible time."""
+    if isinstance(stamp, str):
+        try:
+            moment = datetime.fromisoformat(stamp)
+            epoch = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+            if EARLIEST <= epoch < LATEST:
+                return epoch
+        except ValueError:
+            pass
+        stamp = float(stamp) if stamp.replace(".", "", 1).isdecimal() else None
+    if stamp is not None:
+        for unit in (1, 10**3, 10**6, 10**9):
+            if EARLIEST * unit <= stamp < LATEST * unit:
+                return stamp / unit
+    return None
+
+
+def start_from_end(end: float | None, duration_ms: float) -> float | None:
+    return end and seconds(end - max(duration_ms, 0) / 1000)
+
+
+def pricing_tier(logged: str | None) -> str | None:
+    """The logged name, if it changes the price."""
+    return logged if logged in PRICING_TIERS else None

@@ -1,0 +1,98 @@
+"""Read logs in other processes while this one imports what it needs next.
+
+Workers are plain subprocesses that run this module. `multiprocessing` would either fork, which is unsafe
+beside threads, or run the user's script again in each worker.
+"""
+
+import gc
+import heapq
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import tzinfo
+from pathlib import Path
+
+from cachegap.sources.logs import reading
+from cachegap.sources.logs.log import MB
+
+BYTES_PER_WORKER = 32 * MB  # less is read sooner than a worker starts
+MAX_WORKERS = 8
+PROGRESS_STEP = 32 * MB
+
+
+@contextmanager
+def started(
+    sizes: Mapping[Path, int], zone: tzinfo, advance: Callable[[int], object]
+) -> Iterator[Callable[[], reading.Reading]]:
+    """Start reading the files, and give a function that waits for the result."""
+    count = min(sum(sizes.values()) // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS)
+    if not count:
+        yield lambda: reading.read(sizes, zone, advance)
+        return
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with ExitStack() as stack:
+        threads = stack.enter_context(ThreadPoolExecutor(count))
+        results = []
+        for paths in share_out(sizes, count):
+            command = [sys.executable, "-P", "-m", __name__]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+            stack.callback(worker.kill)  # if this process is interrupted, so that its thread ends too
+            results.append(threads.submit(converse, worker, (paths, zone), advance))
+        yield lambda: sum((results.pop().result() for _ in range(count)), reading.Reading())
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def share_out(sizes: Mapping[Path, int], count: int) -> list[list[Path]]:
+    """Lists of about equal size in bytes, fixed in advance so that no worker waits on this busy process."""
+    shares: list[list[Path]] = [[] for _ in range(count)]
+    loads = [(0, share) for share in range(count)]
+    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        load, share = loads[0]
+        shares[share].append(path)
+        heapq.heapreplace(loads, (load + sizes[path], share))
+    return shares
+
+
+def converse(
+    worker: subprocess.Popen[bytes], job: object, advance: Callable[[int], object]
+) -> reading.Reading:
+    assert worker.stdin and worker.stdout
+    with suppress(EOFError, OSError, pickle.UnpicklingError), worker:
+        pickle.dump(job, worker.stdin)
+        worker.stdin.close()
+        while isinstance(message := pickle.load(worker.stdout), int):
+            advance(message)
+        return message
+    raise ChildProcessError(f"a process that was reading logs stopped with exit status {worker.returncode}")
+
+
+def work() -> None:
+    """Take a job from standard input. Answer with counts of bytes read, then the result."""
+    unreported = 0
+
+    def send(message: object) -> None:
+        pickle.dump(message, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+        sys.stdout.buffer.flush()
+
+    def advance(size: int) -> None:
+        nonlocal unreported
+        unreported += size
+        if unreported >= PROGRESS_STEP:
+            send(unreported)
+            unreported = 0
+
+    gc.freeze()
+    paths, zone = pickle.load(sys.stdin.buffer)
+    send(reading.read(paths, zone, advance))
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt, BrokenPipeError):  # the parent reports both
+        work()
