@@ -47,7 +47,9 @@ check-install: $(VENV)/has-dev
 # The tests again, with every dependency at the lowest version that pyproject.toml allows.
 check-oldest: $(VENV)/has-dev
 	$(BIN)/uv venv --clear --python $(BIN)/python $(VENV)-oldest
-	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode --resolution lowest-direct -e ".[dev]"
+	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode --resolution lowest-direct -e .
+	$(BIN)/uv pip freeze --python $(VENV)-oldest --exclude-editable > $(VENV)-oldest/pins.txt
+	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode -c $(VENV)-oldest/pins.txt -e ".[test]"
 	$(subst $(VENV),$(VENV)-oldest,$(BIN))/pytest $(ARGS)
 
 $(VENV)/has-package: pyproject.toml

@@ -73,11 +73,11 @@ def site(tmp_path_factory, worker_id, scratch_home):
 
 @pytest.fixture(scope="session")
 def chromium():
-    from cachegap.book import render
+    from cachegap.book import printing
     from cachegap.errors import InputError
 
     try:
-        return render.find_browser()
+        return printing.find_browser()
     except InputError:
         pytest.skip("no Chromium on PATH or in CACHEGAP_CHROMIUM")
 
@@ -86,7 +86,7 @@ def chromium():
 def browser(chromium):
     from playwright.sync_api import sync_playwright
 
-    from cachegap.book import render
+    from cachegap.book import printing
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=render.OFFLINE_FLAGS)
+        yield playwright.chromium.launch(executable_path=chromium, args=printing.OFFLINE_FLAGS)

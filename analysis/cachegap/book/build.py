@@ -14,7 +14,7 @@ import cloudpickle
 from loky import ProcessPoolExecutor  # Unlike the standard pool, it needs no `__main__` guard in the caller.
 
 from cachegap import synthetic
-from cachegap.book import BuildError, notebooks, publish, render, staging
+from cachegap.book import BuildError, notebooks, printing, publish, render, staging
 from cachegap.book.drawing import Drawing
 from cachegap.resources import ROOT
 from cachegap.study import Study
@@ -39,7 +39,7 @@ def build(
     """
     publish.check(out)
     if pdf:
-        render.find_browser()
+        printing.find_browser()
     study = Study(synthetic.month() if data is None else data, price_file)
     with tempfile.TemporaryDirectory(prefix="cachegap-") as folder:
         work = Path(folder).resolve()
@@ -74,7 +74,7 @@ def _make_site(
     sys.stderr.write(rendering.result())
     if pdf:
         workers.submit(render.html, pages, single, "singlehtml").result()
-        render.pdf(single, figures, site / PDF)
+        printing.write(single, figures, site / PDF)
 
 
 def _save(pickled_drawing: bytes, figures: Path) -> None:

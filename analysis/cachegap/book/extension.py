@@ -57,13 +57,6 @@ class FigureLinks(_Named):
         return [_links(self.download_links())]
 
 
-class NotebookLink(_Named):
-    def run(self) -> list[nodes.Node]:
-        return [
-            _links([f'<a href="{self.arguments[0]}.ipynb" download>Download this page as a notebook</a>'])
-        ]
-
-
 def _links(links: list[str]) -> nodes.Node:
     return nodes.raw("", f'<p class="downloads">{" ".join(links)}</p>', format="html")
 
@@ -88,7 +81,6 @@ def _copy_mathjax(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("book-figure", BookFigure)
     app.add_directive("figure-links", FigureLinks)
-    app.add_directive("notebook-link", NotebookLink)
     app.connect("html-page-context", _drop_thebe, priority=400)
     app.connect("build-finished", _copy_mathjax)
     return {"parallel_read_safe": True, "parallel_write_safe": True}

@@ -46,7 +46,7 @@ class Recording:
 
 
 recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
-_study: ContextVar[Study] = ContextVar("study")
+_label = ""  # Of the data that `start` last read. A kernel may not keep a ContextVar between cells.
 
 
 def start(data: str | Path | Sequence[str | Path] | None = None) -> Study:
@@ -58,7 +58,8 @@ def start(data: str | Path | Sequence[str | Path] | None = None) -> Study:
         study = build.study
     else:
         study = Study(synthetic.month())
-    _study.set(study)
+    global _label
+    _label = study.label
     style.use()
     _show(_banner(study))
     return study
@@ -96,7 +97,7 @@ def figure(
     # Not pyplot's, so that no window opens and nothing needs closing.
     canvas = Figure(figsize=size, layout=layout)
     yield canvas.subplots(**subplots)
-    label = markup.one_line(source or _study.get().label)
+    label = markup.one_line(source or _label)
     said = Caption(name, markup.one_line(caption), markup.one_line(alt), label)
     drawing = Drawing(name, canvas, numbers, label)
     if build := recording.get():

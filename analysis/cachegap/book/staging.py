@@ -61,8 +61,13 @@ def _markdown(block: Block, chapter: Chapter) -> str:
         options = f"---\nalt: {json.dumps(block.alt, ensure_ascii=False)}\n---\n"
         return markup.fence(options + block.markdown, f"{{book-figure}} {block.name}")
     if isinstance(block, Code):
-        download = "" if _is_folded(block) else f"\n\n```{{notebook-link}} {chapter.name}\n```"
-        return markup.fence(block.source, "python") + download
+        code = markup.fence(block.source, "python")
+        download = f'<a href="{chapter.name}.ipynb" download>Download this page as a notebook</a>'
+        return (
+            code
+            if _is_folded(block)
+            else f'<div class="data-cell">\n\n{code}\n\n<p class="downloads">{download}</p></div>'
+        )
     return block
 
 
