@@ -78,6 +78,23 @@ def test_shapes_can_share_a_file(tmp_path):
     assert found(load(save(tmp_path / "app.log", records))) == expected(0, 1, 2, 3)
 
 
+def test_telemetry_can_share_a_file_with_responses(tmp_path):
+    data = load(save(tmp_path / "log", [otel_span(0), chat_response(1), otel_span(2)]))
+    assert sorted(found(data)) == expected(0, 1, 2)
+
+
+def test_a_wrapper_with_an_agents_key_names_is_still_a_wrapper(tmp_path):
+    response = anthropic_response(0) | {"role": "assistant"}
+    record = {
+        "type": "message",
+        "sessionId": "s",
+        "startTime": iso(0),
+        "timestamp": iso(5),
+        "message": response,
+    }
+    assert found(load(save(tmp_path / "log", [record]))) == expected(0)
+
+
 def test_a_wrapper_gives_the_start_and_the_labels(tmp_path):
     labels = {
         "session": "s",

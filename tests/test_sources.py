@@ -105,6 +105,19 @@ def test_pis_setting_moves_its_sessions(home):
     assert found(load()) == expected(0, 1, 2, 3, 4)
 
 
+def test_a_document_caught_half_written_is_reported(home):
+    (home / ".gemini/tmp/p/chats/half.json").write_text('{\n  "sessionId": "t",\n  "messages": [')
+    data = load()
+    assert (len(data.requests), data.skipped_lines) == (5, 1)
+    assert "half.json: damaged" in data.warnings[0]
+
+
+def test_a_named_transcript_without_messages_is_not_taken_for_a_table_of_times(home):
+    queued = [{"type": "queue-operation", "timestamp": iso(i), "sessionId": "t"} for i in range(3)]
+    project = save(home / ".claude/projects/p/t.jsonl", queued).parent
+    assert found(load(*project.glob("*.jsonl"))) == expected(0)
+
+
 def test_the_plain_rollout_is_read_and_not_its_compressed_copy(tmp_path):
     for name, number in [("a.jsonl.zst", 0), ("b.jsonl.zst", 1)]:
         (tmp_path / name).write_bytes(zstandard.compress(b"\n".join(encode(log_of("codex", number)))))

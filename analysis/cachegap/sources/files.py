@@ -17,6 +17,8 @@ PASSED_OVER = {"node_modules", *(name for agent in AGENTS for name in agent.not_
 LOG_SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".txt", ".db", ".sqlite"}
 SUFFIXES = LOG_SUFFIXES.union(tables.SUFFIXES)
 
+Identity = tuple[int, int] | Path  # on the disk, so that two names for a file are one
+
 
 @dataclass(frozen=True)
 class File:
@@ -27,8 +29,8 @@ class File:
 
     def may_be(self, suffixes: Container[str]) -> bool:
         """A search goes by names, so as not to open everything; `a.jsonl.1.gz` counts as `.jsonl`."""
-        named = self.folder in (None, self.path)
-        return named or any(suffix.lower() in suffixes for suffix in self.path.suffixes)
+        endings = self.path.name.lower().split(".")[1:]
+        return any(f".{ending}" in suffixes for ending in endings) or self.folder in (None, self.path)
 
     def may_be_log(self) -> bool:
         return self.may_be(LOG_SUFFIXES) or self.path.is_dir()
@@ -36,14 +38,14 @@ class File:
 
 @dataclass
 class Search:
-    files: dict[tuple[int, int] | Path, File] = field(default_factory=dict)  # by identity on the disk
+    files: dict[Identity, File] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    visited: set[Path] = field(default_factory=set)
+    visited: set[Identity] = field(default_factory=set)
 
     def add(self, path: Path, folder: Path | None, agents: bool = False) -> None:
         try:
             status = path.stat()
-            identity = (status.st_dev, status.st_ino) if status.st_ino else path
+            identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
             if not stat.S_ISDIR(status.st_mode):
                 file = File(path, status.st_size, folder, agents)
                 is_new = folder is None or identity not in self.files
@@ -52,7 +54,10 @@ class Search:
             elif any(path.absolute().match(pattern) for pattern in ONE_LOG):
                 size = sum(entry.stat().st_size for entry in os.scandir(path))
                 self.files[identity] = File(path, size, folder or path, agents=True)
-            else:
+            elif folder not in (None, path) and path.is_symlink() and holds(path, path.parent):
+                self.warnings.append(f"{path}: not followed, as it links to a folder that holds it")
+            elif identity not in self.visited:
+                self.visited.add(identity)
                 self.add_folder(path, folder or path, agents)
         except OSError as error:
             self.warnings.append(f"{path}: {error.strerror}")
@@ -60,22 +65,19 @@ class Search:
             self.warnings.append(f"{path}: folders are nested too deeply")
 
     def add_folder(self, path: Path, folder: Path, agents: bool) -> None:
-        real = path.resolve()
-        if path != folder and path.parent.resolve().is_relative_to(real):
-            self.warnings.append(f"{path}: not followed, as it links to a folder that holds it")
-            return
-        if real in self.visited:
-            return
-        self.visited.add(real)
-        if not agents and (places := log_places(real)) is not None:
+        if not agents and (places := log_places(path)) is not None:
             for place in places:
-                self.add(path / place.relative_to(real), folder, agents=True)
+                self.add(place, folder, agents=True)
             return
         names = set(os.listdir(path))
         copies = {f"{name}.zst" for name in names}  # the plain file is the current one
         for name in sorted(names - copies - PASSED_OVER):
             if not name.startswith("."):
                 self.add(path / name, folder, agents)
+
+
+def holds(outer: Path, inner: Path) -> bool:
+    return inner.resolve().is_relative_to(outer.resolve())
 
 
 def search(paths: Sequence[str | Path]) -> Search:
@@ -87,7 +89,7 @@ def search(paths: Sequence[str | Path]) -> Search:
             raise InputError(f"{path} does not exist.")
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             raise InputError(f"{path} is not a regular file. Save it to one first.")
-        found.add(path, None, agents=os.path.isdir(path) and inside_logs(path.resolve()))
+        found.add(path, None, agents=os.path.isdir(path) and inside_logs(Path(os.path.abspath(path))))
     if not paths:
         for place in own_places():
             found.add(place, place, agents=True)
@@ -117,7 +119,8 @@ def places(agent: Agent, folder: Path) -> Iterable[Path]:
 
 
 def is_folder_of(agent: Agent, folder: Path) -> bool:
-    return any(map(folder.match, agent.folders)) or folder in map(Path.resolve, moved(agent))
+    full = Path(os.path.abspath(folder))  # not resolved: `~/.claude` is often a link
+    return any(map(full.match, agent.folders)) or full in map(Path.absolute, moved(agent))
 
 
 def log_places(folder: Path) -> list[Path] | None:
@@ -127,7 +130,7 @@ def log_places(folder: Path) -> list[Path] | None:
         if is_folder_of(agent, folder):
             return list(places(agent, folder))
         found += (place for name in agent.folders for place in places(agent, folder / name))
-    return found if found or folder == Path.home().resolve() else None
+    return found if found or folder.resolve() == Path.home().resolve() else None
 
 
 def inside_logs(path: Path) -> bool:

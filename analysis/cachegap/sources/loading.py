@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -39,50 +39,43 @@ def load(paths: Sequence[str | Path], options: ReadOptions, progress: bool, prel
             importlib.import_module(module)
         logs = wait()
 
-    warnings = found.warnings + sorted(logs.warnings)
     requests = [to_frame(logs.batches)] if logs.batches else []
     logs.batches.clear()
-    parts = list(
-        read_others(
-            [file for file in found.files.values() if file.path not in logs.claimed], logs, options, warnings
-        )
-    )
+    logs.warnings = found.warnings + sorted(logs.warnings)
+    parts = list(read_others(found.files.values(), logs, options))
     data = combine(
         requests + [part.requests for part in parts if part.requests is not None],
         [part.gaps for part in parts if part.gaps is not None],
         logs.skipped_lines + sum(part.skipped_lines for part in parts),
-        warnings + [warning for part in parts for warning in part.warnings],
+        logs.warnings + [warning for part in parts for warning in part.warnings],
     )
     if data.requests.empty and data.totals.empty and data.bare_gaps.empty:
         raise InputError(nothing_usable(paths, data, bool(logs.claimed)))
     return data
 
 
-def read_others(
-    others: list[files.File], logs: Reading, options: ReadOptions, warnings: list[str]
-) -> Iterator[tables.Part]:
-    """The tables among the files that are not logs. One that was named must be readable."""
-    agent_logs = [path for path, by_agent in logs.claimed.items() if by_agent]
-    agent_folders = {
-        folder
-        for folder in {file.folder for file in others}
-        if folder and any(path.is_relative_to(folder) for path in agent_logs)
-    }
-    for file in others:
-        probe = logs.unclaimed.get(file.path, Log(file.path))
-        if file.agents or (
-            file.folder in agent_folders and file.may_be(AGENTS_OWN) and not is_request_table(file.path)
-        ):
-            warnings += dict.fromkeys(probe.warnings)
-            logs.skipped_lines += probe.skipped if file.may_be((".json", ".jsonl")) else 0
+def read_others(found: Collection[files.File], logs: Reading, options: ReadOptions) -> Iterator[tables.Part]:
+    """Each file that is not a log, as a table or as a warning. One that was named must be a table."""
+    agent_folders = {file.folder for file in found if file.folder and logs.claimed.get(file.path)}
+    for file in found:
+        if file.path in logs.claimed:
             continue
-        try:
-            if file.may_be(tables.SUFFIXES):
+        probe = logs.unclaimed.get(file.path, Log(file.path))
+        beside_logs = file.folder in agent_folders and file.may_be(AGENTS_OWN)
+        if file.agents or (beside_logs and not is_request_table(file.path)):
+            damaged = probe.skipped if file.may_be((".json", ".jsonl")) else 0
+            if damaged:
+                probe.warn("damaged, and nothing in it could be read")
+            yield tables.Part(skipped_lines=damaged, warnings=tuple(probe.warnings))
+        elif not file.may_be(tables.SUFFIXES):
+            yield tables.Part(warnings=tuple(probe.warnings))
+        else:
+            try:
                 yield tables.read(file.path, options)
-        except InputError as error:
-            if file.folder is None:
-                raise InputError(" ".join([str(error), *dict.fromkeys(probe.warnings)])) from None
-            warnings.append(f"Passed over: {error}")
+            except InputError as error:
+                if file.folder is None:
+                    raise InputError("\n".join([str(error), *probe.warnings])) from None
+                yield tables.Part(warnings=(f"Passed over: {error}",))
 
 
 def is_request_table(path: Path) -> bool:

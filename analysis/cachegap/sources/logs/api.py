@@ -1,8 +1,9 @@
-"""Logged API responses and LiteLLM's payloads, bare or inside a wrapper that adds the time and labels."""
+"""Logged API calls, in any mix: responses, bare or in the user's wrapper; LiteLLM; OpenTelemetry."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from cachegap.sources.logs import otel
 from cachegap.sources.logs.api_usage import shape
 from cachegap.sources.logs.fields import Fields, child, merged, number, text
 from cachegap.sources.logs.format import Format
@@ -14,13 +15,16 @@ MAX_WRAPPERS = 3
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return is_litellm(record) or unwrap(record) is not None
+    return is_litellm(record) or otel.recognises(record) or unwrap(record) is not None
 
 
 def read(log: Log) -> Iterator[Request]:
     streaming: list[dict[str, Any]] | None = None
     untimed = 0
     for record in log.records(dict):
+        if otel.recognises(record):
+            yield from otel.requests(log, record)
+            continue
         layers = unwrap(record)
         delta = next((event for event in (record, *record.values()) if is_delta(event)), None)
         if delta and streaming:

@@ -10,6 +10,7 @@ from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import CamelRecord, Record, Request, Stamp, seconds
 
 NOT_TYPED = ("<task-notification>", "<local-command-", "[Request interrupted")
+BOOKKEEPING = ("file-history-snapshot", "queue-operation", "permission-mode")  # some files hold no more
 SYNTHETIC = "<synthetic>"  # the model of a local notice
 CLEAR = "<command-name>/clear</command-name>"
 
@@ -60,9 +61,9 @@ class Line(CamelRecord):
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return "parentUuid" in record or (
-        record.get("type") in ("user", "assistant") and "message" in record and "timestamp" in record
-    )
+    kind = record.get("type")
+    is_message = kind in ("user", "assistant") and {"message", "timestamp"} <= record.keys()
+    return is_message or kind in BOOKKEEPING or "parentUuid" in record or "leafUuid" in record
 
 
 class Reply(Record):

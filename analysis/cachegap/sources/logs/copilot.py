@@ -81,8 +81,13 @@ class Event(CamelRecord):
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    is_event = "data" in record and str(record.get("type")).startswith(("session.", "assistant.", "user."))
-    return is_event or (isinstance(record.get("sqlite"), dict) and TABLE in record["sqlite"])
+    if isinstance(tables := record.get("sqlite"), dict):
+        return TABLE in tables
+    return "data" in record and record.get("type") in (
+        "session.start",
+        "assistant.turn_start",
+        "session.shutdown",
+    )
 
 
 def read(log: Log) -> Iterator[Request]:
@@ -113,7 +118,7 @@ def read_database(log: Log) -> Iterator[Request]:
 
 
 def read_events(log: Log) -> Iterator[Request]:
-    session = log.path.parent.name
+    session = log.folder_within("session-state")
     turns: list[Request] = []
     latest: dict[str | None, Request] = {}  # these four are by chain
     triggers: dict[str | None, str] = {}
@@ -130,6 +135,7 @@ def read_events(log: Log) -> Iterator[Request]:
             models[chain] = model
             if chain in latest and (event.type == "assistant.message" or not latest[chain].model):
                 latest[chain].model = model
+        session = session or event.id
         if event.type == "session.start":
             session = data.session_id or session
         elif event.type == "user.message":

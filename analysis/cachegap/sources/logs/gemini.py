@@ -47,8 +47,8 @@ class Entry(CamelRecord):
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    is_header = "sessionId" in record and ("projectHash" in record or "startTime" in record)
-    return is_header or (record.get("type") == "gemini" and "id" in record)
+    is_header = "sessionId" in record and ("projectHash" in record or "lastUpdated" in record)
+    return is_header or (record.get("type") == "gemini" and "tokens" in record)
 
 
 def read(log: Log) -> Iterator[Request]:
@@ -70,7 +70,7 @@ def read(log: Log) -> Iterator[Request]:
                 known = messages.setdefault(message.id, message)
                 if message.tokens or not known.tokens:
                     messages[message.id] = message
-    parent = log.path.parent.name if subagent else None
+    parent = log.folder_within("chats") if subagent else None
     return replies(list(messages.values()), shortened_at, parent or session, session if subagent else None)
 
 

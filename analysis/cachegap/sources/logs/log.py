@@ -50,7 +50,13 @@ class Log:
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, problem: object) -> None:
-        self.warnings.append(f"{self.path}: {problem}")
+        if (warning := f"{self.path}: {problem}") not in self.warnings:
+            self.warnings.append(warning)
+
+    def folder_within(self, name: str) -> str | None:
+        """The log's folder, if it is one that the agent made inside `name`. Any other may be private."""
+        folder = self.path.absolute().parent
+        return folder.name if folder.parent.name == name else None
 
     def sample(self) -> Iterator[dict[str, Any]]:
         """The first records, untyped, to recognise the format by."""
@@ -156,14 +162,20 @@ class Log:
         with self._reporting(), path.open("rb") as file:
             stream = _decompressed(file)
             consumed = produced = 0
+            held: list[bytes] = []  # what may yet prove to be a bomb is not worth decoding
             while chunk := stream.read1(size):
                 position = file.tell()
                 if self.advance:
                     self.advance(position - consumed)
                 consumed, produced = position, produced + len(chunk)
-                if produced > FREE_EXPANSION + MAX_EXPANSION * consumed:
+                held.append(chunk)
+                excess = produced - MAX_EXPANSION * consumed
+                if excess > FREE_EXPANSION:
                     raise InputError(f"stopped, as it decompresses to over {MAX_EXPANSION} times its size")
-                yield chunk
+                if excess <= 0:
+                    yield from held
+                    held.clear()
+            yield from held
 
 
 def _decompressed(file: io.BufferedReader) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from cachegap.sources.logs.fields import Fields, child, children, merged, number, text
-from cachegap.sources.logs.format import Format
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import Count, Record, Request, pricing_tier, seconds, start_from_end
 
@@ -13,9 +12,10 @@ OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", 
 MODEL_CALLS = ("chat", "text_completion", "generate_content")
 EVENTS = ("api_request", "claude_code.api_request")
 MAIN_THREAD = ("repl_main_thread", "sdk")
+# The names that each count has had. A later one wins.
 COUNTS = {
-    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "input_tokens": ("gen_ai.usage.prompt_tokens", "gen_ai.usage.input_tokens"),
+    "output_tokens": ("gen_ai.usage.completion_tokens", "gen_ai.usage.output_tokens"),
     "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
     "cache_creation_tokens": (
         "gen_ai.usage.cache_creation.input_tokens",
@@ -38,23 +38,22 @@ def recognises(record: dict[str, Any]) -> bool:
     return is_flat or any(key in record for key, _, _ in OTLP)
 
 
-def read(log: Log) -> Iterator[Request]:
-    for record in log.records(dict):
-        for span, resource in spans(record):
-            fields = merged(attributes(span), attributes(resource))
-            if text(fields, "event.name") in EVENTS:
-                if usage := log.convert(fields, Usage):
-                    yield from_event(span, fields, usage)
-                continue
-            operation = text(fields, "gen_ai.operation.name") or (text(span, "name") or "").partition(" ")[0]
-            is_call = operation in MODEL_CALLS or (
-                "gen_ai.operation.name" not in fields and operation != "invoke_agent"
-            )
-            counts = {
-                name: fields[key] for name, keys in COUNTS.items() for key in reversed(keys) if key in fields
-            }
-            if is_call and counts and (usage := log.convert(counts, Usage)):
+def requests(log: Log, record: Fields) -> Iterator[Request]:
+    for span, resource in spans(record):
+        fields = merged(attributes(span), attributes(resource))
+        if text(fields, "event.name") in EVENTS:
+            if usage := log.convert(fields, Usage):
+                yield from_event(span, fields, usage)
+        elif is_model_call(span, fields):
+            counts = {name: fields[key] for name, keys in COUNTS.items() for key in keys if key in fields}
+            if counts and (usage := log.convert(counts, Usage)):
                 yield from_span(span, fields, usage, ".copilot" in log.path.parts)
+
+
+def is_model_call(span: Fields, fields: Fields) -> bool:
+    if operation := text(fields, "gen_ai.operation.name"):
+        return operation in MODEL_CALLS
+    return not str(span.get("name")).startswith("invoke_agent")
 
 
 def spans(record: Fields) -> Iterator[tuple[Fields, Fields]]:
@@ -128,6 +127,3 @@ def from_event(event: Fields, fields: Fields, usage: Usage) -> Request:
     )
     request.request = request.request or request.fingerprint()
     return request
-
-
-FORMAT = Format(recognises, read)

@@ -46,8 +46,8 @@ class Settings(CamelRecord):
 
 def recognises(record: dict[str, Any]) -> bool:
     kind, message = record.get("type"), record.get("message")
-    is_message = kind == "message" and isinstance(message, dict) and "role" in message
-    return "timestamp" in record and (is_message or (kind == "session" and "id" in record))
+    is_message = kind == "message" and isinstance(message, dict) and {"role", "timestamp"} <= message.keys()
+    return is_message or (kind == "session" and {"id", "timestamp"} <= record.keys())
 
 
 def read(log: Log) -> Iterator[Request]:

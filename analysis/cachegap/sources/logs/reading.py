@@ -63,7 +63,7 @@ def read(
                     reading.batches.append(pack(requests))
                     requests.clear()
         reading.skipped_lines += log.skipped
-        reading.warnings += dict.fromkeys(log.warnings)
+        reading.warnings += log.warnings
     if requests:
         reading.batches.append(pack(requests))
     return reading

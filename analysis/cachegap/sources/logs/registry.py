@@ -1,6 +1,6 @@
 """Every log format. The first one to recognise a record gets the file."""
 
-from cachegap.sources.logs import api, claude_code, codex, copilot, gemini, opencode, otel, pi, tracelab
+from cachegap.sources.logs import api, claude_code, codex, copilot, gemini, opencode, pi, tracelab
 
 FORMATS = (
     claude_code.FORMAT,
@@ -10,6 +10,5 @@ FORMATS = (
     opencode.FORMAT,
     pi.FORMAT,
     tracelab.FORMAT,
-    otel.FORMAT,
     api.FORMAT,
 )
