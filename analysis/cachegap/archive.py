@@ -71,7 +71,9 @@ def _owner(path: Path) -> str:
     except (pa.ArrowException, OSError):
         marks = {}
     if ARCHIVE_KEY not in marks:
-        raise InputError(f"{path} exists and is not a cachegap archive, so it is left alone. Name another file.")
+        raise InputError(
+            f"{path} exists and is not a cachegap archive, so it is left alone. Name another file."
+        )
     return marks.get(_OWNER_KEY, b"").decode(errors="replace")
 
 
@@ -95,6 +97,7 @@ def _merge(data: Data, path: Path, contributor: str | None) -> Collected:
         owner = owner or pseudonym(str(local[0]), "p")
         incoming = [_renamed(frame, frame["contributor"].eq(_YOU).to_numpy(), owner) for frame in incoming]
     merged = combine(before + incoming)
+    del before, incoming
     if len(local):
         rows = (frame["contributor"][frame["request"] == local[0]] for frame in _frames(merged))
         owner = next((str(row.iloc[0]) for row in rows if len(row)), owner)
@@ -120,7 +123,9 @@ def _ids(frames: list[pd.DataFrame]) -> pd.Index:
 def _anonymous(frame: pd.DataFrame) -> pd.DataFrame:
     hidden = {}
     for name in filter(frame.__contains__, (*TEXT_DEFAULTS, *TEXT_LABELS)):
-        hidden[name] = frame[name].cat.rename_categories(for_archive(name, frame[name].cat.categories.tolist()))
+        hidden[name] = frame[name].cat.rename_categories(
+            for_archive(name, frame[name].cat.categories.tolist())
+        )
     return frame.assign(**hidden)
 
 
@@ -149,7 +154,9 @@ def _row_groups(data: Data, is_synthetic: bool) -> Iterator[pa.Table]:
             rows = frame.iloc[first : first + _ROW_GROUP]
             rows = rows.assign(sums=rows.get("sums", np.int64(0)), synthetic=is_synthetic)
             arrays = [pa.array(rows[name]) for name in columns]
-            yield pa.table([a.cast(pa.string()) if pa.types.is_dictionary(a.type) else a for a in arrays], columns)
+            yield pa.table(
+                [a.cast(pa.string()) if pa.types.is_dictionary(a.type) else a for a in arrays], columns
+            )
 
 
 def _write(path: Path, data: Data, owner: str, is_synthetic: bool) -> None:

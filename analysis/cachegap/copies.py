@@ -19,18 +19,19 @@ def total(columns: Columns, names: tuple[str, ...], rows: np.ndarray) -> np.ndar
 
 def same_people(columns: Columns, copies: np.ndarray, names: list[str]) -> np.ndarray:
     """For each contributor, the one who they are: an unnamed one is whoever else has their requests."""
-    who = columns["contributor"][copies].astype(np.int64)
-    meet = ~firsts(columns["request"][copies])[1:] & (who[1:] != who[:-1])
+    by_standing = sorted(
+        range(len(names)), key=lambda n: (is_unnamed(names[n]), names[n] == TEXT_DEFAULTS["contributor"])
+    )
+    rank = np.argsort(by_standing)
+    who = rank[columns["contributor"][copies]]
+    starts = np.flatnonzero(firsts(columns["request"][copies]))
+    best = np.repeat(np.minimum.reduceat(who, starts), np.diff(starts, append=len(who)))
     person = np.arange(len(names))
-
-    def standing(code: int) -> tuple[bool, bool, int]:
-        return is_unnamed(names[code]), names[code] == TEXT_DEFAULTS["contributor"], code
-
-    for pair in np.unique(who[1:][meet] * len(names) + who[:-1][meet]):
-        kept, other = sorted(person[list(divmod(pair, len(names)))], key=standing)
-        if is_unnamed(names[other]):
+    for pair in np.unique((best * len(names) + who)[who != best]):
+        kept, other = sorted(person[list(divmod(pair, len(names)))])
+        if is_unnamed(names[by_standing[other]]):
             person[person == other] = kept
-    return person.astype(np.int32)
+    return np.array(by_standing, columns["contributor"].dtype)[person[rank]]
 
 
 def _continuation_rank(chain: np.ndarray, time: np.ndarray, contested: np.ndarray) -> np.ndarray:
@@ -83,9 +84,9 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
     placed = np.lexsort([*completeness, rank[chain[rows]], columns["chain"][rows] != main, group])[is_first]
     keep[rows] = False
     keep[rows[placed]] = True
-    for name in _USAGE:
-        if name in columns and (placed != fullest).any():
-            columns[name] = columns[name].copy()
+    if (placed != fullest).any():
+        for name in filter(columns.__contains__, _USAGE):
+            columns[name] = columns[name].copy()  # it may be the caller's
             columns[name][rows[placed]] = columns[name][rows[fullest]]
     unlike = (time != time[fullest][group]) & (inputs != inputs[fullest][group]) & (inputs > 0)
     return keep, int(unlike.sum())

@@ -23,6 +23,11 @@ COLUMNS = (
     *(*TOKENS, *FLAGS, "trigger"),
 )
 
+# What is past these is damage, and not data.
+MAX_TOKENS = 10**11
+MAX_SECONDS = 100 * 365 * 86400
+LAST_YEAR = 2200
+
 # Keys of a Parquet file's metadata.
 ARCHIVE_KEY = b"cachegap.archive"
 SYNTHETIC_KEY = b"cachegap.synthetic"

@@ -12,7 +12,18 @@ from cachegap import words
 from cachegap.copies import Columns, count_once, same_people, total
 from cachegap.identity import firsts, microseconds, repeated, request_ids, text_codes, whole_numbers
 from cachegap.pseudonyms import reunited, without_paths
-from cachegap.schema import COLUMNS, FLAGS, INPUT, LABELS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS
+from cachegap.schema import (
+    COLUMNS,
+    FLAGS,
+    INPUT,
+    LABELS,
+    LAST_YEAR,
+    MAX_SECONDS,
+    MAX_TOKENS,
+    TEXT_DEFAULTS,
+    TEXT_LABELS,
+    TOKENS,
+)
 
 _NO_TIME = np.iinfo(np.int64).min
 _AFTER_ALL_TIMES = 1 << 60
@@ -49,12 +60,12 @@ def combine(
     """One `Data` from frames of requests and frames of gaps, whatever their order or that of the requests.
 
     A frame of requests has `time` and any other columns of the table, `sums` and `synthetic` included.
-    Its `request` is an id as logged, a uint64 that is already hashed, or absent. A row without a time
-    is counted as skipped. A frame of gaps has `gap` in seconds, and may have `session` and `synthetic`.
+    Its `request` is an id as logged, a uint64 that is already hashed, or absent. A row without a possible
+    time or count is skipped. A frame of gaps has `gap` in seconds, and may have `session` and `synthetic`.
     """
     frames = [frame for frame in requests if len(frame)]
     columns, names = _stack(frames)
-    keep = columns["time"] != _NO_TIME
+    keep = _possible(columns)
     skipped_lines += int((~keep).sum())
     if not keep.all():
         columns, keep = {name: values[keep] for name, values in columns.items()}, keep[keep]
@@ -97,11 +108,6 @@ def combine(
     )
 
 
-def assemble(frames: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    data = combine(frames)
-    return data.requests, data.totals
-
-
 def _joined(parts: list[np.ndarray], dtype: type) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0, dtype)])
 
@@ -140,6 +146,20 @@ def _stack_text(frames: list[pd.DataFrame], name: str) -> tuple[np.ndarray, pa.A
     return _joined(codes, np.int8), coded.dictionary.take(order)
 
 
+def _possible(columns: Columns) -> np.ndarray:
+    """The rows that can be requests. An impossible `end` or `latency` becomes one that was not logged."""
+    last = int(np.datetime64(str(LAST_YEAR), "us").view(np.int64))
+    for name, most, missing in (("end", last, _NO_TIME), ("latency", MAX_SECONDS, np.nan)):
+        if name in columns:
+            is_wrong = ((columns[name] < 0) | (columns[name] > most)) & (columns[name] != missing)
+            if is_wrong.any():
+                columns[name] = np.where(is_wrong, missing, columns[name])
+    possible = (columns["time"] >= 0) & (columns["time"] <= last)
+    for name in filter(columns.__contains__, (*TOKENS, "sums")):
+        possible &= (columns[name] >= 0) & (columns[name] <= np.int64(MAX_TOKENS))
+    return possible
+
+
 def _pairs(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     """Numbers the distinct pairs in sorted order."""
     pairs = major.astype(np.int64) * (int(minor.max(initial=0)) + 1) + minor
@@ -148,31 +168,35 @@ def _pairs(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     return (np.cumsum(np.bincount(pairs) > 0, dtype=np.int32) - 1)[pairs]
 
 
-def _numbered(group: np.ndarray, start: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
-    """Numbers the groups by the least `start` in each, inside the numbering `within`."""
+def _numbered(start: np.ndarray, *outer: np.ndarray) -> np.ndarray:
+    """Numbers things by their start, inside the `outer` numbering. Those with no request come last."""
+    number = np.empty(len(start), np.int32)
+    number[np.lexsort([start, *outer, start // _AFTER_ALL_TIMES])] = np.arange(len(start))
+    return number
+
+
+def _least(group: np.ndarray, values: np.ndarray) -> np.ndarray:
     least = np.full(group.max(initial=-1) + 1, np.iinfo(np.int64).max)
-    np.minimum.at(least, group, start)
-    outer = np.full(len(least), np.iinfo(np.int32).max, np.int32)
-    outer[group] = 0 if within is None else within
-    number = np.empty(len(least), np.int32)
-    number[np.lexsort([least, outer, least >= _AFTER_ALL_TIMES // 2])] = np.arange(len(least))
-    return number[group]
+    np.minimum.at(least, group, values)
+    return least
 
 
 def _order(
     columns: Columns, session: np.ndarray, chain: np.ndarray, keep: np.ndarray, is_total: np.ndarray
 ) -> tuple[np.ndarray, Columns]:
     """The kept rows in the table's order, and their `session_no` and `chain_no`."""
-    rows = np.flatnonzero(keep)
-    rows = rows[np.argsort(columns["time"][rows])]
-    time = columns["time"][rows]
-    # What has only totals is numbered last, so that the requests' numbers have no holes.
-    start = np.where(is_total[rows], time + _AFTER_ALL_TIMES, time)
-    session_no = _numbered(session[rows], start)
-    chain_no = _numbered(chain[rows], start, session_no)
+    # Totals count as later than any request, and dropped rows as later still, so the numbers have no holes.
+    start = _least(chain, columns["time"] + np.where(keep, is_total, 2) * _AFTER_ALL_TIMES)
+    session_of = np.zeros(len(start), np.int32)
+    session_of[chain] = session
+    session_nos = _numbered(_least(session_of, start))[session_of]
+    chain_nos = _numbered(start, session_nos)
+    rows = np.argsort(columns["time"])
+    rows = rows if keep.all() else rows[keep[rows]]
     # A stable sort by chain, as one sort of plain integers: several times faster than lexsort.
-    by_chain = np.sort(chain_no.astype(np.int64) << 32 | np.arange(len(rows))) & 0xFFFFFFFF
-    rows, time, session_no, chain_no = (values[by_chain] for values in (rows, time, session_no, chain_no))
+    packed = np.sort(chain_nos[chain][rows].astype(np.int64) << 32 | np.arange(len(rows)))
+    rows, chain_no = rows[packed & 0xFFFFFFFF], (packed >> 32).astype(np.int32)
+    session_no, time = session_nos[np.argsort(chain_nos)][chain_no], columns["time"][rows]
     is_new = firsts(chain_no) | firsts(time)
     tied = np.flatnonzero(~(is_new & np.roll(is_new, -1)))
     ties = rows[tied]
@@ -191,7 +215,9 @@ def _frame(columns: Columns, names: dict[str, pa.Array], rows: np.ndarray, numbe
     frame: dict[str, object] = {}
     for name in (*COLUMNS, *filter(columns.__contains__, LABELS)):
         dtype = bool if name in FLAGS else np.int64
-        values = columns[name][rows] if name in columns else np.zeros(len(rows), dtype)
+        # Zeros that are never written take no memory.
+        is_blank = name in (*TOKENS, *FLAGS) and not (name in columns and columns[name].any())
+        values = np.zeros(len(rows), dtype) if is_blank else columns[name][rows]
         if name in names:
             used = np.zeros(len(names[name]) + 1, bool)
             used[values] = True
@@ -209,9 +235,7 @@ def _bare_gaps(frames: Sequence[pd.DataFrame], first_session: int) -> pd.DataFra
     """Sessions never span files: two files may each have a session 1."""
     sessions, gaps = [], []
     for frame in sorted(filter(len, frames), key=lambda frame: frame["gap"].to_numpy(np.float64).tobytes()):
-        session = pd.factorize(
-            text_codes(frame["session"])[0] if "session" in frame else np.zeros(len(frame))
-        )[0]
+        session = pd.factorize(_stack_text([frame], "session")[0])[0]
         order = np.argsort(session, kind="stable")
         sessions.append((first_session + session[order]).astype(np.int32))
         gaps.append(frame["gap"].to_numpy(np.float64)[order])

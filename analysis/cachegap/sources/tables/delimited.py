@@ -42,48 +42,54 @@ def _head(data: bytes, separator: str) -> list[list[str]]:
     return [[cell.strip().strip('"') for cell in row[: MAX_COLUMNS + 1]] for _, row in rows]
 
 
+def _words(line: str, is_known: IsKnown) -> list[str]:
+    """None of a comment, unless it is the header, as NumPy writes one."""
+    words = line.lstrip("#").split(maxsplit=MAX_COLUMNS)
+    return [] if is_comment([line]) and not all(map(is_known, words)) else words
+
+
 def _separator(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> str:
-    """The one that reveals the most known headers, else the one that the first rows have. " " is any spaces."""
+    """The one that reveals the most known headers. " " stands for any run of spaces."""
     heads = {separator: _head(data, separator) for separator in _SEPARATORS}
-    lines = [row[0] for row in heads["\t"] if not is_comment(row)]
-    heads[" "] = [line.split(maxsplit=MAX_COLUMNS) for line in lines]
     found = {separator: find_header(rows, is_known) for separator, rows in heads.items()}
-
-    def merit(separator: str) -> tuple[int, int]:
-        top, known = found[separator]
-        if not known or (separator == " " and not all(map(is_known, heads[" "][top]))):
-            return 0, 0
-        return known, len(heads[separator][top])
-
-    if merit(best := max(heads, key=merit))[0]:
-        return best
-    lines = [line for line in lines if re.search(r"\d", line)]
+    # On a tie, "gap,note" is two columns and not one with a long name.
+    merit = {s: (known, len(heads[s][top])) for s, (top, known) in found.items() if known}
+    if merit:
+        return max(merit, key=merit.__getitem__)
+    if find_header([_words(row[0], is_known) for row in heads["\t"]], is_known)[1] > 1:
+        return " "
+    lines = [row[0] for row in heads["\t"] if not is_comment(row)]
     for separator in "\t;|":
         if any(len(row) > 1 and any(map(is_value, row)) for row in heads[separator]):
             return separator
+    return _comma_or_space(path, [line[:1000] for line in lines if re.search(r"\d", line)], options)
+
+
+def _comma_or_space(path: Path, lines: list[str], options: ReadOptions) -> str:
+    """For lines without a known header. A tab means one column."""
     if lines and all(re.fullmatch(r"-?[\d.]+(,\d+)?[ a-z]*", line) for line in lines):
-        if options.decimal == "," or not all(re.fullmatch(r"\d+,\d+", line) for line in lines):
-            is_pair = all("," in line for line in lines) and not any(re.search("[a-z]", s) for s in lines)
-            return "," if is_pair and options.decimal != "," else "\t"
-        if not (options.column or options.decimal):
+        if options.decimal == "," or not all(re.fullmatch(r"-?[\d.]+,\d+", line) for line in lines):
+            return "\t"
+        if not options.column:
             raise InputError(
                 f"{path}: {quoted(lines[0])} may be one number or two columns. "
                 "Pass --decimal , for one number, or --column 2 for a session and a gap."
             )
     if any("," in line for line in lines) and options.decimal != ",":
         return ","
-    is_spaced = any(re.fullmatch(r"\S+(\s+[-\d.,]+)+", line) for line in lines)
-    return " " if is_spaced else "\t"
+    return " " if any(re.fullmatch(r"\S+(\s+[-\d.,]+)+", line) for line in lines) else "\t"
 
 
 def read_delimited(path: Path, load: Callable[[], bytes], options: ReadOptions, is_known: IsKnown) -> Sheet:
-    """`load` gives the file as UTF-8. It is called again to find a line, so that the text need not be kept."""
+    """`load` gives the file as UTF-8. It is called again to find a line, so the text need not be kept."""
     data = load()
     separator = _separator(path, data, options, is_known)
     if separator == " ":
 
         def with_tabs() -> bytes:
-            return b"\n".join(b"\t".join(line.split()) for line in load().splitlines())
+            return "\n".join(
+                "\t".join(_words(line.decode(), is_known)) for line in load().splitlines()
+            ).encode()
 
         return _parse(path, with_tabs(), with_tabs, "\t", is_known)
     return _parse(path, data, load, separator, is_known)
@@ -93,9 +99,10 @@ def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, i
     head = _head(data, separator)
     headers, above = split_head(head, is_known)
     records = list(islice(_records(data, separator), above + 2))
-    if len(records) == above + 1 and not any(headers) and len(row := filled(records[-1][1])) > 2:
-        if all(map(is_value, row)):  # a list of gaps on one line
-            return from_text(path, [""], [pa.chunked_array([row])], lambda _: f"line {records[-1][0]}")
+    only_row = filled(head[-1]) if len(head) == above + 1 and not any(headers) else []
+    if len(only_row) > 2 and all(map(is_value, only_row)):
+        line, cells = records[-1]
+        return from_text(path, [""], [pa.chunked_array([cells])], lambda _: f"line {line}")
     # Rows may all end with a separator that the header lacks.
     body = [row for row in head[above:] if not is_comment(row)]
     if body and not any(filled(row[len(headers) :]) for row in body):

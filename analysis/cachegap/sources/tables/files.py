@@ -13,7 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cachegap.errors import InputError
-from cachegap.schema import ARCHIVE_KEY, ARCHIVE_VERSION, SYNTHETIC_KEY, ReadOptions
+from cachegap.schema import (
+    ARCHIVE_KEY,
+    ARCHIVE_VERSION,
+    SYNTHETIC_KEY,
+    TEXT_DEFAULTS,
+    TEXT_LABELS,
+    ReadOptions,
+)
 from cachegap.sources.tables import NotATable
 from cachegap.sources.tables.delimited import MAX_LINE, read_delimited
 from cachegap.sources.tables.headers import meaning
@@ -24,7 +31,7 @@ MAX_TEXT = 4 << 30
 MAX_ROWS = 100_000_000
 MAX_EXPANSION, ALWAYS_UNPACKED = 100, 64 << 20
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
-_FEW_VALUES = ("contributor", "tool", "chain", "model", "trigger", "prefix_version", "tier", "outcome")
+_FEW_VALUES = {*TEXT_DEFAULTS, *TEXT_LABELS} - {"session"}
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from cachegap import words
 from cachegap.errors import InputError
-from cachegap.identity import request_ids
+from cachegap.identity import encoded, request_ids
 from cachegap.schema import FLAGS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS, WRITES, ReadOptions
 from cachegap.sources.tables import Part
 from cachegap.sources.tables.files import open_sheet, readable
@@ -41,6 +41,8 @@ def read_part(path: Path, options: ReadOptions) -> Part:
         frame = _gaps(sheet, roles, column) if main == "gap" else _requests(sheet, roles, column)
         if sheet.synthetic or ("synthetic" in roles and flags(column("synthetic")).any()):
             frame["synthetic"] = True
+        if "session" in roles and (unnamed := frame["session"].isna().to_numpy()).any():
+            column("session").warn(unnamed, "empty, and read as one session.")
         empty = frame[main].isna().to_numpy()
         if empty.any():
             column(main).warn(empty, "empty, and left out.")
@@ -60,13 +62,11 @@ def _joined(column: Column, before: pa.ChunkedArray, after: pa.ChunkedArray) -> 
 
 
 def _text(column: Column, respell: Callable[[pa.Array], pa.Array] = lambda names: names) -> pd.Series:
-    cells = column.cells
-    if not pa.types.is_dictionary(cells.type):
-        cells = as_text(column).dictionary_encode()
-    coded = cells.combine_chunks()
+    coded = encoded(column.cells if pa.types.is_dictionary(column.cells.type) else as_text(column))
     names = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.large_string()))
     if not pc.all(pc.ascii_is_printable(names), min_count=0).as_py():
-        names = pc.replace_substring_regex(pc.utf8_normalize(names, "NFC"), r"\x1b\[[\d;]*m|\p{Cc}", "")
+        names = pc.replace_substring_regex(pc.utf8_normalize(names, "NFC"), r"[\s\p{Zs}]", " ")
+        names = pc.replace_substring_regex(names, r"\x1b\[[\d;]*m|\p{Cc}", "")
     indices = coded.indices.cast(pa.int8()) if len(names) < 128 else coded.indices
     return pd.Series(pd.arrays.ArrowExtensionArray(pa.DictionaryArray.from_arrays(indices, respell(names))))
 
@@ -78,12 +78,8 @@ def _gaps(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
     if "unit" in roles:
         gaps = _joined(gaps, as_text(gaps), as_text(column("unit")))
     frame = pd.DataFrame({"gap": durations(gaps)})
-    owners = [as_text(column(role)) for role in ("contributor", "session") if role in roles]
-    if owners:
-        joint = pc.binary_join_element_wise(
-            *owners, pa.scalar("\0", pa.large_string()), null_handling="replace"
-        )
-        frame["session"] = pc.utf8_normalize(joint, "NFC").to_pandas()
+    if "session" in roles:
+        frame["session"] = _text(column("session"))
     return frame
 
 
@@ -170,10 +166,10 @@ def _tokens(sheet: Sheet, roles: dict[str, int], column: ByRole) -> dict[str, np
         if (rest < 0).any() or (role == "input" and is_anthropic):
             rest = given
         elif role == "input" and (rest != given).any():
-            name = roles[role] + 1
+            number = roles[role] + 1
             raise column(role).error(
-                f"may or may not count the cached tokens. Pass --column total_input={name} if it does, as with "
-                f"OpenAI and Gemini, or --column uncached={name} if it does not, as with Anthropic."
+                f"may or may not count the cached tokens. Pass --column total_input={number} if it does, "
+                f"or --column uncached={number} if it does not."
             )
         tokens["uncached"] = rest
     if "uncached" in tokens and "read" not in tokens:
@@ -199,7 +195,8 @@ def read_named(path: Path, text: Sequence[str], numeric: Sequence[str], options:
             found[found.index("")] = text[0]
         if odd := [sheet.name(i) for i, name in enumerate(found) if name not in names or name in found[:i]]:
             raise InputError(
-                f"{path}: unknown or repeated columns {words.listing(odd[:20])}. It may have {', '.join(names)}."
+                f"{path}: unknown or repeated columns {words.listing(odd[:20])}. "
+                f"It may have {', '.join(names)}."
             )
         for index, name in enumerate(found):
             column = Column(sheet, index, sheet.column(index), options)

@@ -43,7 +43,6 @@ _PATTERNS = [
         ("contributor", r"(contributor|user|developer)(_id|_?name)?"),
         ("request", r"(message|response)_id"),
         ("request", r"request_id"),
-        ("request", r"id"),
         ("model", r"model_(name|id)"),
         ("unit", r"(gap_)?units?"),
         ("gap", r"((request|time|idle)_)?gaps?(_(length|duration|time|size|between_requests))?"),
@@ -79,9 +78,8 @@ def normalised(header: str) -> str:
 
 def unit_of(header: str) -> float | None:
     """The seconds in the unit that a header names."""
-    words = normalised(header).split("_")
-    named = [word for word in (words[-1], words[0]) if word in SECONDS_IN]
-    return SECONDS_IN[named[0]] if named else None
+    named = [word for word in normalised(header).split("_") if word in SECONDS_IN]
+    return SECONDS_IN[named[-1]] if named else None
 
 
 @lru_cache(maxsize=4096)

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.errors import InputError
+from cachegap.identity import narrowed
+from cachegap.schema import MAX_SECONDS, MAX_TOKENS
 from cachegap.sources.tables.headers import SECONDS_IN, unit_of
 from cachegap.sources.tables.sheet import Cells, Column, matches
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _PART = re.compile(rf"({_NUMBER}) ?([^\W\d]+)[ ,]*")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)?")
-_MAX_TOKENS = 10**11
 
 
 def has(cells: Cells, pattern: str) -> np.ndarray:
@@ -43,24 +44,23 @@ def _floats(cells: Cells) -> np.ndarray:
 
 def _grouped(mark: str) -> str:
     """A number whose thousands are set off by `mark`."""
-    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]|$)"
+    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\deE{mark}]|$)"
 
 
 def _decimal_mark(column: Column, cells: Cells, whole: bool) -> str:
     if column.options.decimal:
         return column.options.decimal
-    votes, unclear = {}, {}
-    for mark, other in (".,", ",."):
-        marked = matches(pc.match_substring(cells, mark))
-        unclear[mark] = marked & has(cells, _grouped(mark)) if marked.any() else marked
-        votes[mark] = votes.get(mark, 0) + (marked & ~unclear[mark] & ~has(cells, ", ")).sum()
-        votes[other] = votes.get(other, 0) + (
-            has(cells, rf"\d[{mark}]\d{{3}}[{mark}]\d").sum() if marked.any() else 0
-        )
+    votes, unclear = {".": 0, ",": 0}, {}
+    for mark, other in ((".", ","), (",", ".")):
+        unclear[mark] = marked = matches(pc.match_substring(cells, mark))
+        if marked.any():
+            unclear[mark] = has(cells, _grouped(mark))
+            votes[mark] += int((marked & ~unclear[mark] & ~has(cells, ", ")).sum())
+            votes[other] += int(has(cells.filter(unclear[mark]), rf"[{mark}]\d{{3}}[{mark}]").sum())
     if votes["."] or votes[","]:
         return "," if votes[","] > votes["."] else "."
     # Only the likes of 1.234 and 1,234 are left. Semicolons go with the decimal comma.
-    usual, unusual = ",." if column.sheet.separator == ";" else ".,"
+    usual, unusual = (",", ".") if column.sheet.separator == ";" else (".", ",")
     doubtful = unclear[usual if whole else unusual]
     column.refuse(doubtful, "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,")
     return usual
@@ -103,7 +103,6 @@ def numbers(column: Column, whole: bool = False) -> np.ndarray:
 
 
 def counts(column: Column) -> np.ndarray:
-    """As int32 where they fit, which halves the memory of a large table."""
     if pa.types.is_integer(column.cells.type):
         values = column.cells.fill_null(0).to_numpy()
         column.refuse(values < 0, "is negative.")
@@ -111,10 +110,8 @@ def counts(column: Column) -> np.ndarray:
         is_digits = not is_numeric(column.cells) and pc.all(pc.ascii_is_decimal(as_text(column))).as_py()
         values = np.nan_to_num(_floats(as_text(column)) if is_digits else numbers(column, whole=True))
         column.refuse(values != np.floor(values), "is not a whole number of tokens.")
-    largest = int(values.max(initial=0))
-    if largest > _MAX_TOKENS:
-        column.refuse(values > _MAX_TOKENS, "is too large for a count of tokens.")
-    return values.astype(np.int32 if largest < 2**31 else np.int64)
+    column.refuse(values > np.int64(MAX_TOKENS), "is too large for a count of tokens.")
+    return narrowed(values)
 
 
 def stated_unit(column: Column) -> float | None:
@@ -166,7 +163,7 @@ def durations(column: Column) -> np.ndarray:
         seconds = np.array([_spelled_out(text, unit) for text in texts.dictionary.to_pylist()])
         values[spelled] = seconds[texts.indices.to_numpy()]
     _checked(column, values, "a duration, such as 256, 4m 16s or 00:04:16")
-    column.refuse(values > 100 * 365 * 86400, "is more than a century. If it is not in seconds, pass --unit.")
+    column.refuse(values > MAX_SECONDS, "is more than a century. If it is not in seconds, pass --unit.")
     return values
 
 

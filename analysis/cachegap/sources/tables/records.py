@@ -27,8 +27,11 @@ def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) 
     ).decode
     lines, damaged = array("q"), array("q")
 
+    def text() -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8")
+
     def by_line() -> Iterator[Any]:
-        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1):
+        for number, line in enumerate(text(), 1):
             try:
                 if not line.isspace():
                     yield decode(line)
@@ -39,9 +42,9 @@ def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) 
                     return
 
     # A file is JSON lines if most of its first lines are whole objects, or lists of them.
-    head = [line for line in islice(io.BytesIO(data), HEAD_ROWS) if not line.isspace()]
-    whole = sum(line.lstrip()[:1] + line.rstrip()[-1:] in (b"{}", b"[]") for line in head)
-    is_wrapped = bool(head) and head[0].strip() in (b"[", b"{")
+    head = [line for line in map(str.strip, islice(text(), HEAD_ROWS)) if line]
+    whole = sum(line[0] + line[-1] in ("{}", "[]") for line in head)
+    is_wrapped = bool(head) and head[0] in ("[", "{")
     if len(head) < 2 or is_wrapped or 2 * whole < len(head):
         try:
             headers, columns = _columns(path, _rows(decode(data.decode()), is_known), is_known)

@@ -132,8 +132,8 @@ def _only_values(sheet: Sheet, free: list[int], valued: list[int]) -> int:
             f"times. Choose one, as in --column {valued[-1] + 1}."
         )
     raise NotATable(
-        f"{sheet.path} has no column named `gap` or `time`. It has {_names(sheet, range(len(sheet.headers)))}: "
-        "choose one with --column NAME."
+        f"{sheet.path} has no column named `gap` or `time`. "
+        f"It has {_names(sheet, range(len(sheet.headers)))}: choose one with --column NAME."
     )
 
 

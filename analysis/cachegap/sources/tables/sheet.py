@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from cachegap.sources.tables.headers import SECONDS_IN, normalised
 
 MAX_COLUMNS = 1000
 HEAD_ROWS = 50  # how far down a header is looked for
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 IsKnown = Callable[[str], bool]
 
 _UNITS = "|".join(sorted(SECONDS_IN, key=len, reverse=True))
@@ -24,7 +25,7 @@ _VALUE = re.compile(
     rf"(?i)[-+−($]?\.?\d(?:[\d\s.,:/+'()Z-]|{_UNITS}|[TE]|[AP]M|UTC|GMT)*+|P[\dT][\dTDHMS.]+"
     r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*"
 )
-_COMMENT = ("#", "```", "//")
+_COMMENT = r"^(```|//|#$|#.*\s)"  # not #12, which may name a session, or #N/A
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|average|mean|median):?")
 
 
@@ -94,9 +95,9 @@ def filled(row: Sequence[str]) -> list[str]:
 
 
 def is_comment(row: Sequence[str]) -> bool:
-    """Or blank. "#12" is not a comment: it may name a session."""
+    """Or blank."""
     cells = filled(row)
-    return not cells or (cells[0].startswith(_COMMENT) and not re.fullmatch(r"#\w+", cells[0]))
+    return not cells or re.match(_COMMENT, cells[0]) is not None
 
 
 def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[int, int]:
@@ -119,7 +120,8 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[int, 
 
 def _is_units(row: Sequence[str]) -> bool:
     names = [name for cell in row if (name := normalised(cell))]
-    return bool(names) and all(name in SECONDS_IN or name in ("tokens", "utc") for name in names)
+    is_dashes = len(filled(row)) > 1 and not names
+    return is_dashes or (bool(names) and all(name in (*SECONDS_IN, "tokens", "utc") for name in names))
 
 
 def split_head(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[list[str], int]:
@@ -129,7 +131,9 @@ def split_head(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[list[s
         headers, below = [cell.strip() for cell in rows[top]], [*rows[top + 1 : top + 2], []][0]
         if _is_units(below):
             units = [*below, *[""] * len(headers)]
-            return [f"{header} {unit}".strip() for header, unit in zip(headers, units, strict=False)], top + 2
+            return [
+                f"{header} {normalised(unit)}".strip() for header, unit in zip(headers, units, strict=False)
+            ], top + 2
         return headers, top + 1
     width = len(rows[top]) if top < len(rows) else 0
     above = [row for row in rows[:top] if not is_comment(row)]
@@ -145,13 +149,13 @@ def from_text(path: Path, headers: list[str], columns: list[Cells], place: Calla
     count = len(columns[0]) if columns else 0
     values, echoes = np.zeros(count, np.int16), np.zeros(count, np.int16)
     for index, header in enumerate(headers):
-        cells = pc.utf8_trim(columns[index], " \t\r\n\0\xa0\u202f\u3000\ufeff")
+        cells = pc.utf8_trim(columns[index], ' "\t\r\n\0\xa0\u202f\u3000\ufeff')
         columns[index] = cells = pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
         values += np.asarray(cells.is_valid())
         echoes += matches(pc.equal(cells, header))
     keep = values > echoes
     if count:
-        keep &= ~((values == 1) & matches(pc.match_substring_regex(columns[0], "^(#|```|//)")))
+        keep &= ~((values == 1) & matches(pc.match_substring_regex(columns[0], _COMMENT)))
     rows = np.flatnonzero(keep)
     used = [index for index, header in enumerate(headers) if header or columns[index].null_count < count]
     sheet = Sheet(

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.errors import InputError
+from cachegap.schema import LAST_YEAR
 from cachegap.sources.tables.numbers import as_text, has, is_filled, is_numeric, parsed, plain, stated_unit
 from cachegap.sources.tables.sheet import Cells, Column
 
 _EPOCH_UNITS = (1.0, 1e-3, 1e-6, 1e-9)
 _PLAUSIBLE = (1e9, 4.2e9)  # seconds since 1970: the years 2001 to 2103
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as spreadsheets count days
+_TOO_FAR = f"is not between 1970 and {LAST_YEAR}."
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-](?P<year>\d{4}|\d\d)(?:,? +|T|$)"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|([a-z]+,? )?(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}})"
@@ -55,8 +57,8 @@ def times(column: Column) -> pd.DatetimeIndex:
         moments, zoned = _from_numbers(column)
     else:
         moments, zoned = _from_text(column)
-    too_far = (moments < np.datetime64("1970-01-01")) | (moments > np.datetime64("2200-01-01"))
-    column.refuse(too_far, "is not between 1970 and 2200.")
+    too_far = (moments < np.datetime64("1970-01-01")) | (moments > np.datetime64(str(LAST_YEAR)))
+    column.refuse(too_far, _TOO_FAR)
     local = ~zoned & ~np.isnat(moments)
     if local.any():
         moments = np.where(
@@ -83,7 +85,7 @@ def _to_utc(column: Column, local: np.ndarray) -> np.ndarray:
             for is_summer in (True, False)
         )
     except (KeyError, ValueError, OSError):
-        raise InputError(f"--timezone {zone} is not a time zone, such as Europe/Berlin or +01:00.") from None
+        raise InputError(f"--timezone {zone} is not a time zone, such as Europe/Berlin .") from None
     column.refuse(summer.isna() & ~np.isnat(local), f"never happened in {zone}. Check --timezone.")
     column.warn(summer.notna() & (summer != winter), f"this hour came twice in {zone}; read as the first.")
     return summer.to_numpy()
@@ -109,7 +111,7 @@ def _from_numbers(column: Column) -> tuple[np.ndarray, np.ndarray]:
     # A spreadsheet's dates are in local time, and good to a millisecond.
     is_serial = unit == 86400 and np.nanmin(values) > _SPREADSHEET_EPOCH
     micro = 1e6 * (unit or 1)
-    column.refuse(np.abs(values) > 1e17 / micro, "is not between 1970 and 2200.")
+    column.refuse(np.abs(values) > 1e17 / micro, _TOO_FAR)
     values = (
         np.round((values - _SPREADSHEET_EPOCH) * 86400e3) * 1e3 if is_serial else np.round(values * micro)
     )

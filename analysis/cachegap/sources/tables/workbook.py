@@ -24,8 +24,12 @@ from cachegap.sources.tables.sheet import (
 MAX_CELLS = 30_000_000
 
 
-def _check_size(path: Path, max_bytes: int) -> None:
-    """Calamine fills the whole rectangle up to the farthest cell, however few cells there are."""
+def _inspect(path: Path, max_bytes: int) -> int:
+    """Refuse what is too large, and count the error cells, which Calamine gives as empty.
+
+    Calamine fills the whole rectangle up to the farthest cell, however few cells there are.
+    """
+    errors = 0
     with zipfile.ZipFile(path) as package:
         if sum(member.file_size for member in package.infolist()) > max_bytes:
             raise InputError(f"{path} unpacks to more than {max_bytes >> 20:,} MB. Save it as CSV.")
@@ -36,6 +40,8 @@ def _check_size(path: Path, max_bytes: int) -> None:
             height = max(map(int, set(re.findall(rb""" r=["'][A-Za-z]*(\d{1,12})""", xml))), default=0)
             if width * height > MAX_CELLS:
                 raise InputError(f"{path} has a sheet of more than {MAX_CELLS:,} cells. Save it as CSV.")
+            errors += xml.count(b' t="e"')
+    return errors
 
 
 def _text(cell: object, decimal: str) -> str:
@@ -49,12 +55,14 @@ def _text(cell: object, decimal: str) -> str:
 def read_workbook(path: Path, max_bytes: int, options: ReadOptions, is_known: IsKnown) -> Sheet:
     """The sheet with the most known headers, and of those the longest."""
     try:
-        _check_size(path, max_bytes)
+        errors = _inspect(path, max_bytes)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             grids = {
                 name: [
                     [_text(cell, options.decimal or ".") for cell in row]
-                    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                    for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    )
                 ]
                 for name in book.sheet_names
             }
@@ -66,6 +74,8 @@ def read_workbook(path: Path, max_bytes: int, options: ReadOptions, is_known: Is
     body = grids[name][above:]
     columns = [pa.chunked_array([[row[i] for row in body]], pa.string()) for i in range(len(headers))]
     sheet = from_text(path, headers, columns, lambda row: f"sheet {quoted(name)}, row {above + row + 1}")
+    if errors:
+        sheet.warn(f"{words.count(errors, 'cell')} with an error such as #N/A, read as empty.")
     if others := [
         quoted(other) for other in grids if other != name and grids[other] and known[other] == known[name]
     ]:
