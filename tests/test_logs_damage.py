@@ -65,6 +65,7 @@ HARMLESS = {
     "written twice": lambda rows: b"\n".join(rows * 2),
     "each line twice": lambda rows: b"\n".join(row for row in rows for _ in range(2)),
     "indented": lambda rows: b"\n".join(map(indented, rows)),
+    "indented, spaced": lambda rows: b"\n".join(map(indented, rows)).replace(b"\n", b"\r\n \r\n"),
     "array": lambda rows: indented(b"[" + b",".join(rows) + b"]"),
     "gzip": lambda rows: gzip.compress(b"\n".join(rows)),
     "zstd frames": lambda rows: b"".join(zstandard.compress(row + b"\n") for row in rows),

@@ -86,7 +86,7 @@ def replies(
         if message.type == "user" and logged:
             trigger = "tool" if message.answers_tool() else "other" if chain else "human"
             cause = max(cause or (logged, trigger), (logged, trigger))
-        elif message.type == "gemini":
+        elif message.type == "gemini" or message.tokens:
             if tokens := message.tokens:
                 start, trigger = cause if cause and cause[0] <= (logged or cause[0]) else (logged, "other")
                 request = Request(

@@ -31,7 +31,7 @@ BLOCK = MB // 8  # stays in the processor's cache between being read and being d
 SAMPLE_BLOCK = 4096
 SAMPLE_RECORDS = 1000
 
-_INDENTED = re.compile(rb'(\xef\xbb\xbf)?\s*\[?[\[{]\r?\n[ \t]+["{]')
+_INDENTED = re.compile(rb'(\xef\xbb\xbf)?\s*\[?[\[{]\s*\n[ \t]+["{]')
 _UNDECODABLE = (ValueError, RecursionError, MemoryError)
 _UNREADABLE = (OSError, EOFError, zlib.error, zstandard.ZstdError, sqlite3.Error, InputError)
 
