@@ -196,6 +196,15 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, optio
     assert read(content, **settled).bare_gaps["gap"].tolist() == gaps
 
 
+@pytest.mark.parametrize(
+    ("content", "count"),
+    [("gap", 0), ("session,gap\n\n", 0), ("gap\n" + "\n" * 20_000 + "1\n", 1), ("1 " * 3000, 3000)],
+    ids=short,
+)
+def test_no_gap_is_lost_or_invented_at_the_edges(read, content, count):
+    assert len(read(content).bare_gaps) == count
+
+
 def test_what_is_left_out_or_assumed_is_reported(read):
     data = read("session,gap\na,\na,3\n")
     assert data.skipped_lines == 1

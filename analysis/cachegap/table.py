@@ -1,6 +1,7 @@
 """The request table: one set of column types, each request once, ordered chain by chain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -74,7 +75,7 @@ def combine(
     if len(copies):
         people = same_people(columns, copies, names["contributor"].to_pylist())
         columns["contributor"] = people[columns["contributor"]]
-    session = _pairs(_pairs(columns["contributor"], columns["tool"]), columns["session"])
+    session = _pairs(columns["session"], _pairs(columns["contributor"], columns["tool"]))
     chain = _pairs(session, columns["chain"])
     if len(copies):
         main = pc.index(names["chain"], TEXT_DEFAULTS["chain"]).as_py()
@@ -106,6 +107,12 @@ def combine(
         tuple(warnings),
         any("synthetic" in frame and whole_numbers(frame["synthetic"]).any() for frame in (*frames, *gaps)),
     )
+
+
+def by_column(make: Callable[[str], object], names: Sequence[str]) -> dict[str, object]:
+    """Two columns at a time: NumPy and Arrow release the GIL, and more would raise the peak memory."""
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(names, pool.map(make, names), strict=True))
 
 
 def _joined(parts: list[np.ndarray], dtype: type) -> np.ndarray:
@@ -160,12 +167,14 @@ def _possible(columns: Columns) -> np.ndarray:
     return possible
 
 
-def _pairs(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
-    """Numbers the distinct pairs in sorted order."""
-    pairs = major.astype(np.int64) * (int(minor.max(initial=0)) + 1) + minor
-    if pairs.max(initial=0) > 4 * len(pairs):
-        return pd.factorize(pairs, sort=True)[0].astype(np.int32)
-    return (np.cumsum(np.bincount(pairs) > 0, dtype=np.int32) - 1)[pairs]
+def _pairs(key: np.ndarray, detail: np.ndarray) -> np.ndarray:
+    """A number for each distinct pair. Most keys have one detail, and serve as the number unhashed."""
+    detail = detail.astype(np.int64, copy=False)
+    number = key.astype(np.int32)
+    others = np.flatnonzero(detail != _least(key, detail)[key])
+    if len(others):
+        number[others] = int(key.max()) + 1 + pd.factorize(detail[others] << 32 | key[others], sort=True)[0]
+    return number
 
 
 def _numbered(start: np.ndarray, *outer: np.ndarray) -> np.ndarray:
@@ -187,7 +196,7 @@ def _order(
     """The kept rows in the table's order, and their `session_no` and `chain_no`."""
     # Totals count as later than any request, and dropped rows as later still, so the numbers have no holes.
     start = _least(chain, columns["time"] + np.where(keep, is_total, 2) * _AFTER_ALL_TIMES)
-    session_of = np.zeros(len(start), np.int32)
+    session_of = np.zeros(len(start), np.int32)  # an unused number starts last, and harms no session
     session_of[chain] = session
     session_nos = _numbered(_least(session_of, start))[session_of]
     chain_nos = _numbered(start, session_nos)
@@ -212,23 +221,23 @@ def _order(
 
 
 def _frame(columns: Columns, names: dict[str, pa.Array], rows: np.ndarray, numbers: Columns) -> pd.DataFrame:
-    frame: dict[str, object] = {}
-    for name in (*COLUMNS, *filter(columns.__contains__, LABELS)):
+    def column(name: str) -> object:
         dtype = bool if name in FLAGS else np.int64
-        # Zeros that are never written take no memory.
-        is_blank = name in (*TOKENS, *FLAGS) and not (name in columns and columns[name].any())
-        values = np.zeros(len(rows), dtype) if is_blank else columns[name][rows]
+        if name in (*TOKENS, *FLAGS) and not (name in columns and columns[name].any()):
+            return np.zeros(len(rows), dtype)  # which takes no memory until it is written to
+        values = columns[name][rows]
         if name in names:
             used = np.zeros(len(names[name]) + 1, bool)
             used[values] = True
             place = np.r_[np.cumsum(used[:-1]) - 1, -1].astype(values.dtype)
             categories = pd.Index(names[name].filter(used[:-1]), dtype="str")
-            frame[name] = pd.Categorical.from_codes(place[values], categories, validate=False)
-        elif name in ("time", "end"):
-            frame[name] = pd.DatetimeIndex(values, dtype="datetime64[us, UTC]", copy=False).array
-        else:
-            frame[name] = values if name in ("request", "latency") else values.astype(dtype, copy=False)
-    return pd.DataFrame(frame | numbers, copy=False)
+            return pd.Categorical.from_codes(place[values], categories, validate=False)
+        if name in ("time", "end"):
+            return pd.DatetimeIndex(values, dtype="datetime64[us, UTC]", copy=False).array
+        return values if name in ("request", "latency") else values.astype(dtype, copy=False)
+
+    wanted = (*COLUMNS, *filter(columns.__contains__, LABELS))
+    return pd.DataFrame(by_column(column, wanted) | numbers, copy=False)
 
 
 def _bare_gaps(frames: Sequence[pd.DataFrame], first_session: int) -> pd.DataFrame:

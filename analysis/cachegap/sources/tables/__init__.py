@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 
 if TYPE_CHECKING:
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 # Any text format may also end in .gz or .zst.
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 _NO_OPTIONS = ReadOptions()
-
-
-class NotATable(InputError):
-    """The file has neither gaps nor times, so it may be in a folder for another reason."""
 
 
 @dataclass(frozen=True, eq=False)

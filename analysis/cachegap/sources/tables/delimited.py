@@ -27,24 +27,25 @@ from cachegap.sources.tables.sheet import (
 )
 
 MAX_LINE = 16 << 20
+_HEAD_LINES = 10_000  # empty ones included
 _SEPARATORS = "\t;|,"
 
 
-def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(data: bytes, separator: str, most: int | None = None) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not an empty line, with the line on which it ends."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), delimiter=separator)
-    return ((reader.line_num, row) for row in reader if row)
+    return ((reader.line_num, row) for row in islice(reader, most) if row)
 
 
 def _head(data: bytes, separator: str) -> list[list[str]]:
-    rows = islice(_records(data, separator), HEAD_ROWS)
+    rows = islice(_records(data, separator, _HEAD_LINES), HEAD_ROWS)
     return [[cell.strip().strip('"') for cell in row[: MAX_COLUMNS + 1]] for _, row in rows]
 
 
 def _words(line: str, is_known: IsKnown) -> list[str]:
     """None of a comment, unless it is the header, as NumPy writes one."""
-    words = line.lstrip("#").split(maxsplit=MAX_COLUMNS)
+    words = line.lstrip("#").split()
     return [] if is_comment([line]) and not all(map(is_known, words)) else words
 
 
@@ -56,13 +57,13 @@ def _separator(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown)
     merit = {s: (known, len(heads[s][top])) for s, (top, known) in found.items() if known}
     if merit:
         return max(merit, key=merit.__getitem__)
-    if find_header([_words(row[0], is_known) for row in heads["\t"]], is_known)[1] > 1:
+    if find_header([_words(row[0][:1000], is_known) for row in heads["\t"]], is_known)[1] > 1:
         return " "
     lines = [row[0] for row in heads["\t"] if not is_comment(row)]
     for separator in "\t;|":
         if any(len(row) > 1 and any(map(is_value, row)) for row in heads[separator]):
             return separator
-    return _comma_or_space(path, [line[:1000] for line in lines if re.search(r"\d", line)], options)
+    return _comma_or_space(path, [line[:1000].strip() for line in lines if re.search(r"\d", line)], options)
 
 
 def _comma_or_space(path: Path, lines: list[str], options: ReadOptions) -> str:
@@ -98,9 +99,9 @@ def read_delimited(path: Path, load: Callable[[], bytes], options: ReadOptions, 
 def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, is_known: IsKnown) -> Sheet:
     head = _head(data, separator)
     headers, above = split_head(head, is_known)
-    records = list(islice(_records(data, separator), above + 2))
+    records = list(islice(_records(data, separator, _HEAD_LINES), above + 1))
     only_row = filled(head[-1]) if len(head) == above + 1 and not any(headers) else []
-    if len(only_row) > 2 and all(map(is_value, only_row)):
+    if len(only_row) > 2 and all(map(is_value, only_row)) and not re.search(rb"[\r\n]\S", data.strip()):
         line, cells = records[-1]
         return from_text(path, [""], [pa.chunked_array([cells])], lambda _: f"line {line}")
     # Rows may all end with a separator that the header lacks.
@@ -116,14 +117,15 @@ def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, i
     def on_ragged(row: pa.csv.InvalidRow) -> str:
         return "skip" if is_comment(row.text.split(separator)) else "error"
 
-    if not body and len(head) < HEAD_ROWS:
-        return from_text(path, headers, [pa.chunked_array([], pa.string()) for _ in names], place)
     lines_above = records[above - 1][0] if above else 0
-    start = re.match(rb"(?:[^\r\n]*+(?:\r\n|\r|\n)){%d}" % lines_above, data)
+    top = re.match(rb"(?:[^\r\n]*+(?:\r\n|\r|\n)){%d}" % lines_above, data)
+    start = top.end() if top else len(data)
+    if not names or start == len(data):
+        return from_text(path, headers, [pa.chunked_array([], pa.string()) for _ in names], place)
     try:
         table = pa.csv.read_csv(
-            pa.py_buffer(data)[start.end() if start else len(data) :],
-            pa.csv.ReadOptions(column_names=names or ["0"], block_size=MAX_LINE, use_threads=False),
+            pa.py_buffer(data)[start:],
+            pa.csv.ReadOptions(column_names=names, block_size=MAX_LINE, use_threads=False),
             pa.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
@@ -136,7 +138,7 @@ def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, i
                 ) from None
         raise
     # A quote that is never closed swallows the rows after it.
-    if data.count(b'"') % 2 and names and "\n" in (table[-1][-1].as_py() if len(table) else ""):
+    if data.count(b'"') % 2 and "\n" in (table[-1][-1].as_py() if len(table) else ""):
         raise InputError(f"{path}: a double quote is never closed, so the last rows cannot be told apart.")
     columns = table.columns
     del table

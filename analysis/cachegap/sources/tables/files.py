@@ -21,7 +21,6 @@ from cachegap.schema import (
     TEXT_LABELS,
     ReadOptions,
 )
-from cachegap.sources.tables import NotATable
 from cachegap.sources.tables.delimited import MAX_LINE, read_delimited
 from cachegap.sources.tables.headers import meaning
 from cachegap.sources.tables.records import read_json
@@ -79,7 +78,7 @@ def _utf8(path: Path, codec: str | None, max_bytes: int) -> bytes:
     text = data.decode(json.detect_encoding(bytes(data[:4])), "backslashreplace")
     del data
     if re.search("[\x01-\x08]", text[:1000]):
-        raise NotATable(f"{path} is not text, Parquet or an xlsx workbook.")
+        raise InputError(f"{path} is not text, Parquet or an xlsx workbook.")
     return text.encode()
 
 

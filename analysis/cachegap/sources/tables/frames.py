@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from cachegap import words
 from cachegap.errors import InputError
 from cachegap.identity import encoded, request_ids
-from cachegap.schema import FLAGS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS, WRITES, ReadOptions
+from cachegap.schema import COLUMNS, FLAGS, LABELS, TOKENS, WRITES, ReadOptions
 from cachegap.sources.tables import Part
 from cachegap.sources.tables.files import open_sheet, readable
 from cachegap.sources.tables.headers import COUNTS, meaning, normalised
@@ -21,6 +21,7 @@ from cachegap.sources.tables.numbers import as_text, counts, durations, flags, h
 from cachegap.sources.tables.roles import assign, requested
 from cachegap.sources.tables.sheet import Column, Sheet
 from cachegap.sources.tables.times import times
+from cachegap.table import by_column
 
 ByRole = Callable[[str], Column]
 _TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool", "other": "other"}
@@ -49,9 +50,8 @@ def read_part(path: Path, options: ReadOptions) -> Part:
             frame = frame[~empty]
     pa.default_memory_pool().release_unused()
     skipped = sheet.skipped_lines + int(empty.sum())
-    if main == "gap":
-        return Part(None, frame, skipped, tuple(sheet.warnings))
-    return Part(frame, None, skipped, tuple(sheet.warnings))
+    warnings = tuple(sorted(sheet.warnings))
+    return Part(None, frame, skipped, warnings) if main == "gap" else Part(frame, None, skipped, warnings)
 
 
 def _joined(column: Column, before: pa.ChunkedArray, after: pa.ChunkedArray) -> Column:
@@ -84,38 +84,28 @@ def _gaps(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
 
 
 def _requests(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
-    def moments(role: str) -> pd.DatetimeIndex:
-        time = column(role)
-        if "date" in roles and has(as_text(time), r"^\d\d?:\d\d").any():
-            time = _joined(time, as_text(column("date")), as_text(time))
-        return times(time)
-
-    values: dict[str, object] = {role: moments(role) for role in ("time", "end") if role in roles}
-    values |= _tokens(sheet, roles, column)
-    for role in roles:
+    def values(role: str) -> object:
+        cells = column(role)
+        if role in ("time", "end"):
+            if "date" in roles and has(as_text(cells), r"^\d\d?:\d\d").any():
+                cells = _joined(cells, as_text(column("date")), as_text(cells))
+            return times(cells)
+        if role == "request":
+            # Spark writes an archive's unsigned hashes back as decimals.
+            is_hashed = cells.cells.type in (pa.uint64(), pa.decimal128(20, 0))
+            return (cells.cells.cast(pa.uint64()).fill_null(0) if is_hashed else as_text(cells)).to_pandas()
         if role == "trigger":
-            values[role] = _text(column(role), lambda names: _triggers(sheet, names))
-        elif role == "chain":
-            values[role] = _text(
-                column(role), lambda names: pc.replace_substring_regex(names, "(?i)^main$", "main")
-            )
-        elif role in (*TEXT_DEFAULTS, *TEXT_LABELS):
-            values[role] = _text(column(role))
-        elif role in FLAGS:
-            values[role] = flags(column(role))
-        elif role == "sums":
-            values[role] = counts(column(role))
-        elif role == "latency":
-            values[role] = durations(replace(column(role), options=replace(column(role).options, unit=None)))
+            return _text(cells, lambda names: _triggers(sheet, names))
+        if role == "chain":
+            return _text(cells, lambda names: pc.replace_substring_regex(names, "(?i)^main$", "main"))
+        if role == "latency":
+            return durations(replace(cells, options=replace(cells.options, unit=None)))
+        return flags(cells) if role in FLAGS else counts(cells) if role == "sums" else _text(cells)
+
+    tokens = _tokens(sheet, roles, column)
+    wanted = [role for role in (*COLUMNS, *LABELS, "sums") if role in roles and role not in TOKENS]
+    frame = pd.DataFrame(by_column(values, wanted) | tokens, copy=False)
     pa.default_memory_pool().release_unused()
-    if "request" in roles:
-        ids = column("request")
-        # Spark writes an archive's unsigned hashes back as decimals.
-        is_hashed = ids.cells.type in (pa.uint64(), pa.decimal128(20, 0))
-        values["request"] = (
-            ids.cells.cast(pa.uint64()).fill_null(0) if is_hashed else as_text(ids)
-        ).to_pandas()
-    frame = pd.DataFrame(values, copy=False)
     frame["request"] = request_ids(frame, trusted=False)
     return frame
 

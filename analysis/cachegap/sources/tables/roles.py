@@ -3,7 +3,6 @@
 from cachegap import words
 from cachegap.errors import InputError
 from cachegap.schema import TOKENS, ReadOptions
-from cachegap.sources.tables import NotATable
 from cachegap.sources.tables.headers import COUNTS, ROLES, meaning, normalised
 from cachegap.sources.tables.numbers import as_text, is_numeric
 from cachegap.sources.tables.sheet import Column, Sheet, is_value, quoted
@@ -125,13 +124,13 @@ def _only_values(sheet: Sheet, free: list[int], valued: list[int]) -> int:
     if is_bare and len(valued) == 1:
         return valued[0]
     if not sheet.headers:
-        raise NotATable(f"{sheet.path} has no gaps and no times.")
+        raise InputError(f"{sheet.path} has no gaps and no times.")
     if len(valued) > 1 and not any(sheet.headers):
         raise InputError(
             f"{sheet.path} has no header, and columns {_names(sheet, valued)} could each hold the gaps or "
             f"times. Choose one, as in --column {valued[-1] + 1}."
         )
-    raise NotATable(
+    raise InputError(
         f"{sheet.path} has no column named `gap` or `time`. "
         f"It has {_names(sheet, range(len(sheet.headers)))}: choose one with --column NAME."
     )
