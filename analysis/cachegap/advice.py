@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cachegap import bootstrap, equal_turns, keepwarm, policies, words
+from cachegap import bootstrap, keepwarm, policies, words
+from cachegap.learner import Learner
 from cachegap.policies import CURRENT, Policy
 from cachegap.replay import WAITS, Floats, Replay
 
 MIN_SESSIONS = 16
 # A saving smaller than this share of the bill is within the replay's own error.
 MIN_SAVING = 0.01
+# Of the policies this close to the cheapest, the simplest is chosen.
+TIE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +48,17 @@ def _is_real(table: pd.DataFrame) -> "pd.Series[bool]":
     return (table["reach"] != "not on sale") | table["name"].isin(["5m", "1h"])
 
 
-def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: keepwarm.Learner | None = None) -> Advice:
-    learner = learner or keepwarm.Learner()
+def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: Learner | None = None) -> Advice:
+    learner = learner or Learner()
     catalogue = {policy.name: policy for policy in policies.catalogue(replay, learner)}
     costs = pd.DataFrame({name: policy.cost(replay) for name, policy in catalogue.items()})
     half = len(costs) // 2
     earlier, later = costs.iloc[:half], costs.iloc[half:]
     paid = later[[CURRENT.name]].to_numpy()
 
-    table = bootstrap.ratio(costs.to_numpy(), replay.plain[:, None], resamples).rename(columns={"value": "cost_ratio"})
+    table = bootstrap.ratio(costs.to_numpy(), replay.plain[:, None], resamples).rename(
+        columns={"value": "cost_ratio"}
+    )
     table["low"] = table["low"].clip(lower=0)
     saving = bootstrap.ratio(paid - later.to_numpy(), paid, resamples)
     table[["saving", "saving_low", "saving_high"]] = saving.clip(upper=1).to_numpy()
@@ -63,7 +68,7 @@ def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: keepwa
     table = table.set_index("name", drop=False).rename_axis(None)
 
     settable = earlier.loc[:, (table["reach"] == "settable").to_numpy()].sum()
-    candidate = str((settable / (settable[CURRENT.name] or 1)).round(6).idxmin())
+    candidate = str((settable <= (1 + TIE) * settable.min()).idxmax())
     change, verdict = _verdict(replay, table, candidate, float(paid.sum()))
 
     real = table.index[_is_real(table)]
@@ -85,7 +90,9 @@ def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: keepwa
 def _perfect_costs(replay: Replay, compared: list[Policy], costs: pd.DataFrame) -> Floats:
     """By session, each policy's bill, and that of each of their layouts with an oracle's pings."""
     layouts = np.unique([policy.layout(replay) for policy in compared], axis=0)
-    return np.column_stack([costs, *(replay.cost(layout, keepwarm.oracle(replay, layout)) for layout in layouts)])
+    return np.column_stack(
+        [costs, *(replay.cost(layout, keepwarm.oracle(replay, layout)) for layout in layouts)]
+    )
 
 
 def _name_of_current(table: pd.DataFrame, costs: pd.DataFrame) -> str:
@@ -104,17 +111,13 @@ def _priced_share(replay: Replay, first_session: int = 0) -> float:
     return float(turns.cost[rows] @ turns.prices.flag("priced", rows) / turns.cost[rows].sum())
 
 
-def is_equal_turns(replay: Replay) -> bool:
-    return bool((replay.lanes["tool"] == equal_turns.TOOL).all())
-
-
 def _what_caching_saved(replay: Replay, table: pd.DataFrame) -> str:
     turns, ratio = replay.turns, float(table["cost_ratio"][CURRENT.name])
     if abs(ratio - 1) < 1e-9:
         return "Caching saved nothing: no input was read from a cache at a discount."
     share = words.percent(abs(1 - ratio))
     effect = f"saved {share} of the input bill" if ratio < 1 else f"added {share} to the input bill"
-    if is_equal_turns(replay):
+    if replay.is_model:
         return f"Without token counts this is the equal-turn model, assuming the 5-minute tier. There, caching {effect}."
     priced = turns.prices.flag("priced")
     if not priced.any():
@@ -124,22 +127,30 @@ def _what_caching_saved(replay: Replay, table: pd.DataFrame) -> str:
     return f"Caching {effect}: {words.dollars(paid)} in place of {words.dollars(plain)} at API list prices{scope}."
 
 
-def _verdict(replay: Replay, table: pd.DataFrame, candidate: str, paid: float) -> tuple[bool, tuple[str, ...]]:
+def _verdict(
+    replay: Replay, table: pd.DataFrame, candidate: str, paid: float
+) -> tuple[bool, tuple[str, ...]]:
     sessions = replay.turns.sessions
     if (table["reach"] == "settable").sum() == 1:
-        return False, ("Change nothing: these agents and models have no cache setting that cachegap knows of.",)
+        return False, (
+            "Change nothing: these agents and models have no cache setting that cachegap knows of.",
+        )
     if sessions < MIN_SESSIONS:
         have = words.count(sessions, "session")
-        return False, (f"Change nothing: {have} cannot both choose a policy and test it. That takes {MIN_SESSIONS}.",)
+        return False, (
+            f"Change nothing: {have} cannot both choose a policy and test it. That takes {MIN_SESSIONS}.",
+        )
     earlier, later = (words.count(n, "session") for n in (sessions // 2, sessions - sessions // 2))
     if candidate == CURRENT.name:
-        return False, (f"Change nothing: on the earlier {earlier}, no setting open to you beat the one in use.",)
+        return False, (
+            f"Change nothing: on the earlier {earlier}, no setting open to you beat the one in use by {words.percent(TIE)}.",
+        )
 
     saving, low, high = table.loc[candidate, ["saving", "saving_low", "saving_high"]].to_numpy(float)
     best = f"“{table['policy'][candidate]}”"
     effect = f"{'saved' if saving >= 0 else 'added'} {words.percent(abs(saving))}"
     interval = f"95% interval of the saving: {words.percent(low)} to {words.percent(high)}"
-    scored = f"It was cheapest on the earlier {earlier}, and on the later {later} would have {effect}"
+    scored = f"It was chosen on the earlier {earlier}, and on the later {later} would have {effect}"
     scored += f" {'of' if saving >= 0 else 'to'} the input bill ({interval})"
     if priced := paid * _priced_share(replay, sessions // 2):
         amounts = [words.dollars(priced * share) for share in (abs(saving), low, high)]
@@ -155,14 +166,18 @@ def _verdict(replay: Replay, table: pd.DataFrame, candidate: str, paid: float) -
     return False, (f"Change nothing: the best candidate, {best}, {why}.", f"{scored}.")
 
 
-def _settings(replay: Replay, policy: Policy, learner: keepwarm.Learner) -> tuple[str, ...]:
+def _settings(replay: Replay, policy: Policy, learner: Learner) -> tuple[str, ...]:
     tools = replay.lanes["tool"][policy.reach(replay)[1]].unique()
     counts = ""
     if policy.rule is learner:
         every = np.ones(len(replay.pauses), bool)
         limits = pd.Series(learner.limits(replay, policy.layout(replay), every, every))
         usual = limits.groupby(replay.pauses["wait"]).median()
-        waits = {"tool": "waiting on a tool", "person": "waiting on a person", "parent": "a subagent has finished"}
+        waits = {
+            "tool": "waiting on a tool",
+            "person": "waiting on a person",
+            "parent": "a subagent has finished",
+        }
         counts = ", at most " + words.listing(
             [f"{words.count(round(usual[no]), 'time')} when {waits[WAITS[no]]}" for no in usual.index]
         )

@@ -43,7 +43,9 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
             unit = session[lag:][same]
             products = [(values[lag:] * values[:-lag])[same] for values in (score, shuffled)]
             column = np.zeros(len(unit), int)
-            found = bootstrap.ratio(bootstrap.tally(unit, column, 1, products[0]), bootstrap.tally(unit, column, 1))
+            found = bootstrap.ratio(
+                bootstrap.tally(unit, column, 1, products[0]), bootstrap.tally(unit, column, 1)
+            )
             rows.append({"lag": lag, **found.iloc[0], "shuffled": products[1].mean()})
     if not rows:
         raise TooLittleData("No chain has two gaps, so their order cannot be tested.")
@@ -85,9 +87,13 @@ def by_trigger(table: pd.DataFrame, mixture: mixtures.Mixture) -> pd.DataFrame:
     rows = []
     for trigger in ("tool", "human", "other"):
         counts = np.histogram(table["gap"].to_numpy()[(table["trigger"] == trigger).to_numpy()], edges)[0]
-        rows.append({"trigger": trigger, "gaps": counts.sum(), "slow": counts @ slow, "fast": counts @ (1 - slow)})
+        rows.append(
+            {"trigger": trigger, "gaps": counts.sum(), "slow": counts @ slow, "fast": counts @ (1 - slow)}
+        )
     if min(row["gaps"] for row in rows[:2]) < 10:
-        raise TooLittleData("The data does not mark ten requests each as sent by a tool result and by a person.")
+        raise TooLittleData(
+            "The data does not mark ten requests each as sent by a tool result and by a person."
+        )
     return pd.DataFrame(rows)
 
 
@@ -115,7 +121,9 @@ def tail_edges(table: pd.DataFrame) -> mixtures.Floats:
     return gaps.log_edges(SLOW, gaps.T_MAX, 10, gaps.resolution(gaps.seconds(table)))
 
 
-def log_polynomial(edges: mixtures.Floats, counts: mixtures.Floats, degree: int) -> tuple[mixtures.Floats, mixtures.Floats]:
+def log_polynomial(
+    edges: mixtures.Floats, counts: mixtures.Floats, degree: int
+) -> tuple[mixtures.Floats, mixtures.Floats]:
     """For each row of `counts`, the most likely coefficients, and the bin shares that they give."""
     logs = np.log(edges)
     powers = ((logs[1:] + logs[:-1])[:, None] / 2 - logs.mean()) ** np.arange(1, degree + 1)

@@ -127,7 +127,10 @@ def _sums(
         for part, weights in zip(lost, (turns.lost[at], extra_cost(turns, at)), strict=True):
             part.flat = np.bincount(cell[at] * len(CAUSES) + turns.cause[at], weights, part.size)
         lost[:, :, NEW] = np.array([unread, extra]) - lost.sum(axis=2)
-    for kind, split, whole in (("tokens", lost[0], unread), ("extra", lost[1] * priced[:, None], extra * priced)):
+    for kind, split, whole in (
+        ("tokens", lost[0], unread),
+        ("extra", lost[1] * priced[:, None], extra * priced),
+    ):
         out |= {f"{kind} {cause}": split[:, no] for no, cause in enumerate(CAUSES)}
         out[f"{kind} {UNATTRIBUTED}"] = whole * (turns is None)
 

@@ -62,8 +62,9 @@ def percentile_interval(estimates: Floats) -> Floats:
 def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -> pd.DataFrame:
     """sum(top) / sum(bottom), with a symmetric studentised interval.
 
-    A few long sessions carry most of a bill. Percentile intervals are then too narrow; dividing each
-    resample by its own standard error corrects most of that.
+    A few long sessions carry most of a bill. Percentile intervals are then too narrow, so the
+    critical value comes from resamples divided by their own standard error, and it multiplies the
+    jackknife's standard error, which allows for a session's pull on the total.
     """
     top, bottom = np.broadcast_arrays(pooled(top), pooled(bottom))
     value = divide(top.sum(axis=0), bottom.sum(axis=0))
@@ -72,10 +73,12 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -
         picks = draws(len(top), resamples)
         residual = top - np.nan_to_num(value) * bottom
         shift = np.nan_to_num(divide(picks @ residual, picks @ bottom))
-        spread = picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
+        spread = (
+            picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
+        )
         score = divide(np.abs(picks @ residual), np.sqrt(np.maximum(spread, 0)))
         critical = np.maximum(np.quantile(np.nan_to_num(score), 0.95, axis=0), Z)
-        reach = critical * divide(np.sqrt((residual**2).sum(axis=0)), bottom.sum(axis=0))
+        reach = critical * np.sqrt((divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0))
         reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan
     return pd.DataFrame({"value": value, "low": value - reach, "high": value + reach})
 

@@ -28,16 +28,27 @@ app = typer.Typer(
 
 Paths = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[DATA]...", help="Files and folders. Default: the agent logs in your home folder.", readable=False),
+    typer.Argument(
+        metavar="[DATA]...",
+        help="Files and folders. Default: the agent logs in your home folder.",
+        readable=False,
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="A price file that overrides the list prices.")]
+Prices = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A price file that overrides the list prices.")
+]
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="The column that holds the gaps or times.")]
-Unit = Annotated[str | None, typer.Option(metavar="NAME", help="The unit of bare numbers, such as ms, s or min.")]
+Unit = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The unit of bare numbers, such as ms, s or min.")
+]
 DayFirst = Annotated[bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2026.")]
 Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark: '.' or ','.")]
 Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="The zone of times that name none.")]
-Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD", help="A local day, included.")]
+Day = Annotated[
+    datetime | None,
+    typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD", help="A local day, included."),
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,7 +59,9 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _start(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
 ) -> None:
     # A console that lacks a character shows "?" for it; it must not end the command.
     for stream in (sys.stdout, sys.stderr):
@@ -85,9 +98,14 @@ def _load(paths: list[Path] | None, options: ReadOptions) -> "Data":
 @app.command()
 def book(
     data: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DATA]...", help="Files and folders. Default: the bundled month.", readable=False)
+        list[Path] | None,
+        typer.Argument(
+            metavar="[DATA]...", help="Files and folders. Default: the bundled month.", readable=False
+        ),
     ] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the site goes.")] = Path("cachegap-book"),
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the site goes.")] = Path(
+        "cachegap-book"
+    ),
     pdf: Annotated[bool, typer.Option("--pdf", help="Also print the book to a PDF; needs Chromium.")] = False,
     prices: Prices = None,
     column: Column = None,
@@ -183,7 +201,8 @@ def collect(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The Parquet archive to add to.")],
     data: Paths = None,
     contributor: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Give one name on each of your machines. Stored hashed.")
+        str | None,
+        typer.Option(metavar="NAME", help="Give one name on each of your machines. Stored hashed."),
     ] = None,
     json: Json = False,
     column: Column = None,
@@ -202,5 +221,7 @@ def collect(
         if json:
             output.as_json(vars(done) | {"skipped_lines": loaded.skipped_lines})
         else:
-            output.say(f"Added {done.added:,} requests and updated {done.updated:,}. The archive holds {done.total:,}.")
+            output.say(
+                f"Added {done.added:,} requests and updated {done.updated:,}. The archive holds {done.total:,}."
+            )
             output.notes(loaded)

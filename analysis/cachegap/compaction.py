@@ -10,7 +10,7 @@ import pandas as pd
 
 from cachegap import bootstrap, theory
 from cachegap.errors import TooLittleData
-from cachegap.resources import ROOT
+from cachegap.resources import published
 from cachegap.turns import Turns, previous
 
 MIN_COMPACTIONS, MIN_TURNS = 3, 100
@@ -44,13 +44,17 @@ class Model:
         return float(theory.best_compaction_size(self.restart, self.growth, self.carry, self.fee))
 
     def cost_per_turn(self, size: np.ndarray) -> np.ndarray:
-        return np.asarray(theory.compaction_cost_per_turn(size, self.restart, self.growth, self.carry, self.fee))
+        return np.asarray(
+            theory.compaction_cost_per_turn(size, self.restart, self.growth, self.carry, self.fee)
+        )
 
     def before_break(self, returns: float) -> float:
         if returns * self.write <= self.read:
             return np.inf
         summary_cost = self.output * self.summary
-        return float(theory.compact_before_break_size(returns, self.restart, summary_cost, self.write, self.read))
+        return float(
+            theory.compact_before_break_size(returns, self.restart, summary_cost, self.write, self.read)
+        )
 
 
 def observed(turns: Turns) -> pd.DataFrame:
@@ -74,7 +78,7 @@ def measure(turns: Turns, sessions: int | None = None) -> Model:
     if len(seen) >= MIN_COMPACTIONS:
         restart, summary = seen.median()
     else:
-        summary = float(pd.read_csv(ROOT / "data" / "ensemble" / "sample.csv")["summary_tokens"].iloc[0])
+        summary = float(published("ensemble/sample")["summary_tokens"].iloc[0])
         restart = summary + float(np.median(turns.context[main & turns.first]))
     context, rate = turns.context[at], turns.prices.rate
     plain, unread = context @ rate("uncached", at), context - turns["read"][at]
@@ -119,7 +123,11 @@ class Estimate:
 def estimate(turns: Turns) -> Estimate:
     half = turns.sessions // 2
     if half < bootstrap.MIN_SESSIONS:
-        raise TooLittleData(f"Choosing a compaction size and testing it needs {2 * bootstrap.MIN_SESSIONS} sessions.")
+        raise TooLittleData(
+            f"Choosing a compaction size and testing it needs {2 * bootstrap.MIN_SESSIONS} sessions."
+        )
     model = measure(turns, half)
-    scored = bootstrap.ratio(saving(turns, model, model.best_size)[half:], turns.by_session(turns.cost)[half:])
+    scored = bootstrap.ratio(
+        saving(turns, model, model.best_size)[half:], turns.by_session(turns.cost)[half:]
+    )
     return Estimate(model, *scored.iloc[0])

@@ -16,6 +16,7 @@ from cachegap.turns import Turns
 WEEK_US = 7 * 86_400_000_000
 # 1970 began on a Thursday, and weeks begin on Monday.
 MONDAY_US = 4 * 86_400_000_000
+MAX_WEEKS = 156
 TOGETHER_SECONDS = 10.0
 STARTS = ("together, cold", "alone, cold", "after a sibling answered")
 
@@ -40,12 +41,15 @@ def before_after(turns: Turns, split: str | tuple[str, str] | None = None) -> Co
     unit, count = bootstrap.units(turns.session)
     rows = []
     for measure, top, bottom in _measures(turns):
-        tops, bottoms = (np.bincount(unit * 3 + side, part, count * 3).reshape(count, 3)[:, :2] for part in (top, bottom))
+        tops, bottoms = (
+            np.bincount(unit * 3 + side, part, count * 3).reshape(count, 3)[:, :2] for part in (top, bottom)
+        )
         if bottoms.any(axis=0).all():
             means = tops.sum(axis=0) / bottoms.sum(axis=0)
-            # The difference of two ratios moves, to first order, as the sum of these.
-            influence = ((tops - means * bottoms) / bottoms.sum(axis=0)) @ [-1, 1]
-            reach = float(bootstrap.ratio(influence, np.full(count, 1 / count))["high"].iloc[0])
+            # How far the difference moves when each session is left out.
+            influence = np.nan_to_num(divide(tops - means * bottoms, bottoms.sum(axis=0) - bottoms)) @ [-1, 1]
+            found = bootstrap.ratio(influence, np.full(count, 1 / count)).iloc[0]
+            reach = found["high"] - found["value"]
             reach = reach if (bottoms > 0).sum(axis=0).min() >= bootstrap.MIN_SESSIONS else np.nan
             change = means[1] - means[0]
             rows.append((measure, *means, change, change - reach, change + reach))
@@ -81,19 +85,21 @@ def _measures(turns: Turns) -> Any:
     priced = turns.prices.flag("priced")
     yield "cost", (turns.cost + turns["output"] * turns.prices.rate("output")) * priced, priced
     if "latency" in rows or "end" in rows:
-        latency = (rows["latency"] if "latency" in rows else (rows["end"] - rows["time"]).dt.total_seconds()).to_numpy()
+        latency = (
+            rows["latency"] if "latency" in rows else (rows["end"] - rows["time"]).dt.total_seconds()
+        ).to_numpy()
         yield "latency", np.nan_to_num(latency), np.isfinite(latency)
     if "outcome" in rows:
         for outcome in rows["outcome"].value_counts().index[:3]:
             yield f"outcome {outcome}", turns.equals("outcome", outcome), turns["outcome"] >= 0
 
 
-def weekly(replay: Replay) -> pd.DataFrame:
+def weekly(replay: Replay, began: "pd.Series[pd.Timestamp]") -> pd.DataFrame:
     """Sessions by the week (UTC) in which they began. `saving_1h` is the 1-hour tier's over the 5-minute one."""
     turns = replay.turns
-    began = np.minimum.reduceat(gaps.microseconds(turns.rows), np.flatnonzero(gaps.starts(turns.session)))
-    week = (began - MONDAY_US) // WEEK_US
-    if len(np.unique(week)) < 2:
+    week = (began.to_numpy("datetime64[us]").view(np.int64) - MONDAY_US) // WEEK_US
+    weeks = np.unique(week[began.notna().to_numpy()])[-MAX_WEEKS:]
+    if len(weeks) < 2:
         raise TooLittleData("The sessions do not begin in two different weeks, or have no dates.")
     short, long = (policies.PLAIN[name].cost(replay) for name in ("5m", "1h"))
     slow = ~turns.first & (turns.gap > tiers.FIVE_MINUTES.lifetime)
@@ -105,7 +111,7 @@ def weekly(replay: Replay) -> pd.DataFrame:
     }
     top, bottom = (np.column_stack(side) for side in zip(*sums.values(), strict=True))
     tables = []
-    for no in np.unique(week):
+    for no in weeks:
         table = bootstrap.ratio(top[week == no], bottom[week == no]).assign(measure=list(sums))
         table.loc[table["measure"] != "saving_1h", "low"] = table["low"].clip(lower=0)
         monday = pd.Timestamp(int(no) * WEEK_US + MONDAY_US, unit="us")
@@ -131,9 +137,19 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     answers = np.concatenate([[-np.inf], np.sort(clock + reply.fillna(TOGETHER_SECONDS).to_numpy())])
     since_answer = clock[first] - answers[np.searchsorted(answers, clock[first]) - 1]
     launches = np.sort(clock[first])
-    near = np.diff(np.searchsorted(launches, clock[first] + [[-TOGETHER_SECONDS], [TOGETHER_SECONDS]]), axis=0)[0]
+    near = np.diff(
+        np.searchsorted(launches, clock[first] + [[-TOGETHER_SECONDS], [TOGETHER_SECONDS]]), axis=0
+    )[0]
     start = np.select([since_answer <= tiers.LIFETIMES[turns.tier[at][first]], near > 1], [2, 0], 1)
     rows = at[first]
-    read, context = (bootstrap.tally(turns.session[rows], start, 3, part[rows]) for part in (turns["read"], turns.context))
-    table = bootstrap.ratio(read, context).clip(0, 1).assign(start=STARTS, subagents=np.bincount(start, minlength=3))
-    return table.assign(tokens=divide(context.sum(axis=0), table["subagents"].to_numpy()))[table["subagents"] > 0]
+    read, context = (
+        bootstrap.tally(turns.session[rows], start, 3, part[rows]) for part in (turns["read"], turns.context)
+    )
+    table = (
+        bootstrap.ratio(read, context)
+        .clip(0, 1)
+        .assign(start=STARTS, subagents=np.bincount(start, minlength=3))
+    )
+    return table.assign(tokens=divide(context.sum(axis=0), table["subagents"].to_numpy()))[
+        table["subagents"] > 0
+    ]

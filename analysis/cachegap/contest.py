@@ -11,7 +11,9 @@ from cachegap.mixtures import EXPONENTIAL, LOG_LOGISTIC, LOGNORMAL, Floats
 FOLDS = 4
 MIN_GAPS = 400
 RAW, SPLICED, BASELINE = "raw shares", "2 lognormal + own tail", "2 lognormal"
-MIXTURES = {f"{k} {family.name}": (family, k) for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC) for k in (1, 2, 3)}
+MIXTURES = {
+    f"{k} {family.name}": (family, k) for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC) for k in (1, 2, 3)
+}
 # One wild gap must not decide the contest, so every model gives each bin at least this much.
 FLOOR = 1e-9
 
@@ -40,7 +42,9 @@ def held_out(table: pd.DataFrame) -> pd.DataFrame:
         forecasts = _forecasts(edges, train) | {RAW: (None, past[fold != no].sum(axis=0) / train.sum())}
         for model, (shares, expected) in forecasts.items():
             score = np.nan if shares is None else test[:-1] @ np.log(shares + FLOOR)
-            rows.append((model, score, *(test.sum() * np.concatenate([np.abs(expected - seen), expected - seen]))))
+            rows.append(
+                (model, score, *(test.sum() * np.concatenate([np.abs(expected - seen), expected - seen])))
+            )
     names = ["model", "log_likelihood", "error_5m", "error_1h", "bias_5m", "bias_1h"]
     scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(min_count=1) / counts.sum()
     scores["log_likelihood"] -= scores["log_likelihood"][BASELINE]

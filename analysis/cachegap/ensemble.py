@@ -13,16 +13,39 @@ import numpy as np
 import pandas as pd
 import typer
 
-from cachegap import assumptions, compaction, contest, expiry, export, fitting, gaps, keepwarm, tiers, validation
+from cachegap import (
+    assumptions,
+    compaction,
+    contest,
+    counterfactuals,
+    expiry,
+    export,
+    fitting,
+    gaps,
+    learner,
+    tiers,
+    validation,
+)
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL
 from cachegap.replay import WAITS, Replay
-from cachegap.resources import ROOT
+from cachegap.resources import published
 from cachegap.sources import load
 from cachegap.study import Study
+from cachegap.turns import CAUSES
 
 MIN_GAPS, MIN_CONTRIBUTORS, MAX_MEMBERS = 400, 3, 24
 LIMITS = tuple(np.geomspace(1, 86400, 33).round(2).tolist())
+# Columns that exist, empty, even if no member has the data for them.
+OPTIONAL = [
+    "m",
+    "f",
+    "saving_1h",
+    "exponential_over_5m",
+    "exponential_slow_scale",
+    "lognormal_over_5m",
+    *CAUSES,
+]
 LABEL = "Public ensemble"
 
 
@@ -35,31 +58,35 @@ class Ensemble:
     label: str
 
 
-def published(name: str) -> pd.DataFrame:
-    """One of the summaries that come with the book."""
-    return pd.read_csv(ROOT / "data" / "ensemble" / f"{name}.csv")
-
-
 def around(study: Study) -> Ensemble:
     """The data's own members if it is a team's, else the public ensemble."""
     sizes = _sizes(study)
     if sizes[sizes >= MIN_GAPS].index.get_level_values("contributor").nunique() >= MIN_CONTRIBUTORS:
         return measure(study)
-    return Ensemble(published("members"), published("survival"), LABEL)
+    return Ensemble(published("ensemble/members"), published("ensemble/survival"), LABEL)
 
 
 def _sizes(study: Study) -> "pd.Series[int]":
     """Gaps by member, most first."""
     rows = study.data.requests[["contributor", "tool"]]
     later = pd.Series(~gaps.starts(study.data.requests["chain_no"].to_numpy()), rows.index)
-    return later.groupby([rows["contributor"], rows["tool"]]).sum().sort_values(ascending=False, kind="stable")
+    return (
+        later.groupby([rows["contributor"], rows["tool"]]).sum().sort_values(ascending=False, kind="stable")
+    )
 
 
-def members(study: Study, min_gaps: int = MIN_GAPS, most: int | None = MAX_MEMBERS) -> Iterator[tuple[dict[str, str], Study]]:
+def members(
+    study: Study, min_gaps: int = MIN_GAPS, most: int | None = MAX_MEMBERS
+) -> Iterator[tuple[dict[str, str], Study]]:
     rows, sizes = study.data.requests, _sizes(study)
     for contributor, tool in sizes.index[sizes >= min_gaps][:most]:
         own = rows[(rows["contributor"] == contributor) & (rows["tool"] == tool)].reset_index(drop=True)
-        data = replace(study.data, requests=own, totals=study.data.totals.iloc[:0], bare_gaps=study.data.bare_gaps.iloc[:0])
+        data = replace(
+            study.data,
+            requests=own,
+            totals=study.data.totals.iloc[:0],
+            bare_gaps=study.data.bare_gaps.iloc[:0],
+        )
         yield {"contributor": contributor, "tool": tool}, replace(study, data=data)
 
 
@@ -68,24 +95,37 @@ def profile(study: Study) -> dict[str, Any]:
     row: dict[str, Any] = {"sessions": study.sessions} | vars(study.summary)
     for family in (EXPONENTIAL, LOGNORMAL):
         with suppress(TooLittleData):
-            row |= {f"{family.name}_{name}": value for name, value in fitting.describe(study.fit(family)).items()}
+            row |= {
+                f"{family.name}_{name}": value for name, value in fitting.describe(study.fit(family)).items()
+            }
     if study.has_tokens:
         causes, table = study.bill.causes, study.advice.table
-        row |= {"m": study.bill.total["miss_rate"], "f": study.bill.total["cost_ratio"], "tier": study.tier.name}
+        row |= {
+            "m": study.bill.total["miss_rate"],
+            "f": study.bill.total["cost_ratio"],
+            "tier": study.tier.name,
+        }
         row |= dict(zip(causes["cause"], causes["share"], strict=True))
         row |= {"best": study.advice.candidate, "change": study.advice.change}
         row |= table.loc[study.advice.candidate, ["saving", "saving_low", "saving_high"]].to_dict()  # type: ignore[arg-type]
-        if table["reach"]["1h"] != "not on sale":
-            row["saving_1h"] = 1 - table["cost_ratio"]["1h"] / table["cost_ratio"]["5m"]
+        if (two := counterfactuals.two_tiers(study.replay)).on_sale:
+            row |= dict(zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True))
     return row
+
+
+def survival(study: Study) -> pd.DataFrame:
+    return gaps.share_over(study.gaps, LIMITS)[["gap", "value"]]
 
 
 def measure(study: Study) -> Ensemble:
     profiles, curves = [], []
     for who, member in members(study):
         profiles.append(who | profile(member))
-        curves.append(gaps.share_over(member.gaps, LIMITS)[["gap", "value"]].assign(**who))
-    return Ensemble(pd.DataFrame(profiles), pd.concat(curves), study.label)
+        curves.append(survival(member).assign(**who))
+    table = pd.DataFrame(profiles)
+    return Ensemble(
+        table.reindex(columns=table.columns.union(OPTIONAL, sort=False)), pd.concat(curves), study.label
+    )
 
 
 def _assumptions(member: Study) -> dict[str, Any]:
@@ -106,11 +146,11 @@ def _assumptions(member: Study) -> dict[str, Any]:
 
 def _life_tables(replay: Replay) -> np.ndarray:
     every, wait = np.ones(len(replay.pauses), bool), replay.pauses["wait"].to_numpy()
-    return np.array([keepwarm.life_table(replay, tier, every, wait, len(WAITS)) for tier in tiers.PAID])
+    return np.array([learner.life_table(replay, tier, every, wait, len(WAITS)) for tier in tiers.PAID])
 
 
 def _priors(counts: np.ndarray) -> dict[str, np.ndarray]:
-    return {tier.name: keepwarm.hazards(table) for tier, table in zip(tiers.PAID, counts, strict=True)}
+    return {tier.name: learner.hazards(table) for tier, table in zip(tiers.PAID, counts, strict=True)}
 
 
 def _checks(study: Study) -> dict[str, pd.DataFrame]:
@@ -133,11 +173,21 @@ def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
     turns, rows = study.turns, study.data.requests
     if rows["contributor"].nunique() < MIN_CONTRIBUTORS:
         raise TooLittleData(f"An ensemble needs {MIN_CONTRIBUTORS} contributors.")
-    yield "pauses", keepwarm.prior_table(_priors(_life_tables(study.replay)))
-    sample = {"requests": len(rows), "sessions": study.sessions, "contributors": rows["contributor"].nunique()}
-    sample |= {"agents": rows["tool"].nunique(), "largest_share": rows["contributor"].value_counts(normalize=True).max()}
+    yield "pauses", learner.prior_table(_priors(_life_tables(study.replay)))
+    sample = {
+        "requests": len(rows),
+        "sessions": study.sessions,
+        "contributors": rows["contributor"].nunique(),
+    }
+    sample |= {
+        "agents": rows["tool"].nunique(),
+        "largest_share": rows["contributor"].value_counts(normalize=True).max(),
+    }
     sample |= {"first_day": rows["time"].min().date(), "last_day": rows["time"].max().date()}
-    yield "sample", pd.DataFrame([sample | {"summary_tokens": compaction.observed(turns)["summary"].median()}])
+    yield (
+        "sample",
+        pd.DataFrame([sample | {"summary_tokens": compaction.observed(turns)["summary"].median()}]),
+    )
     yield "lifetimes", expiry.hits_by_gap(turns, unit="contributor")
     measured = measure(study)
     yield from (("members", measured.members), ("survival", measured.survival))
@@ -147,7 +197,15 @@ def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
         with suppress(TooLittleData):
             contests.append(contest.held_out(member.gaps).assign(**who))
     yield "contest", pd.concat(contests)
-    yield "coverage", validation.coverage_by_size(study.replay)
+    pools = [*members(study), ({"contributor": "all", "tool": "all"}, study)]
+    yield (
+        "coverage",
+        pd.concat(
+            validation.coverage_by_size(pool.replay).assign(**who)
+            for who, pool in pools
+            if pool.sessions >= 30 and (pool.replay.lanes["seller"] == "anthropic").any()
+        ),
+    )
     yield from _checks(study).items()
 
 

@@ -8,7 +8,7 @@ from cachegap.schema import TEXT_DEFAULTS, TOKENS
 
 # Every ratio is the same for any turn size.
 TURN_TOKENS = 1000
-TOOL = "unknown"
+TOOL = "equal-turn model"
 
 
 def requests(table: pd.DataFrame) -> pd.DataFrame:
@@ -25,7 +25,10 @@ def requests(table: pd.DataFrame) -> pd.DataFrame:
     read = np.where(gap <= tiers.FIVE_MINUTES.lifetime, position, 0) * TURN_TOKENS
     codes = np.zeros(len(gap), np.int8)
     columns = {
-        **{name: pd.Categorical.from_codes(codes, pd.Index([text])) for name, text in (TEXT_DEFAULTS | {"tool": TOOL}).items()},
+        **{
+            name: pd.Categorical.from_codes(codes, pd.Index([text]))
+            for name, text in (TEXT_DEFAULTS | {"tool": TOOL}).items()
+        },
         **{name: np.zeros(len(gap), np.int64) for name in TOKENS},
         **{name: np.zeros(len(gap), bool) for name in ("reset", "output_partial")},
         "time": pd.to_datetime(elapsed - elapsed[first][chain], unit="us", utc=True),

@@ -14,7 +14,9 @@ BAND_EDGES = (60.0, 300.0, 360.0, 600.0, 1800.0, 3600.0)
 GRACES, FLOORS = np.geomspace(5, 20_000, 49), np.linspace(0, 0.3, 16)
 
 
-def hits_by_gap(turns: Turns, edges: tuple[float, ...] = BAND_EDGES, unit: str = "session_no") -> pd.DataFrame:
+def hits_by_gap(
+    turns: Turns, edges: tuple[float, ...] = BAND_EDGES, unit: str = "session_no"
+) -> pd.DataFrame:
     """Hits among requests that continue a context, by the tier of the entry and the gap since its use."""
     band = np.searchsorted(edges, turns.gap)
     bounds = np.array([0.0, *edges, np.inf])
@@ -24,11 +26,23 @@ def hits_by_gap(turns: Turns, edges: tuple[float, ...] = BAND_EDGES, unit: str =
         if chosen.any():
             cells = (turns[unit][chosen], band[chosen], len(edges) + 1)
             trials, hits = bootstrap.tally(*cells), bootstrap.tally(*cells, turns.hit[chosen])
-            counted = {"tier": tier.name, "band": gaps.band_names(edges), "from": bounds[:-1], "to": bounds[1:]}
+            counted = {
+                "tier": tier.name,
+                "band": gaps.band_names(edges),
+                "from": bounds[:-1],
+                "to": bounds[1:],
+            }
             counted |= {"gaps": trials.sum(axis=0).astype(int), "hits": hits.sum(axis=0).astype(int)}
             tables.append(pd.DataFrame(counted).join(bootstrap.share(hits, trials)))
     table = pd.concat(tables) if tables else pd.DataFrame(columns=["tier", "band", "gaps", "hits", "value"])
     return table[table["gaps"] > 0].reset_index(drop=True)
+
+
+def late_hits(turns: Turns) -> pd.DataFrame:
+    """Requests that continue a context, counted by whether their gap was within the lifetime and they hit."""
+    cell = 2 * (turns.gap > tiers.LIFETIMES[turns.tier_before]) + turns.hit
+    counts = np.bincount(cell[turns.linked], minlength=4).reshape(2, 2)
+    return pd.DataFrame(counts, index=["within", "past"], columns=["missed", "hit"])
 
 
 @dataclass(frozen=True)
@@ -43,12 +57,27 @@ class SoftExpiry:
         return self.floor + (1 - self.floor) * np.exp(-np.maximum(overdue, 0) / self.grace)
 
 
-def fit(overdue: NDArray[np.float64], alive: NDArray[np.bool_]) -> SoftExpiry:
-    """The most likely curve on a grid. With nothing to go on, expiry is all but hard."""
+# Fitted to the public ensemble, and rounded.
+USUAL = {"anthropic": SoftExpiry(25, 0.02), "openai": SoftExpiry(450, 0.06), "other": SoftExpiry(1000, 0.0)}
+
+
+def fit(
+    overdue: NDArray[np.float64], alive: NDArray[np.bool_], prior: SoftExpiry | None = None
+) -> SoftExpiry:
+    """The most likely curve on a grid. `prior` counts for eight gaps, so it decides only where data is scarce."""
     slot, seconds = pd.factorize(np.exp(np.round(np.log(overdue), 1)))
     hits, misses = (np.bincount(slot, seen, len(seconds)) for seen in (alive, ~alive))
+    if prior:
+        imagined = prior.grace * np.array([0.5, 1, 2, 30])
+        seconds = np.append(seconds, imagined)
+        hits, misses = (
+            np.append(hits, 2 * prior.alive(imagined)),
+            np.append(misses, 2 - 2 * prior.alive(imagined)),
+        )
     chance = FLOORS[:, None] + (1 - FLOORS[:, None]) * np.exp(-seconds / GRACES[:, None, None])
     # A living entry can still be missed, and a dead one refreshed by a request that was not logged.
     chance = chance.clip(1e-4, 0.95)
-    grace, floor = np.unravel_index((np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(), chance.shape[:2])
+    grace, floor = np.unravel_index(
+        (np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(), chance.shape[:2]
+    )
     return SoftExpiry(float(GRACES[grace]), float(FLOORS[floor]))

@@ -16,7 +16,11 @@ LIFETIMES = (tiers.FIVE_MINUTES.lifetime, tiers.ONE_HOUR.lifetime)
 
 def describe(mixture: Mixture) -> dict[str, float]:
     """The parameters of a two-component fit, and the shares of gaps that it puts past each lifetime."""
-    described = {"slow_weight": mixture.weights[1], "fast_scale": mixture.scales[0], "slow_scale": mixture.scales[1]}
+    described = {
+        "slow_weight": mixture.weights[1],
+        "fast_scale": mixture.scales[0],
+        "slow_scale": mixture.scales[1],
+    }
     if mixture.family.has_width:
         described |= {"fast_sigma": mixture.widths[0], "slow_sigma": mixture.widths[1]}
     return described | dict(zip(("over_5m", "over_1h"), mixture.survival(LIFETIMES).tolist(), strict=True))

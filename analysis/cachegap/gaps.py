@@ -1,6 +1,7 @@
 """Gaps between the starts of successive requests in a chain, and how they are spread."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def percentiles(table: pd.DataFrame) -> pd.DataFrame:
 
 def band_names(edges: tuple[float, ...]) -> list[str]:
     spelt = [words.duration(edge) for edge in edges]
-    between = [f"{low} to {high}" for low, high in zip(spelt, spelt[1:], strict=False)]  # noqa: RUF007
+    between = [f"{low} to {high}" for low, high in pairwise(spelt)]
     return [f"up to {spelt[0]}", *between, f"over {spelt[-1]}"]
 
 
@@ -115,7 +116,9 @@ def resolution(gap: NDArray[np.float64]) -> float:
     """The step that the clock was rounded to, or 0 if it is finer than 10 ms."""
     for step in (HOUR, MINUTE, 1.0, 0.1, 0.01):
         # The head rules out most steps without a pass over everything.
-        if all(np.allclose(part / step, np.round(part / step), rtol=0, atol=1e-6) for part in (gap[:99], gap)):
+        if all(
+            np.allclose(part / step, np.round(part / step), rtol=0, atol=1e-6) for part in (gap[:99], gap)
+        ):
             return step
     return 0.0
 

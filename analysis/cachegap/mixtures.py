@@ -40,7 +40,11 @@ class Family:
 
 
 EXPONENTIAL = Family(
-    "exponential", lambda z: -np.expm1(-_exp(z)), lambda z: np.exp(-_exp(z)), lambda z: np.exp(z - _exp(z)) * (z < 50), False
+    "exponential",
+    lambda z: -np.expm1(-_exp(z)),
+    lambda z: np.exp(-_exp(z)),
+    lambda z: np.exp(z - _exp(z)) * (z < 50),
+    False,
 )
 LOGNORMAL = Family("lognormal", ndtr, lambda z: ndtr(-z), lambda z: np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
 # Its tail is a power law.
@@ -106,7 +110,9 @@ def fit_counts(edges: Floats, counts: Floats, family: Family, components: int = 
         simpler = best_fit(edges, counts, family, components - 1)
         gain = counts @ (log_masses(best, edges) - log_masses(simpler, edges))
         if 2 * gain < (2 + family.has_width) * np.log(counts.sum()):
-            raise TooLittleData(f"{name} gains too little from a further component to tell it apart (by BIC).")
+            raise TooLittleData(
+                f"{name} gains too little from a further component to tell it apart (by BIC)."
+            )
     if (counts.sum() * masses.sum(axis=0) / masses.sum()).min() < MIN_COMPONENT_GAPS:
         raise TooLittleData(f"{name} rests one component on fewer than {MIN_COMPONENT_GAPS} gaps.")
     narrow = min(best.widths) < 1.01 * WIDTHS[0] or (masses.max(axis=0) > 0.9 * masses.sum(axis=0)).any()
@@ -170,7 +176,9 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
     bounds: list[Any] = [(-20, 20)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
     x = np.log([*start.weights, *start.scales, *(start.widths if family.has_width else ())])
     bounds += [tuple(np.log(WIDTHS))] * (len(x) - 2 * k)
-    found = minimize(objective, x, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8})
+    found = minimize(
+        objective, x, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8}
+    )
     weights, centres, widths = unpack(found.x)
     order = np.argsort(centres)
     return Mixture(family, *(tuple(part[order].tolist()) for part in (weights, np.exp(centres), widths)))

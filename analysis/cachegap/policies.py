@@ -47,7 +47,9 @@ class Policy:
     def layout(self, replay: Replay) -> Layout:
         if self.main is None or self.subagents is None:
             return np.full(len(replay.lanes), AS_RECORDED if self is CURRENT else NO_CACHE)
-        tier = np.where(replay.lanes["subagent"], tiers.TIERS.index(self.subagents), tiers.TIERS.index(self.main))
+        tier = np.where(
+            replay.lanes["subagent"], tiers.TIERS.index(self.subagents), tiers.TIERS.index(self.main)
+        )
         return np.where(self.reach(replay)[1], tier, AS_RECORDED)
 
     def cost(self, replay: Replay) -> Floats:
@@ -70,7 +72,9 @@ def _anthropic(main: Tier, subagents: Tier) -> dict[str, str]:
         "api": f"Anthropic API: send {control(main)}",
     }
     if main != subagents:
-        return settings | {"api": f"{settings['api']} on the main chain and {control(subagents)} on subagents"}
+        return settings | {
+            "api": f"{settings['api']} on the main chain and {control(subagents)} on subagents"
+        }
     return settings | {
         "pi": "pi: set PI_CACHE_RETENTION=long" if main == ONE_HOUR else "pi: unset PI_CACHE_RETENTION",
         equal_turns.TOOL: ". ".join(settings.values()),
@@ -84,12 +88,16 @@ def _plain(tier: Tier) -> Policy:
 
 
 def _split(name: str, main: Tier, subagents: Tier) -> Policy:
-    return Policy(name, f"main {main.name}, subagents {subagents.name}", main, subagents, _anthropic(main, subagents))
+    return Policy(
+        name, f"main {main.name}, subagents {subagents.name}", main, subagents, _anthropic(main, subagents)
+    )
 
 
 def _kept_warm(base: Policy, name: str, words: str, rule: Rule, tool: str, setting: str) -> Policy:
     steps = "; then ".join(filter(None, [base.settings.get(tool), setting]))
-    return Policy(f"{base.name}+{name}", f"{base.words} + {words}", base.main, base.subagents, {tool: steps}, rule)
+    return Policy(
+        f"{base.name}+{name}", f"{base.words} + {words}", base.main, base.subagents, {tool: steps}, rule
+    )
 
 
 CURRENT = Policy("current", "as recorded", None, None, {})
@@ -98,7 +106,10 @@ NONE = Policy(
     "no cache",
     None,
     None,
-    {"claude-code": "Claude Code: set DISABLE_PROMPT_CACHING=1", "api": "Anthropic API: send no cache_control"},
+    {
+        "claude-code": "Claude Code: set DISABLE_PROMPT_CACHING=1",
+        "api": "Anthropic API: send no cache_control",
+    },
 )
 PLAIN = {tier.name: _plain(tier) for tier in (FIVE_MINUTES, ONE_HOUR, THIRTY_MINUTES, TWELVE_HOURS)}
 SPLIT = (_split("main-1h", ONE_HOUR, FIVE_MINUTES), _split("subagents-1h", FIVE_MINUTES, ONE_HOUR))
@@ -109,7 +120,14 @@ def catalogue(replay: Replay, learner: Rule) -> list[Policy]:
     split = SPLIT if replay.lanes["subagent"].nunique() == 2 else ()
     bases, short = [*PLAIN.values(), *split], PLAIN["5m"]
     fixed = [
-        _kept_warm(short, "thermos", "claude-thermos", keepwarm.thermos, "claude-code", "start it as uvx claude-thermos"),
+        _kept_warm(
+            short,
+            "thermos",
+            "claude-thermos",
+            keepwarm.thermos,
+            "claude-code",
+            "start it as uvx claude-thermos",
+        ),
         _kept_warm(
             short,
             "aider",
@@ -121,7 +139,9 @@ def catalogue(replay: Replay, learner: Rule) -> list[Policy]:
     ]
     # pi's rule has a threshold in dollars, which bare gaps lack.
     if replay.turns.prices.cards["priced"].any():
-        fixed.append(_kept_warm(short, "pi", "pi's idle warming", keepwarm.pi, "pi", 'set "cacheWarming": "idle"'))
+        fixed.append(
+            _kept_warm(short, "pi", "pi's idle warming", keepwarm.pi, "pi", 'set "cacheWarming": "idle"')
+        )
     for base in bases:
         assert base.main is not None
         ping = f"while idle, {PING_REQUEST[base.main.seller]} at 90% of the lifetime"

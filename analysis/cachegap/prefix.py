@@ -53,7 +53,11 @@ class Cache:
     _alive: dict[Prefix, tuple[float, float]] = field(default_factory=dict)
 
     def send(
-        self, time: float, prompt: Prefix, breakpoints: Sequence[Prefix] | None = None, first_token_after: float = 0.0
+        self,
+        time: float,
+        prompt: Prefix,
+        breakpoints: Sequence[Prefix] | None = None,
+        first_token_after: float = 0.0,
     ) -> Usage:
         """Bill one request; call in time order. By default the one breakpoint ends the prompt."""
         marks = [prompt] if breakpoints is None else breakpoints

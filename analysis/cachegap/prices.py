@@ -191,3 +191,11 @@ def _at_average_price(cards: pd.DataFrame, tokens: NDArray[Any]) -> pd.DataFrame
         average = np.average(cards["uncached"].to_numpy()[priced], weights=tokens[priced])
         cards.loc[~priced, [*TOKENS, "write_automatic"]] *= average
     return cards
+
+
+def multipliers(model: str, when: datetime) -> dict[str, float]:
+    """A listed model's rates as multiples of its input price."""
+    card = _card(model, _listed_rates(_listed(model), when, None, 0), {}, None)
+    if not card["priced"]:
+        raise InputError(f"No price list has {model}.")
+    return {name: card[name] / card["uncached"] for name in TOKENS}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import expiry, gaps, tiers
+from cachegap import equal_turns, expiry, gaps, tiers
 from cachegap.bootstrap import divide
 from cachegap.turns import CHANGED, Turns, previous
 
@@ -40,10 +40,14 @@ class Replay:
     which a ping could be sent, the one after a chain's last request included.
     """
 
-    def __init__(self, turns: Turns, soft: bool = True) -> None:
+    def __init__(self, turns: Turns) -> None:
         self.turns = turns
+        # The equal-turn model expires on the dot, and has no dates by which a pause could be cut off.
+        self.is_model = bool(turns.equals("tool", equal_turns.TOOL).all())
         self.subagent = ~turns.equals("chain", "main")
-        key = (turns["tool"].astype(np.int32) * len(tiers.SELLERS) + turns.prices.flag("seller")) * 2 + self.subagent
+        key = (
+            turns["tool"].astype(np.int32) * len(tiers.SELLERS) + turns.prices.flag("seller")
+        ) * 2 + self.subagent
         lane, keys = pd.factorize(key)
         self.lane = lane.astype(np.int32)
         self.lanes = pd.DataFrame(
@@ -55,7 +59,7 @@ class Replay:
         )
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
         self._sum_recorded_reads()
-        self._find_returns(soft)
+        self._find_returns()
 
     def cost(self, layout: NDArray[np.intp], pings: Pings | None = None) -> Floats:
         """Each session's input bill with each lane on the tier in `layout`."""
@@ -95,7 +99,7 @@ class Replay:
         chance = self._alive(age - lifetime)
         # What was seen says how long this entry outstayed its lifetime: at least so long, or at most.
         then = at["chance"]
-        alive = np.where(at["alive"], divide(chance, then), divide(chance - then, 1 - then))
+        alive = np.where(at["alive"], divide(np.minimum(chance, then), then), divide(chance - then, 1 - then))
         alive = np.where(np.isnan(alive), np.where(at["alive"], 1.0, chance > then), alive).clip(0, 1)
         cold = np.where(np.minimum(at["idle"], age) <= lifetime, at["shared_warm"], at["shared_cold"])
         return np.asarray(cold + alive * at["linked"] * (np.maximum(at["hot"], cold) - cold))
@@ -141,7 +145,7 @@ class Replay:
         by_anthropic = self.turns.prices.flag("seller") == tiers.SELLERS.index("anthropic")
         return np.asarray(~self.turns.marks_breakpoints & (self._uses_cache | ~by_anthropic))
 
-    def _find_returns(self, soft: bool) -> None:
+    def _find_returns(self) -> None:
         turns = self.turns
         seller = turns.prices.flag("seller")
         # Caching was off in these chains, so their reads of zero say nothing about any entry.
@@ -163,16 +167,28 @@ class Replay:
         self.expiry: dict[str, expiry.SoftExpiry | None] = {}
         for no in np.unique(self._return_seller):
             seen = late & linked & (self._return_seller == no)
-            self.expiry[tiers.SELLERS[no]] = expiry.fit((gap - lifetime)[seen], alive[seen]) if soft else None
+            name = tiers.SELLERS[no]
+            self.expiry[name] = (
+                None if self.is_model else expiry.fit((gap - lifetime)[seen], alive[seen], expiry.USUAL[name])
+            )
 
         # Without its own entry, a request reads the prefix that it shares with other chains, if warm.
         warm = idle <= lifetime
         room = np.where(turns.first[rows], turns.context[rows], reusable)
         evidence = ~alive & ~off
-        usual = [np.minimum(_usual_read(read, group[rows], evidence & (warm == state)), room) for state in (True, False)]
-        if_warm = np.where(evidence, np.where(warm, read, np.maximum(read, usual[0])), np.minimum(usual[0], np.where(off, 0, read)))
+        usual = [
+            np.minimum(_usual_read(read, group[rows], evidence & (warm == state)), room)
+            for state in (True, False)
+        ]
+        if_warm = np.where(
+            evidence,
+            np.where(warm, read, np.maximum(read, usual[0])),
+            np.minimum(usual[0], np.where(off, 0, read)),
+        )
         if_cold = np.where(evidence & ~warm, read, np.minimum(usual[1], read))
-        if_cold = np.where(evidence & warm, read * np.nan_to_num(divide(usual[1], usual[0])).clip(0, 1), if_cold)
+        if_cold = np.where(
+            evidence & warm, read * np.nan_to_num(divide(usual[1], usual[0])).clip(0, 1), if_cold
+        )
         unchanged = self._unchanged_share()[turns["trigger"][rows]]
         self.returns = pd.DataFrame(
             {
@@ -186,7 +202,7 @@ class Replay:
                 "linked": linked,
                 "alive": alive,
                 "chance": np.where(off, 0, self._alive(gap - lifetime)),
-                "hot": np.where(alive, read, if_warm + unchanged * np.maximum(reusable - if_warm, 0)),
+                "hot": np.where(alive, read, np.maximum(unchanged * reusable, if_warm)),
                 "shared_warm": if_warm,
                 "shared_cold": if_cold,
             },
@@ -213,7 +229,9 @@ class Replay:
         paused = turns.linked & (turns.gap > 60) & (turns.gap <= tiers.LIFETIMES[turns.tier_before])
         rows = np.flatnonzero(paused & self._uses_cache)
         triggers = len(turns.rows["trigger"].cat.categories)
-        lost, whole = (np.bincount(turns["trigger"][rows], part[rows], triggers) for part in (turns.lost, turns.reusable))
+        lost, whole = (
+            np.bincount(turns["trigger"][rows], part[rows], triggers) for part in (turns.lost, turns.reusable)
+        )
         # Five imagined intact contexts keep a handful of pauses from deciding it.
         return np.asarray(1 - lost / (whole + 5 * turns.context.mean()))
 
@@ -236,7 +254,7 @@ class Replay:
                 "session": turns.session[rows],
                 "lane": self.lane[rows],
                 "tier": turns.tier[rows],
-                "length": np.where(last, left if time.min() else np.inf, turns.gap[after]),
+                "length": np.where(last, np.inf if self.is_model else left, turns.gap[after]),
                 "return": np.where(last, -1, np.searchsorted(self.returns["row"], after)),
                 "wait": np.where(on_tool, 0, 1 + self.subagent[rows]),
                 "context": turns.context[rows],

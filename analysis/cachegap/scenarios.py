@@ -27,7 +27,9 @@ def conversation(layout: str) -> pd.DataFrame:
     empty, cache, rows = Prefix(), Cache(), []
     for no in range(1, REQUESTS + 1):
         tools = empty.then(("tools", layout == LAYOUTS[2] and no > EDIT_AT), TOOLS)
-        system = (tools.then(("clock", no), VOLATILE) if layout == LAYOUTS[1] else tools).then("system", SYSTEM)
+        system = (tools.then(("clock", no), VOLATILE) if layout == LAYOUTS[1] else tools).then(
+            "system", SYSTEM
+        )
         messages = system
         for turn in range(no):
             blocks = MANY_BLOCKS if layout == LAYOUTS[4] and turn == EDIT_AT else 1
@@ -35,7 +37,9 @@ def conversation(layout: str) -> pd.DataFrame:
                 messages = messages.then((turn, block), TURN // blocks)
         prompt = messages.then(("clock", no), VOLATILE) if layout == LAYOUTS[3] else messages
         usage = cache.send(no * SECONDS_APART, prompt, [tools, system, messages])
-        rows.append({"layout": layout, "request": no, **usage._asdict(), "tokens": sum(usage), "cost": _price(usage)})
+        rows.append(
+            {"layout": layout, "request": no, **usage._asdict(), "tokens": sum(usage), "cost": _price(usage)}
+        )
     return pd.DataFrame(rows)
 
 

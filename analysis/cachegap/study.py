@@ -2,15 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from datetime import UTC
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cachegap import advice, bill, equal_turns, gaps, misses, mixtures, prices, tiers
+from cachegap import advice, bill, compaction, equal_turns, gaps, misses, mixtures, prices, tiers
 from cachegap.advice import Advice
 from cachegap.bill import Bill
+from cachegap.compaction import Estimate
+from cachegap.errors import TooLittleData
 from cachegap.gaps import Summary
 from cachegap.replay import Replay
 from cachegap.schema import INPUT
@@ -45,7 +48,10 @@ class Study:
 
     @cached_property
     def sessions(self) -> int:
-        return sum(int(gaps.starts(rows["session_no"].to_numpy()).sum()) for rows in (self.data.requests, self.data.bare_gaps))
+        return sum(
+            int(gaps.starts(rows["session_no"].to_numpy()).sum())
+            for rows in (self.data.requests, self.data.bare_gaps)
+        )
 
     @cached_property
     def has_tokens(self) -> bool:
@@ -95,8 +101,29 @@ class Study:
 
     @cached_property
     def replay(self) -> Replay:
-        return Replay(self.turns, soft=self.has_tokens)
+        return Replay(self.turns)
 
     @cached_property
     def advice(self) -> Advice:
         return advice.advise(self.replay)
+
+    @cached_property
+    def compaction(self) -> Estimate:
+        return compaction.estimate(self.turns)
+
+    def bill_by(self, *keys: str) -> Bill:
+        """The whole bill, session totals included, with days in UTC."""
+        if not self.has_tokens and self.data.totals.empty:
+            raise TooLittleData("A bill needs token counts, which the data lacks.")
+        turns = self.turns if self.has_tokens else Turns.of(self.data.requests)
+        return bill.compute(turns, self.data.totals, keys, zone=UTC, overrides=self.overrides)
+
+    @cached_property
+    def session_starts(self) -> "pd.Series[pd.Timestamp]":
+        """When each session of `turns` began; NaT for bare gaps."""
+        rows = self.data.requests
+        if self.in_runs:
+            began = rows["time"].iloc[: -1 : gaps.RUN_GAPS].reset_index(drop=True)
+        else:
+            began = rows["time"].groupby(rows["session_no"]).min()
+        return began.reindex(pd.unique(self.turns["session_no"]))

@@ -37,7 +37,9 @@ Floats = NDArray[np.float64]
 def month() -> Data:
     rng = np.random.default_rng(SEED)
     rows = _with_tokens(_with_misses(_on_calendar(_chains(rng), rng), rng), rng)
-    reply = np.minimum(rng.lognormal(1.4, 0.5, len(rows)), 0.9 * rows["gap"].shift(-1).replace(0, 9).fillna(9))
+    reply = np.minimum(
+        rng.lognormal(1.4, 0.5, len(rows)), 0.9 * rows["gap"].shift(-1).replace(0, 9).fillna(9)
+    )
     began = rows.groupby("session")["seconds"].transform("min")
     table = rows[["chain", "model", "trigger", "reset", "read", "write_5m"]].assign(
         tool="claude-code",

@@ -49,7 +49,9 @@ def schedule(seed: int, sessions: int = 90, slow_median: float = 150.0) -> list[
                 prompt = system.then((session, no, "edited"), prompt.tokens - system.tokens)
             prompt = prompt.then((session, no), int(rng.lognormal(6.5, 1.0)) + 1)
             trigger = "human" if human else "tool"
-            requests.append(Request(round(seconds, 3), session, MODELS[model], trigger, reset, system, prompt))
+            requests.append(
+                Request(round(seconds, 3), session, MODELS[model], trigger, reset, system, prompt)
+            )
     return sorted(requests, key=lambda request: request.seconds)
 
 

@@ -115,7 +115,9 @@ class Turns:
     @cached_property
     def reusable(self) -> NDArray[np.int64]:
         """Tokens that the previous request left in the cache and this one sends again."""
-        stored = self.context - np.where(self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS)
+        stored = self.context - np.where(
+            self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS
+        )
         return np.where(self.first, 0, np.minimum(previous(stored), self.context))
 
     @cached_property

@@ -3,13 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from cachegap import advice, bootstrap, keepwarm, policies, tiers, traffic
+from cachegap import advice, bootstrap, policies, tiers, traffic
+from cachegap.learner import Learner
 from cachegap.replay import Floats, Pings, Replay
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
 from cachegap.turns import Turns
 
 # The tier that was recorded, the tier to replay, and the pings a pause.
-CROSSINGS = ((FIVE_MINUTES, ONE_HOUR, 0), (ONE_HOUR, FIVE_MINUTES, 0), (FIVE_MINUTES, FIVE_MINUTES, 4), (ONE_HOUR, FIVE_MINUTES, 4))
+CROSSINGS = (
+    (FIVE_MINUTES, ONE_HOUR, 0),
+    (ONE_HOUR, FIVE_MINUTES, 0),
+    (FIVE_MINUTES, FIVE_MINUTES, 4),
+    (ONE_HOUR, FIVE_MINUTES, 4),
+)
 LEARNERS = {
     "one rule for all pauses": ((), False),
     "by wait": (("wait",), False),
@@ -24,13 +30,21 @@ def cross_check(seed: int, sessions: int = 90) -> pd.DataFrame:
     """Serve traffic under one policy and replay it as another, beside really serving it under that other."""
     requests = traffic.schedule(seed, sessions)
     policies_served = dict.fromkeys([(FIVE_MINUTES, 0), *((tier, pings) for _, tier, pings in CROSSINGS)])
-    served = {policy: Turns.of(traffic.serve(requests, *policy, seed=seed + no)) for no, policy in enumerate(policies_served)}
+    served = {
+        policy: Turns.of(traffic.serve(requests, *policy, seed=seed + no))
+        for no, policy in enumerate(policies_served)
+    }
     replays = {tier: Replay(served[tier, 0]) for tier in (FIVE_MINUTES, ONE_HOUR)}
     rows = []
     for recorded, tier, pings in CROSSINGS:
         replay = replays[recorded]
-        cost = replay.cost(policies.PLAIN[tier.name].layout(replay), Pings(np.full(len(replay.pauses), pings)))
-        bills = np.array([replay.turns.cost.sum(), cost.sum(), served[tier, pings].cost.sum()]) / replay.plain.sum()
+        cost = replay.cost(
+            policies.PLAIN[tier.name].layout(replay), Pings(np.full(len(replay.pauses), pings))
+        )
+        bills = (
+            np.array([replay.turns.cost.sum(), cost.sum(), served[tier, pings].cost.sum()])
+            / replay.plain.sum()
+        )
         rows.append((recorded.name, tier.name + (f" + {pings} pings" if pings else ""), *bills))
     table = pd.DataFrame(rows, columns=["recorded_on", "replayed_as", "recorded", "replayed", "truth"])
     return table.assign(error=table["replayed"] / table["truth"] - 1)
@@ -44,7 +58,9 @@ def coverage(top: Floats, bottom: Floats, sessions: int, trials: int = 200) -> F
     return np.asarray(np.mean([(each["low"] <= truth) & (truth <= each["high"]) for each in found], axis=0))
 
 
-def coverage_by_size(replay: Replay, sizes: tuple[int, ...] = (8, 20, 45, 90), trials: int = 1000) -> pd.DataFrame:
+def coverage_by_size(
+    replay: Replay, sizes: tuple[int, ...] = (8, 20, 45, 90), trials: int = 400
+) -> pd.DataFrame:
     """Coverage of the 1-hour tier's cost ratio, and of its saving over the 5-minute tier."""
     short, long = (policies.PLAIN[name].cost(replay) for name in ("5m", "1h"))
     top, bottom = np.column_stack([long, short - long]), np.column_stack([replay.plain, short])
@@ -75,7 +91,7 @@ def backtest(replay: Replay, priors: dict[str, Floats]) -> dict[str, float | str
     policy there with no test of significance. Each learner picks its tier there too.
     """
     turns, half = replay.turns, replay.turns.sessions // 2
-    learner = keepwarm.Learner(priors=priors)
+    learner = Learner(priors=priors)
     whole = advice.advise(replay, learner=learner)
     advised = advice.advise(Replay(turns.where(turns.session < half)), learner=learner)
     paid = whole.costs[policies.CURRENT.name].iloc[half:].sum()
@@ -91,8 +107,12 @@ def backtest(replay: Replay, priors: dict[str, Floats]) -> dict[str, float | str
         "oracle": whole.oracle_saving,
     }
     for variant, (given, shrink) in LEARNERS.items():
-        listed = policies.catalogue(replay, keepwarm.Learner(given, shrink, priors))
-        real = [each for each in listed if each.name.endswith("+learnt") and each.reach(replay)[0] != "not on sale"]
+        listed = policies.catalogue(replay, Learner(given, shrink, priors))
+        real = [
+            each
+            for each in listed
+            if each.name.endswith("+learnt") and each.reach(replay)[0] != "not on sale"
+        ]
         costs = [each.cost(replay) for each in real]
         result[variant] = saving(min(costs, key=lambda cost: cost[:half].sum())) if costs else np.nan
     return result

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -13,27 +13,28 @@ if TYPE_CHECKING:
     from cachegap.advice import Advice
     from cachegap.bill import Bill
     from cachegap.compaction import Estimate
+    from cachegap.study import Study
     from cachegap.table import Data
-    from cachegap.turns import Turns
 
 LIST_PRICES = "Dollars are API list prices, which a subscriber does not pay directly."
+RUNS = f"The data has one session or names none, so runs of {gaps.RUN_GAPS} gaps stand in for sessions."
 MAX_NAMED = 20
 
 
-def _cost(dollars: float, unpriced_tokens: float = 0) -> str:
+def cost(dollars: float, unpriced_tokens: float = 0) -> str:
     if pd.isna(dollars):
         return "unpriced"
     return words.dollars(dollars) + (" + unpriced" if unpriced_tokens else "")
 
 
-def bill_table(bill: Bill, by: tuple[str, ...]) -> pd.DataFrame:
-    total = dict.fromkeys(by, "") | {by[0]: "total"} | bill.total
-    rows = pd.concat([bill.groups, pd.DataFrame([total])], ignore_index=True)
+def bill_table(groups: pd.DataFrame, total: dict[str, Any], by: tuple[str, ...]) -> pd.DataFrame:
+    total = dict.fromkeys(by, "") | {by[0]: "total"} | total
+    rows = pd.concat([groups, pd.DataFrame([total])], ignore_index=True)
     return rows[list(dict.fromkeys(by))].assign(
         **{name: rows[name].map(words.count) for name in ("requests", *TERMS)},
         m=rows["miss_rate"].map(words.percent),
         f=rows["cost_ratio"].map(words.number),
-        cost=list(map(_cost, rows["cost"], rows["unpriced_tokens"])),
+        cost=list(map(cost, rows["cost"], rows["unpriced_tokens"])),
     )
 
 
@@ -44,7 +45,7 @@ def causes_table(bill: Bill) -> pd.DataFrame:
             "not read because of": causes["cause"],
             "tokens": causes["tokens"].map(words.count),
             "share of input": causes["share"].map(lambda share: words.percent(share, 2)),
-            "cost beyond a read": causes["extra"].map(_cost),
+            "cost beyond a read": causes["extra"].map(cost),
         }
     )
 
@@ -57,12 +58,16 @@ def _some(names: list[str]) -> str:
 def bill_notes(bill: Bill, data: Data) -> list[str]:
     notes = [LIST_PRICES]
     if bill.unpriced:
-        models = _some([f"{model} ({words.count(tokens, 'token')})" for model, tokens in bill.unpriced.items()])
+        models = _some(
+            [f"{model} ({words.count(tokens, 'token')})" for model, tokens in bill.unpriced.items()]
+        )
         notes.append(f"Unpriced, and left out of the dollars: {models}. A price file adds them.")
     if bill.total["output_is_lower_bound"]:
         notes.append("Output is a lower bound: some logs lack a reply's final output count.")
     if len(data.totals):
-        notes.append("Some sessions log tokens only as a total, which is billed on the day that the session ended.")
+        notes.append(
+            "Some sessions log tokens only as a total, which is billed on the day that the session ended."
+        )
     return notes
 
 
@@ -73,7 +78,9 @@ def policy_table(advice: Advice) -> pd.DataFrame:
             "policy": table["policy"],
             "open to you": table["reach"].replace({"settable": "yes"}),
             "cost ratio": table["cost_ratio"].map(words.number),
-            "95% interval": [words.interval(*pair, words.number) for pair in table[["low", "high"]].to_numpy()],
+            "95% interval": [
+                words.interval(*pair, words.number) for pair in table[["low", "high"]].to_numpy()
+            ],
             "later saving": table["saving"].map(words.percent),
             "its interval": list(map(words.interval, table["saving_low"], table["saving_high"])),
         }
@@ -90,19 +97,25 @@ def oracle_sentence(advice: Advice) -> str:
 def compaction_sentence(estimate: Estimate) -> str:
     effect = "saved" if estimate.saving >= 0 else "added"
     return (
-        f"Model estimate, never recommended: compacting at {words.count(round(estimate.model.best_size, -3))} tokens "
+        f"A model estimate, apart from the advice: compacting at {words.count(round(estimate.model.best_size, -3))} tokens "
         f"would have {effect} {words.percent(abs(estimate.saving))} on the later sessions (interval of the saving: "
         f"{words.interval(estimate.low, estimate.high)}). It changes the conversation, and its effect on quality "
         "is not measured."
     )
 
 
-def advice_notes(turns: Turns, in_runs: bool) -> list[str]:
+def advice_notes(study: Study) -> list[str]:
+    turns = study.turns
     priced = turns.prices.flag("priced")
     notes = [LIST_PRICES] if priced.any() else []
     if priced.any() and not priced.all():
         models = _some(sorted(turns.rows["model"][~priced].unique()))
         notes.append(f"Unpriced: {models}. Ratios count them at the average price; dollars leave them out.")
-    if in_runs:
-        notes.append(f"The data names no sessions, so runs of {gaps.RUN_GAPS} gaps stand in for them.")
+    if not study.has_tokens:
+        notes.append(
+            "The equal-turn model has no changed prefixes and no late hits, so it flatters longer lifetimes. "
+            "Logs with token counts give a better answer."
+        )
+    if study.in_runs:
+        notes.append(RUNS)
     return notes

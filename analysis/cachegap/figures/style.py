@@ -51,13 +51,17 @@ def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
     axis = _axis(ax, which)
     if ticks:
         axis.set_major_locator(ticker.FixedLocator(ticks))
-    axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}".replace("e-0", "e−"))
+    axis.set_major_formatter(
+        lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}".replace("e-0", "e−")
+    )
     axis.set_minor_locator(ticker.NullLocator())
 
 
 def time_axis(ax: Axes, label: str = "Gap", which: Which = "x", ticks: tuple[float, ...] = ()) -> None:
     """A logarithmic axis in s, min, h and d."""
-    log_axis(ax, which, ticks or (0.001, 0.1, 1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 90 * DAY))
+    log_axis(
+        ax, which, ticks or (0.001, 0.1, 1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 90 * DAY)
+    )
     _axis(ax, which).set_major_formatter(lambda value, _: words.duration(value))
     _axis(ax, which).set_label_text(label)
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from cachegap import advice, compaction, wording
+from cachegap import advice, wording
 from cachegap.errors import TooLittleData
 from cachegap.reports import output
 from cachegap.study import Study
@@ -16,18 +16,34 @@ def show(data: Data, price_file: Path | None, resamples: int, as_json: bool) -> 
     estimate = None
     if study.has_tokens:
         with suppress(TooLittleData):
-            estimate = compaction.estimate(study.turns)
-    notes = wording.advice_notes(study.turns, study.in_runs)
+            estimate = study.compaction
+    notes = wording.advice_notes(study)
     if as_json:
-        report = {name: getattr(result, name) for name in ("actual", "oracle", "recommended", "change", "candidate")}
-        report |= {"policies": result.policies.to_dict("records"), "what_if": result.what_if.to_dict("records")}
+        report = {
+            name: getattr(result, name) for name in ("actual", "oracle", "recommended", "change", "candidate")
+        }
+        report |= {
+            "policies": result.policies.to_dict("records"),
+            "what_if": result.what_if.to_dict("records"),
+        }
         report |= {"summary": result.sentences, "settings": result.settings, "notes": notes}
         report["compaction"] = estimate and vars(estimate) | {"size": estimate.model.best_size}
-        output.as_json(report | {"equal_turn_model": not study.has_tokens, "skipped_lines": data.skipped_lines, "synthetic": data.synthetic})
+        output.as_json(
+            report
+            | {
+                "equal_turn_model": not study.has_tokens,
+                "skipped_lines": data.skipped_lines,
+                "synthetic": data.synthetic,
+            }
+        )
         return
     output.say(" ".join(result.sentences))
     for setting in result.settings:
         print(f"\n  {setting}")
     output.table(wording.policy_table(result), 2)
-    output.say(wording.oracle_sentence(result), *([wording.compaction_sentence(estimate)] if estimate else []), *notes)
+    output.say(
+        wording.oracle_sentence(result),
+        *([wording.compaction_sentence(estimate)] if estimate else []),
+        *notes,
+    )
     output.notes(data)

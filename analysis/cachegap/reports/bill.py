@@ -12,12 +12,19 @@ from cachegap.turns import Turns
 
 
 def show(
-    data: Data, by: tuple[str, ...], since: date | None, until: date | None, price_file: Path | None, form: str
+    data: Data,
+    by: tuple[str, ...],
+    since: date | None,
+    until: date | None,
+    price_file: Path | None,
+    form: str,
 ) -> None:
     overrides = prices.read_overrides(price_file)
     turns = Turns.of(data.requests, overrides)
     if not len(turns) and data.totals.empty:
-        raise InputError("The data has no token counts, so there is no bill. `fit` and `advise` work on gaps alone.")
+        raise InputError(
+            "The data has no token counts, so there is no bill. `fit` and `advise` work on gaps alone."
+        )
     result = bill.compute(turns, data.totals, by, since, until, overrides=overrides)
     notes = wording.bill_notes(result, data)
     if form == "json":
@@ -29,7 +36,7 @@ def show(
         sys.stdout.buffer.write(export.to_csv(groups, digits=12).encode())
         print(*map(words.printable, notes), sep="\n", file=sys.stderr)
     else:
-        output.table(wording.bill_table(result, by), len(set(by)))
+        output.table(wording.bill_table(result.groups, result.total, by), len(set(by)))
         output.table(wording.causes_table(result))
         output.say(*notes)
         output.notes(data)

@@ -28,7 +28,8 @@ def show(data: Data, as_json: bool) -> None:
         over = fit.survival(LIFETIMES).tolist()
         report[key] = {"weights": fit.weights, **shape, "share_over_5m": over[0], "share_over_1h": over[1]}
         parts = (
-            f"{words.percent(weight)} at {words.duration(scale)}" + (f", sigma {width:.2f}" if family.has_width else "")
+            f"{words.percent(weight)} at {words.duration(scale)}"
+            + (f", sigma {width:.2f}" if family.has_width else "")
             for weight, scale, width in zip(fit.weights, fit.scales, fit.widths, strict=True)
         )
         rows.append((f"double {family.name}", *parts, *(words.percent(share, 2) for share in over)))
@@ -40,7 +41,11 @@ def show(data: Data, as_json: bool) -> None:
         f"Median {words.duration(summary.median)}, 95th percentile {words.duration(summary.p95)}, "
         f"longest {words.duration(summary.longest)}."
     )
-    rows.append(("measured", "", "", words.percent(summary.share_over_5m, 2), words.percent(summary.share_over_1h, 2)))
+    rows.append(
+        ("measured", "", "", words.percent(summary.share_over_5m, 2), words.percent(summary.share_over_1h, 2))
+    )
     output.table(pd.DataFrame(rows, columns=["", "fast", "slow", "over 5 min", "over 1 h"]), 3)
-    output.say(*refusals, "Fits are truncated at 12 h. Times are an exponential's mean and a lognormal's median.")
+    output.say(
+        *refusals, "Fits are truncated at 12 h. Times are an exponential's mean and a lognormal's median."
+    )
     output.notes(data)

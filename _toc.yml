@@ -1,0 +1,51 @@
+format: jb-book
+root: notebooks/index
+parts:
+  - caption: The first post, reproduced
+    numbered: 1
+    chapters:
+      - file: notebooks/prices
+      - file: notebooks/cost-ratio
+      - file: notebooks/short-sessions
+      - file: notebooks/gaps
+      - file: notebooks/miss-rate
+      - file: notebooks/renewal
+      - file: notebooks/fitting
+      - file: notebooks/conclusion
+      - file: notebooks/appendix
+  - caption: The second post, reproduced
+    numbered: 1
+    chapters:
+      - file: notebooks/bill
+      - file: notebooks/causes
+      - file: notebooks/prefix
+      - file: notebooks/parallel
+      - file: notebooks/before-after
+  - caption: Past the posts
+    numbered: 1
+    chapters:
+      - file: notebooks/advice
+      - file: notebooks/replay
+      - file: notebooks/keep-warm
+      - file: notebooks/compaction
+      - file: notebooks/ensemble
+      - file: notebooks/lifetimes
+      - file: notebooks/assumptions
+      - file: notebooks/over-time
+      - file: notebooks/explore
+  - caption: Cite
+    chapters:
+      - file: book/figures
+      - file: book/references
+  - caption: Manual
+    chapters:
+      - file: book/manual/install
+      - file: book/manual/your-data
+      - file: book/manual/commands
+      - file: book/manual/api
+      - file: book/manual/formats
+      - file: book/manual/tables
+      - file: book/manual/archive
+      - file: book/manual/methods
+      - file: book/manual/performance
+      - file: book/manual/adding-a-source

@@ -1,0 +1,70 @@
+"""Marks that many figures share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cachegap import words
+from cachegap.figures.style import BLUE, GREY
+
+HATCHES = ("", "//", "", "..", "xx", "\\\\")
+
+
+def label(text: object, width: int = 40) -> str:
+    """Users' text, short enough for an axis."""
+    plain = words.printable(text)
+    return plain if len(plain) <= width else plain[: width - 1] + "…"
+
+
+def name_rows(ax: Axes, names: Sequence[Any]) -> None:
+    """One row for each name, the first on top."""
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
+def forest(
+    ax: Axes, table: pd.DataFrame, names: str, colours: Any = BLUE, reference: float | None = 0.0
+) -> None:
+    """Each row's `value` as a dot, on a line from `low` to `high`."""
+    rows = np.arange(len(table))
+    ax.hlines(rows, table["low"], table["high"], color=colours, linewidth=1.6)
+    ax.scatter(table["value"], rows, color=colours, s=32, zorder=3)
+    if reference is not None:
+        ax.axvline(reference, color=GREY, linewidth=0.8, zorder=1)
+    name_rows(ax, list(table[names]))
+
+
+def stack(ax: Axes, table: pd.DataFrame, names: str, colours: Mapping[str, str]) -> None:
+    """A bar for each row, made of the columns in `colours`. Hatching tells them apart without colour."""
+    left = np.zeros(len(table))
+    for (column, colour), hatch in zip(colours.items(), HATCHES, strict=False):
+        ax.barh(
+            range(len(table)),
+            table[column],
+            0.72,
+            left,
+            color=colour,
+            hatch=hatch,
+            label=column,
+            linewidth=0.4,
+        )
+        left = left + table[column].fillna(0).to_numpy()
+    name_rows(ax, list(table[names]))
+
+
+def legend_above(ax: Axes, columns: int) -> None:
+    ax.figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=columns, columnspacing=1.2
+    )
+
+
+def against_truth(ax: Axes, table: pd.DataFrame, truth: str, estimate: str, **marks: Any) -> None:
+    """Dots that lie on the diagonal if the estimate is right."""
+    ax.scatter(
+        table[truth], table[estimate], **({"s": 22, "color": BLUE, "alpha": 0.8, "linewidths": 0} | marks)
+    )
+    ax.axline((0.01, 0.01), (0.1, 0.1), color=GREY, linewidth=0.8, zorder=0)
