@@ -5,6 +5,7 @@ from urllib.parse import urldefrag, urlparse
 from urllib.request import url2pathname
 
 import pytest
+from playwright.sync_api import expect
 
 from books import small_book
 from cachegap import theory
@@ -101,6 +102,20 @@ def test_the_front_door_and_the_search_work_from_disk(browser, site):
     tab.wait_for_url("**/notebooks/index.html")
     tab.goto((site / "search.html").as_uri() + "?q=lognormal")
     tab.wait_for_selector("#search-results li a")
+    assert trouble == []
+
+
+def test_the_menu_the_code_and_the_citation_open_on_a_phone(browser, odd):
+    tab, trouble = visit(browser, odd / "notebooks/index.html")
+    tab.locator(".primary-toggle:visible").click()
+    tab.locator("a:visible", has_text="hostile").and_(tab.locator(".bd-links a")).click()
+    tab.wait_for_url("**/hostile.html")
+    code = tab.locator("details.code").first
+    expect(code.locator("pre").first).to_be_hidden()
+    code.locator("summary").click()
+    expect(code.locator("pre").first).to_be_visible()
+    tab.get_by_role("link", name="Cite").click()
+    expect(tab.locator("#cite-odd pre").first).to_be_in_viewport()
     assert trouble == []
 
 

@@ -49,8 +49,9 @@ def figure_index(chapters: Sequence[Chapter], fingerprint: str, source: Path) ->
             )
             yield f"{{numref}}`fig-{figure.name}` **{markup.text(title)}.** {markup.text(figure.label)}."
             yield f"```{{figure-links}} {figure.name}\n```"
-            yield f'<details class="cite" id="cite-{figure.name}"><summary>Citation</summary>'
-            yield from (markup.fence(sentence, "text"), markup.fence(bibtex, "text"), "</details>")
+            # The anchor is inside the fold, so that following a link to it opens the fold.
+            yield f'<details class="cite"><summary>Citation</summary><div id="cite-{figure.name}">'
+            yield from (markup.fence(sentence, "text"), markup.fence(bibtex, "text"), "</div></details>")
 
 
 def _heading(chapter: Chapter) -> str:

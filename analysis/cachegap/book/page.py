@@ -119,10 +119,10 @@ def explorer(weight: float, fast_s: float, slow_s: float, requests: float) -> No
 
 def _banner(study: Study) -> str:
     about = (
-        "The data on this page is synthetic: a seeded generator made it to match the post's published "
+        "The data in use is synthetic: a seeded generator made it to match the post's published "
         "statistics, so agreement with those is by construction."
         if study.data.synthetic
-        else "The measurements and verdicts on this page are computed from it."
+        else "Measurements and verdicts are computed from it, unless they name another source."
     )
     return (
         f'<p class="data-banner"><strong>{text(study.label)}.</strong> {about} '

@@ -17,7 +17,9 @@ _REDIRECT = """<!DOCTYPE html>
 def html(pages: Path, site: Path, builder: str = "html") -> str:
     """Render `pages` into `site` and return Sphinx's warnings. Needs a process of its own."""
     from jupyter_book.sphinx import build_sphinx
+    from sphinx.util.console import nocolor
 
+    nocolor()
     overrides = {"external_toc_path": (pages / "_toc.yml").as_posix(), "latex_individualpages": False}
     with contextlib.redirect_stderr(io.StringIO()) as log:
         status = build_sphinx(
