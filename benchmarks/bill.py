@@ -15,14 +15,11 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+import measure
 from logs import generate
 
 COUNTS = ("uncached", "write", "read", "output")
@@ -67,28 +64,13 @@ def run(
     for entry in home.iterdir():
         if entry.name != ".claude":
             shutil.rmtree(entry)
-    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    environment |= {"HOME": str(home), "USERPROFILE": str(home), "TOKSCALE_PRICING_CACHE_ONLY": "1"}
     command = [program, *(word.format(home=home) for word in tool.arguments.split())]
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        before, start, peak = os.times(), time.perf_counter(), 0
-        process = psutil.Popen(command, env=environment, stdout=output, stderr=errors)
-        while watch and process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(True))))
-            time.sleep(SAMPLE_EVERY)
-        status = process.wait()
-        wall, after = time.perf_counter() - start, os.times()
-        if status:
-            errors.seek(0)
-            sys.exit(f"{tool.name} failed:\n{errors.read().decode(errors='replace')}")
-        output.seek(0)
-        report = json.load(output)
+    done = measure.run(command, home, SAMPLE_EVERY if watch else None, TOKSCALE_PRICING_CACHE_ONLY="1")
+    report = json.loads(done.output)
     totals = [(report[tool.section] if tool.section else report)[key] for key in tool.keys]
     if totals != [expected[name] for name in COUNTS]:
         sys.exit(f"{tool.name} counted {totals}, and the logs hold {expected}")
-    processor = after.children_user + after.children_system - before.children_user - before.children_system
-    return wall, processor, peak
+    return done.wall, done.processor, done.peak_bytes
 
 
 def compare(programs: dict[Tool, str], megabytes: float, repeats: int) -> None:

@@ -118,13 +118,14 @@ def _what_caching_saved(replay: Replay, table: pd.DataFrame) -> str:
     share = words.percent(abs(1 - ratio))
     effect = f"saved {share} of the input bill" if ratio < 1 else f"added {share} to the input bill"
     if replay.is_model:
-        return f"Without token counts this is the equal-turn model, assuming the 5-minute tier. There, caching {effect}."
+        return f"With no token counts, this is the equal-turn model on the 5-minute tier: caching {effect}."
     priced = turns.prices.flag("priced")
     if not priced.any():
         return f"Caching {effect}, at standard multipliers; no model has a known price."
     paid, plain = turns.cost @ priced, (turns.context * turns.prices.rate("uncached")) @ priced
     scope = "" if priced.all() else ", for the models that have one"
-    return f"Caching {effect}: {words.dollars(paid)} in place of {words.dollars(plain)} at API list prices{scope}."
+    amounts = f"{words.dollars(paid)} in place of {words.dollars(plain)}"
+    return f"Caching {effect}: {amounts} at API list prices{scope}."
 
 
 def _verdict(
@@ -138,12 +139,13 @@ def _verdict(
     if sessions < MIN_SESSIONS:
         have = words.count(sessions, "session")
         return False, (
-            f"Change nothing: {have} cannot both choose a policy and test it. That takes {MIN_SESSIONS}.",
+            f"Change nothing: with {have}, the data is too thin. Choosing and testing takes {MIN_SESSIONS}.",
         )
     earlier, later = (words.count(n, "session") for n in (sessions // 2, sessions - sessions // 2))
     if candidate == CURRENT.name:
         return False, (
-            f"Change nothing: on the earlier {earlier}, no setting open to you beat the one in use by {words.percent(TIE)}.",
+            f"Change nothing: on the earlier {earlier}, no setting open to you "
+            f"beat the one in use by {words.percent(TIE)}.",
         )
 
     saving, low, high = table.loc[candidate, ["saving", "saving_low", "saving_high"]].to_numpy(float)
@@ -181,4 +183,8 @@ def _settings(replay: Replay, policy: Policy, learner: Learner) -> tuple[str, ..
         counts = ", at most " + words.listing(
             [f"{words.count(round(usual[no]), 'time')} when {waits[WAITS[no]]}" for no in usual.index]
         )
-    return tuple(f"{policy.settings[tool]}{counts}." for tool in sorted(tools))
+    steps = [f"{policy.settings[tool]}{counts}." for tool in sorted(tools)]
+    turns = replay.turns
+    if policy.main and 2 * (turns.context @ turns.cache_off) > turns.context.sum():
+        steps.insert(0, "Turn caching on: look for DISABLE_PROMPT_CACHING, or a gateway that drops it.")
+    return tuple(steps)

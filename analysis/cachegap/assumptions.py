@@ -75,26 +75,25 @@ def two_states(table: pd.DataFrame) -> TwoStates:
     session, column = table["session_no"].to_numpy()[begins], np.zeros(len(size), int)
     # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on average.
     expected = 2 * slows * (size - slows) / size
-    found = bootstrap.ratio(*(bootstrap.tally(session, column, 1, part) for part in (changes, expected)))
+    found = bootstrap.ratio(
+        bootstrap.tally(session, column, 1, changes), bootstrap.tally(session, column, 1, expected)
+    )
     return TwoStates(after[before].mean(), after[~before].mean(), *found.iloc[0])
 
 
-def by_trigger(table: pd.DataFrame, mixture: mixtures.Mixture) -> pd.DataFrame:
-    """Gaps up to T_max by what ended them, and how many of each the fit gives to its slow component."""
+def by_trigger(table: pd.DataFrame, mixture: mixtures.Mixture) -> dict[str, float]:
+    """The share of the fast component that tool results ended, and of the slow one that people did."""
     edges = mixtures.bin_edges(gaps.seconds(table))
     masses = mixture.masses(edges)
-    slow = np.nan_to_num(divide(masses[:, -1], masses.sum(axis=1)))
-    rows = []
-    for trigger in ("tool", "human", "other"):
-        counts = np.histogram(table["gap"].to_numpy()[(table["trigger"] == trigger).to_numpy()], edges)[0]
-        rows.append(
-            {"trigger": trigger, "gaps": counts.sum(), "slow": counts @ slow, "fast": counts @ (1 - slow)}
-        )
-    if min(row["gaps"] for row in rows[:2]) < 10:
-        raise TooLittleData(
-            "The data does not mark ten requests each as sent by a tool result and by a person."
-        )
-    return pd.DataFrame(rows)
+    membership = np.nan_to_num(divide(masses, masses.sum(axis=1, keepdims=True)))
+    gap = table["gap"].to_numpy()
+    tools, people, labelled = (
+        np.histogram(gap[chosen.to_numpy()], edges)[0] @ membership
+        for chosen in (table["trigger"] == "tool", table["trigger"] == "human", table["trigger"].notna())
+    )
+    if min(tools.sum(), people.sum()) < 10:
+        raise TooLittleData("The data does not mark ten requests each as sent by a tool and by a person.")
+    return {"fast_from_tools": tools[0] / labelled[0], "slow_from_people": people[-1] / labelled[-1]}
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Bill:
     unpriced: dict[str, int]
 
 
-def days(rows: pd.DataFrame, zone: tzinfo | None) -> pd.Categorical:
+def days(rows: pd.DataFrame, zone: tzinfo | None) -> "pd.Categorical[str]":
     """Each row's date in `zone` (None: local time). Every zone's midnight is on a quarter hour."""
     slot, slots = pd.factorize(gaps.microseconds(rows) // QUARTER_HOUR_US)
     moments = (datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots)
@@ -94,7 +94,7 @@ def _sums(
     cell = rates.card
     for name, values in keys.items():
         if name != "model":
-            cell = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)[0]  # type: ignore[attr-defined]
+            cell = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)[0]
     cells = int(cell.max(initial=-1)) + 1
     example = np.zeros(cells, np.intp)
     example[cell] = np.arange(len(rows))
@@ -125,7 +125,9 @@ def _sums(
     if turns is not None:
         at = np.flatnonzero(turns.lost)
         for part, weights in zip(lost, (turns.lost[at], extra_cost(turns, at)), strict=True):
-            part.flat = np.bincount(cell[at] * len(CAUSES) + turns.cause[at], weights, part.size)
+            part += np.bincount(cell[at] * len(CAUSES) + turns.cause[at], weights, part.size).reshape(
+                part.shape
+            )
         lost[:, :, NEW] = np.array([unread, extra]) - lost.sum(axis=2)
     for kind, split, whole in (
         ("tokens", lost[0], unread),

@@ -38,7 +38,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Prices = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A price file that overrides the list prices.")
 ]
-Column = Annotated[str | None, typer.Option(metavar="NAME", help="The column that holds the gaps or times.")]
+Column = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The column of gaps or times, or ROLE=NAME,... such as time=sent."),
+]
 Unit = Annotated[
     str | None, typer.Option(metavar="NAME", help="The unit of bare numbers, such as ms, s or min.")
 ]
@@ -86,10 +89,11 @@ def _refusing_bad_input() -> Iterator[None]:
         raise typer.Exit(2) from None
 
 
-def _load(paths: list[Path] | None, options: ReadOptions) -> "Data":
+def _load(paths: list[Path] | None, options: ReadOptions, needed: str) -> "Data":
+    """The module `needed` is imported while the workers read."""
     from cachegap.sources import load
 
-    data = load(*(paths or ()), options=options, progress=True)
+    data = load(*(paths or ()), options=options, progress=True, preload=[needed])
     for warning in data.warnings:
         _warn(f"Warning: {warning}")
     return data
@@ -121,7 +125,7 @@ def book(
 
         read_overrides(prices)
         options = ReadOptions(column, unit, day_first, decimal, timezone)
-        print(build(_load(data, options) if data else None, out, prices, pdf))
+        print(build(_load(data, options, "cachegap.study") if data else None, out, prices, pdf))
 
 
 @app.command()
@@ -136,7 +140,7 @@ def fit(
 ) -> None:
     """Gap statistics and mixture fits."""
     with _refusing_bad_input():
-        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone))
+        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone), "cachegap.reports.fit")
         from cachegap.reports import fit as report
 
         report.show(loaded, json)
@@ -169,7 +173,7 @@ def bill(
         if json and csv:
             raise InputError("Choose --json or --csv, not both.")
         keys = tuple(key.strip().lower() for given in by or ["day"] for key in given.split(","))
-        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone))
+        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone), "cachegap.reports.bill")
         from cachegap.reports import bill as report
 
         first, last = (day.date() if day else None for day in (since, until))
@@ -190,7 +194,9 @@ def advise(
 ) -> None:
     """What each policy would have cost, and what to change. Sends nothing and edits nothing."""
     with _refusing_bad_input():
-        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone))
+        loaded = _load(
+            data, ReadOptions(column, unit, day_first, decimal, timezone), "cachegap.reports.advise"
+        )
         from cachegap.reports import advise as report
 
         report.show(loaded, prices, resamples, json)
@@ -213,7 +219,7 @@ def collect(
 ) -> None:
     """Add requests, without their content, to an archive that outlives the logs."""
     with _refusing_bad_input():
-        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone))
+        loaded = _load(data, ReadOptions(column, unit, day_first, decimal, timezone), "cachegap.archive")
         from cachegap import archive
         from cachegap.reports import output
 
@@ -221,7 +227,5 @@ def collect(
         if json:
             output.as_json(vars(done) | {"skipped_lines": loaded.skipped_lines})
         else:
-            output.say(
-                f"Added {done.added:,} requests and updated {done.updated:,}. The archive holds {done.total:,}."
-            )
+            output.say(f"Requests added: {done.added:,}; updated: {done.updated:,}; in all: {done.total:,}.")
             output.notes(loaded)

@@ -95,7 +95,7 @@ def _measures(turns: Turns) -> Any:
 
 
 def weekly(replay: Replay, began: "pd.Series[pd.Timestamp]") -> pd.DataFrame:
-    """Sessions by the week (UTC) in which they began. `saving_1h` is the 1-hour tier's over the 5-minute one."""
+    """Sessions by the week (UTC) in which they `began`. `saving_1h` is against the 5-minute tier."""
     turns = replay.turns
     week = (began.to_numpy("datetime64[us]").view(np.int64) - MONDAY_US) // WEEK_US
     weeks = np.unique(week[began.notna().to_numpy()])[-MAX_WEEKS:]

@@ -29,7 +29,7 @@ class TwoTiers:
 
 
 def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
-    """A seller's two lifetimes, over all sessions. Anthropic's stand in for a seller that offers no choice."""
+    """A seller's two lifetimes, over all sessions. Anthropic's stand in where there is no choice."""
     short, long = (tier for tier in tiers.PAID if tier.seller == seller.replace("other", "anthropic"))
     compared = (CURRENT, PLAIN[short.name], PLAIN[long.name])
     cost = np.column_stack([policy.cost(replay) for policy in compared])
@@ -40,7 +40,7 @@ def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
         [each.name for each in compared]
     )
     table.insert(0, "policy", [policy.words for policy in compared])
-    saving = bootstrap.ratio(cost[:, 1] - cost[:, 2], cost[:, 1]).iloc[0]
+    saving = bootstrap.ratio(cost[:, 1] - cost[:, 2], cost[:, 1]).clip(upper=1).iloc[0]
     return TwoTiers(short, long, compared[1].reach(replay)[0] != "not on sale", table, saving)
 
 
@@ -73,7 +73,7 @@ def give_up_times(replay: Replay, most: int = 20) -> pd.DataFrame:
     halves, rows = _halves(replay), []
     for limit in range(most + 1):
         pings = Pings(np.full(len(replay.pauses), limit))
-        cost = replace(PLAIN["5m"], rule=lambda *_, fixed=pings: fixed).cost(replay)  # type: ignore[misc]
+        cost = replace(PLAIN["5m"], rule=lambda *_, fixed=pings: fixed).cost(replay)
         rows.append([cost[half].sum() for half in halves])
     table = pd.DataFrame(np.array(rows) / rows[0] - 1, columns=["earlier", "later"])
     return table.assign(pings=table.index, seconds=table.index * PING_AT * tiers.FIVE_MINUTES.lifetime)

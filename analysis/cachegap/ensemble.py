@@ -137,10 +137,10 @@ def _assumptions(member: Study) -> dict[str, Any]:
     with suppress(TooLittleData):
         tail = assumptions.tail(member.gaps)
         row |= {"tail": tail.verdict, "tail_exponent": tail.exponent}
-    with suppress(TooLittleData):
-        split = assumptions.by_trigger(member.gaps, member.fit(LOGNORMAL)).set_index("trigger")
-        row["fast_from_tools"] = split["fast"]["tool"] / split["fast"].sum()
-        row["slow_from_people"] = split["slow"]["human"] / split["slow"].sum()
+    for family in (EXPONENTIAL, LOGNORMAL):
+        with suppress(TooLittleData):
+            shares = assumptions.by_trigger(member.gaps, member.fit(family))
+            row |= {f"{family.name}_{name}": share for name, share in shares.items()}
     return row
 
 
@@ -174,7 +174,7 @@ def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
     if rows["contributor"].nunique() < MIN_CONTRIBUTORS:
         raise TooLittleData(f"An ensemble needs {MIN_CONTRIBUTORS} contributors.")
     yield "pauses", learner.prior_table(_priors(_life_tables(study.replay)))
-    sample = {
+    sample: dict[str, Any] = {
         "requests": len(rows),
         "sessions": study.sessions,
         "contributors": rows["contributor"].nunique(),

@@ -34,7 +34,7 @@ def hits_by_gap(
             }
             counted |= {"gaps": trials.sum(axis=0).astype(int), "hits": hits.sum(axis=0).astype(int)}
             tables.append(pd.DataFrame(counted).join(bootstrap.share(hits, trials)))
-    table = pd.concat(tables) if tables else pd.DataFrame(columns=["tier", "band", "gaps", "hits", "value"])
+    table = pd.concat(tables) if tables else pd.DataFrame(columns=["tier", "from", "gaps", "value"])
     return table[table["gaps"] > 0].reset_index(drop=True)
 
 
@@ -64,7 +64,7 @@ USUAL = {"anthropic": SoftExpiry(25, 0.02), "openai": SoftExpiry(450, 0.06), "ot
 def fit(
     overdue: NDArray[np.float64], alive: NDArray[np.bool_], prior: SoftExpiry | None = None
 ) -> SoftExpiry:
-    """The most likely curve on a grid. `prior` counts for eight gaps, so it decides only where data is scarce."""
+    """The most likely curve on a grid. `prior` counts for eight gaps: it decides only on scarce data."""
     slot, seconds = pd.factorize(np.exp(np.round(np.log(overdue), 1)))
     hits, misses = (np.bincount(slot, seen, len(seconds)) for seen in (alive, ~alive))
     if prior:

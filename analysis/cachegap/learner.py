@@ -37,7 +37,10 @@ def life_table(
     length, ends = pauses["length"].to_numpy(), pauses["return"].to_numpy()
     spacing = PING_AT * tier.lifetime
     sendable = np.ceil(length / spacing) - 1 - (ends < 0)
-    needed = np.ceil((length - tier.lifetime) / spacing)
+    # An entry that would have lingered until the return needs no ping.
+    curves = [replay.expiry.get(seller) for seller in replay.lanes["seller"]]
+    grace = np.array([curve.grace if curve else 0.0 for curve in curves])[pauses["lane"].to_numpy()]
+    needed = np.ceil((length - tier.lifetime - grace) / spacing)
     gain = ((returns["hot"] - returns["shared_cold"]) * returns["linked"]).to_numpy()[ends] * (ends >= 0)
 
     def count(step: Floats, weights: Any = None) -> Floats:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cachegap import bill, bootstrap
 from cachegap.bootstrap import divide
-from cachegap.turns import CAUSES, EXPIRY, NEW, RESET, Turns, previous
+from cachegap.turns import CAUSES, NEW, RESET, Turns, previous
 
 TERMS = ("missed", "structural", "covariance", "shared")
 
@@ -15,13 +15,12 @@ def rates(turns: Turns) -> pd.DataFrame:
     unread, context = turns.by_session(turns.context - turns["read"]), turns.by_session(turns.context)
     avoidable = turns.by_session(turns.lost * ~np.isin(turns.cause, (NEW, RESET)))
     continues = ~turns.first & ~turns["reset"]
-    followers = turns.by_session(continues)
+    followers = turns.by_session(~turns.first)
     sums = {
         "m": (unread, context),
         "structural": (unread - avoidable, context),
         "f": (turns.by_session(turns.cost), turns.by_session(turns.context * turns.prices.rate("uncached"))),
         "requests_missed": (turns.by_session(continues & ~turns.hit), followers),
-        "past_lifetime": (turns.by_session(continues & (turns.cause == EXPIRY)), followers),
         "requests_that_read": (turns.by_session(turns["read"] > 0), np.bincount(turns.session)),
         "mean_share_read": (turns.by_session(turns["read"] / turns.context), np.bincount(turns.session)),
     }

@@ -22,6 +22,12 @@ MIN_GAPS, MIN_COMPONENT_GAPS = 50, 5
 BINS_PER_DECADE = 40
 WIDTHS = (0.05, 6.0)
 TINY = 1e-300
+# By number of components, the quantiles at which each start divides the gaps among them.
+STARTS: dict[int, list[tuple[float, ...]]] = {
+    1: [()],
+    2: [(0.5,), (0.8,), (0.97,)],
+    3: [(0.4, 0.8), (0.7, 0.97), (0.1, 0.8)],
+}
 
 
 def _exp(z: Floats) -> Floats:
@@ -131,9 +137,9 @@ def log_masses(mixture: Mixture, edges: Floats) -> Floats:
 
 def best_fit(edges: Floats, counts: Floats, family: Family, components: int) -> Mixture:
     """The best of a few fixed starts, unchecked: it predicts well even if its parameters mean little."""
-    cuts = {1: [()], 2: [(0.5,), (0.8,), (0.97,)], 3: [(0.4, 0.8), (0.7, 0.97), (0.1, 0.8)]}[components]
-    fits = [refit(_start(edges, counts, family, cut), edges, counts) for cut in cuts]
-    return max(fits, key=lambda mixture: round(counts @ log_masses(mixture, edges), 4))
+
+    fits = [refit(_start(edges, counts, family, cut), edges, counts) for cut in STARTS[components]]
+    return max(fits, key=lambda mixture: round(float(counts @ log_masses(mixture, edges)), 4))
 
 
 def _start(edges: Floats, counts: Floats, family: Family, cuts: tuple[float, ...]) -> Mixture:

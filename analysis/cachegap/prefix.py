@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from cachegap.tiers import FIVE_MINUTES
+from cachegap.tiers import FIVE_MINUTES, MINIMUM_TOKENS
 
 MAX_BREAKPOINTS = 4
 
@@ -47,7 +47,7 @@ class Cache:
     """One model's cache. `grace` draws how long an entry outstays its lifetime."""
 
     lifetime: float = FIVE_MINUTES.lifetime
-    minimum_tokens: int = 1024
+    minimum_tokens: int = MINIMUM_TOKENS
     lookback: int = 20
     grace: Callable[[], float] = lambda: 0.0
     _alive: dict[Prefix, tuple[float, float]] = field(default_factory=dict)

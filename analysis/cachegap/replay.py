@@ -64,7 +64,7 @@ class Replay:
     def cost(self, layout: NDArray[np.intp], pings: Pings | None = None) -> Floats:
         """Each session's input bill with each lane on the tier in `layout`."""
         fixed = self._cell_cost[layout[self._cell_lane], np.arange(len(self._cell_lane))]
-        cost = np.bincount(self._cell_session, fixed, self.turns.sessions)
+        cost = np.bincount(self._cell_session, fixed, self.turns.sessions).astype(float)
         returns, warmed = self.returns, np.zeros(len(self.returns))
         if pings is not None:
             sent, spacing = self.pings_sent(layout, pings)
@@ -92,7 +92,7 @@ class Replay:
         return np.where(chosen < AS_RECORDED, chosen, table["tier"].to_numpy())
 
     def reads(self, layout: NDArray[np.intp], warmed: Floats) -> Floats:
-        """The expected read of each return, had its entry last been touched `warmed` seconds into the pause."""
+        """Each return's expected read, had its last ping come `warmed` seconds into the pause."""
         at = {name: column.to_numpy() for name, column in self.returns.items()}
         lifetime = tiers.LIFETIMES[self.tier_in(self.returns, layout)]
         age = at["gap"] - warmed
@@ -101,7 +101,8 @@ class Replay:
         then = at["chance"]
         alive = np.where(at["alive"], divide(np.minimum(chance, then), then), divide(chance - then, 1 - then))
         alive = np.where(np.isnan(alive), np.where(at["alive"], 1.0, chance > then), alive).clip(0, 1)
-        cold = np.where(np.minimum(at["idle"], age) <= lifetime, at["shared_warm"], at["shared_cold"])
+        idle = np.where(at["same_model"], np.minimum(at["idle"], age), at["idle"])
+        cold = np.where(idle <= lifetime, at["shared_warm"], at["shared_cold"])
         return np.asarray(cold + alive * at["linked"] * (np.maximum(at["hot"], cold) - cold))
 
     def read_cost(self, layout: NDArray[np.intp], warmed: Floats) -> Floats:
@@ -134,22 +135,17 @@ class Replay:
         self._cell_cost = np.array(costs)
 
     @cached_property
-    def _uses_cache(self) -> NDArray[np.bool_]:
-        """Whether a request's chain read or wrote anything at all."""
-        chain = self.turns["chain_no"]
-        return np.asarray(np.bincount(chain, self.turns.context - self.turns["uncached"])[chain] > 0)
-
-    @cached_property
     def _billed_as_logged(self) -> NDArray[np.bool_]:
         """Requests whose writes the log shows as uncached input. On their own tier they stay so."""
-        by_anthropic = self.turns.prices.flag("seller") == tiers.SELLERS.index("anthropic")
-        return np.asarray(~self.turns.marks_breakpoints & (self._uses_cache | ~by_anthropic))
+        return np.asarray(
+            ~self.turns.marks_breakpoints & (~self.turns.cache_off | ~self.turns.sold_by("anthropic"))
+        )
 
     def _find_returns(self) -> None:
         turns = self.turns
         seller = turns.prices.flag("seller")
         # Caching was off in these chains, so their reads of zero say nothing about any entry.
-        off = ~self._uses_cache & ~self._billed_as_logged
+        off = turns.cache_off & ~self._billed_as_logged
         rows = np.flatnonzero(~turns.linked | (turns.gap > SHORTEST_PAUSE) | off)
         group = self._sharing_group()
         gap, read, reusable = turns.gap[rows], turns["read"][rows], turns.reusable[rows]
@@ -161,6 +157,7 @@ class Replay:
         late = turns.linked[rows] & (gap > lifetime) & ~off
         intact = read >= 0.9 * reusable
         linked = turns.linked[rows] & ~(late & ~intact & (shrank | relabelled))
+        linked &= ~off | (reusable >= tiers.MINIMUM_TOKENS)
         alive = linked & ~off & (~late | intact)
 
         self._return_seller = seller[rows]
@@ -198,6 +195,7 @@ class Replay:
                 "tier": tier,
                 "gap": gap,
                 "idle": idle,
+                "same_model": ~turns.changes("model")[rows],
                 "read": read,
                 "linked": linked,
                 "alive": alive,
@@ -227,7 +225,7 @@ class Replay:
         """By trigger, the share of a context that survives a pause too short to have expired it."""
         turns = self.turns
         paused = turns.linked & (turns.gap > 60) & (turns.gap <= tiers.LIFETIMES[turns.tier_before])
-        rows = np.flatnonzero(paused & self._uses_cache)
+        rows = np.flatnonzero(paused & ~turns.cache_off)
         triggers = len(turns.rows["trigger"].cat.categories)
         lost, whole = (
             np.bincount(turns["trigger"][rows], part[rows], triggers) for part in (turns.lost, turns.reusable)

@@ -42,7 +42,7 @@ def name_the_model(study: Study) -> None:
     if not study.has_tokens:
         page.say(
             "**This data has no token counts, so this page uses the [equal-turn model](short-sessions.md):** "
-            "every request adds the same number of tokens, on the 5-minute tier, and the cache expires on the dot."
+            "every request adds the same number of tokens, on the 5-minute tier, which expires on the dot."
         )
     name_the_runs(study)
 
@@ -81,10 +81,6 @@ def estimate(row: Any, spell: Any = words.percent) -> str:
     interval = words.interval(row["low"], row["high"], spell)
     known = "too few sessions for an interval" if interval == words.UNKNOWN else f"95% interval {interval}"
     return page.text(f"{spell(row['value'])} ({known})")
-
-
-def intervals(table: pd.DataFrame, spell: Any = words.percent, prefix: str = "") -> list[str]:
-    return [words.interval(*pair, spell) for pair in table[[f"{prefix}low", f"{prefix}high"]].to_numpy()]
 
 
 def tier_verdict(two: counterfactuals.TwoTiers) -> str:

@@ -42,7 +42,7 @@ class Study:
         """A hash of what the analyses see. File names, ids and row order do not enter."""
         digest = hashlib.sha256(repr(sorted(self.overrides.items())).encode())
         for rows in (self.data.requests, self.data.totals, self.data.bare_gaps):
-            for name in sorted(set(rows) - {"request", "session", "chain", "contributor"}):
+            for name in sorted(set(rows.columns) - {"request", "session", "chain", "contributor"}):
                 digest.update(pd.util.hash_pandas_object(rows[name], index=False).to_numpy().data)
         return digest.hexdigest()[:12]
 

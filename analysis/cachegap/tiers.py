@@ -6,6 +6,8 @@ import numpy as np
 
 READ = 0.1
 OUTPUT = 5.0
+# The shortest prefix that is cached. It varies by model, from 512 to 4,096.
+MINIMUM_TOKENS = 1024
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import gaps, prices, tiers
+from cachegap import gaps, tiers
+from cachegap.prices import Overrides, Prices, assign
 from cachegap.schema import INPUT
 
 CAUSES = ("new tokens", "expiry", "reset", "model switch", "changed prefix")
@@ -35,14 +36,14 @@ class Turns:
 
     rows: pd.DataFrame
     context: NDArray[np.int64]
-    prices: prices.Prices
+    prices: Prices
 
     @classmethod
-    def of(cls, requests: pd.DataFrame, overrides: prices.Overrides | None = None) -> "Turns":
+    def of(cls, requests: pd.DataFrame, overrides: Overrides | None = None) -> "Turns":
         context = context_size(requests)
         if not context.all():
             requests, context = requests[context > 0].reset_index(drop=True), context[context > 0]
-        return cls(requests, context, prices.assign(requests, context, overrides or {}))
+        return cls(requests, context, assign(requests, context, overrides or {}))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,11 +55,14 @@ class Turns:
 
     def where(self, keep: NDArray[np.bool_]) -> "Turns":
         """The turns of some whole sessions."""
-        kept = prices.Prices(self.prices.cards, self.prices.card[keep])
+        kept = Prices(self.prices.cards, self.prices.card[keep])
         return Turns(self.rows[keep].reset_index(drop=True), self.context[keep], kept)
 
     def equals(self, column: str, value: str) -> NDArray[np.bool_]:
         return (self.rows[column] == value).to_numpy()
+
+    def sold_by(self, seller: str) -> NDArray[np.bool_]:
+        return np.asarray(self.prices.flag("seller") == tiers.SELLERS.index(seller))
 
     def changes(self, column: str) -> NDArray[np.bool_]:
         return np.asarray(~self.first & (self[column] != previous(self[column])))
@@ -107,10 +111,19 @@ class Turns:
     def marks_breakpoints(self) -> NDArray[np.bool_]:
         """Whether `uncached` is a tail after the last breakpoint, which no lifetime would cache."""
         wrote = self.context > self["uncached"] + self["read"]
-        by_anthropic = self.prices.flag("seller") == tiers.SELLERS.index("anthropic")
         # Some gateways report Claude's writes as uncached input; a model never seen to write is one.
         ever_wrote = np.bincount(self["model"][wrote], minlength=len(self.rows["model"].cat.categories)) > 0
-        return np.asarray(wrote | (by_anthropic & ever_wrote[self["model"]] & (self["read"] > 0)))
+        return np.asarray(
+            wrote | (self.sold_by("anthropic") & ever_wrote[self["model"]] & (self["read"] > 0))
+        )
+
+    @cached_property
+    def cache_off(self) -> NDArray[np.bool_]:
+        """Whether a request's chain made no use of a cache at all."""
+        used = self.context > self["uncached"]
+        chain, model = (np.bincount(self[name], used)[self[name]] > 0 for name in ("chain_no", "model"))
+        # A best-effort cache logs no writes, so one chain without reads does not show that it was off.
+        return np.asarray(~chain & (~model | self.sold_by("anthropic")))
 
     @cached_property
     def reusable(self) -> NDArray[np.int64]:
@@ -124,7 +137,7 @@ class Turns:
     def lost(self) -> NDArray[np.int64]:
         """Tokens not read for the reason in `cause`. The other unread tokens were new."""
         expected = np.where(self.cause == RESET, self.context, self.reusable)
-        return np.maximum(expected - self["read"], 0)
+        return np.maximum(expected - self["read"], 0) * ~self.cache_off
 
     @cached_property
     def cause(self) -> NDArray[np.int8]:
@@ -152,7 +165,7 @@ class Turns:
         return np.bincount(self.session, values, self.sessions).astype(float)
 
 
-def input_cost(rows: pd.DataFrame, rates: prices.Prices) -> NDArray[np.float64]:
+def input_cost(rows: pd.DataFrame, rates: Prices) -> NDArray[np.float64]:
     cost = np.zeros(len(rows))
     for name in INPUT:
         if (tokens := rows[name].to_numpy()).any():

@@ -74,7 +74,7 @@ def predict_miss_rate(turns: Turns, others: Replay) -> float:
     known, read = others.turns, np.zeros(len(turns))
     overdue = turns.gap - tiers.LIFETIMES[turns.tier_before]
     for seller, curve in others.expiry.items():
-        ours, theirs = (each.prices.flag("seller") == tiers.SELLERS.index(seller) for each in (turns, known))
+        ours, theirs = (each.sold_by(seller) for each in (turns, known))
         live = theirs & known.linked & (known.gap <= tiers.LIFETIMES[known.tier_before])
         kept = known["read"][live].sum() / max(known.context[np.roll(live, -1)].sum(), 1)
         shared = np.minimum(np.median(known["read"][theirs & ~known.linked]), turns.context)

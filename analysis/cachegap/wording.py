@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from cachegap import gaps, words
-from cachegap.bill import TERMS
+from cachegap.bill import TERMS, extra_cost
+from cachegap.turns import CHANGED
 
 if TYPE_CHECKING:
     from cachegap.advice import Advice
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 LIST_PRICES = "Dollars are API list prices, which a subscriber does not pay directly."
 RUNS = f"The data has one session or names none, so runs of {gaps.RUN_GAPS} gaps stand in for sessions."
 MAX_NAMED = 20
+NOTABLE = 0.05
 
 
 def cost(dollars: float, unpriced_tokens: float = 0) -> str:
@@ -71,6 +75,15 @@ def bill_notes(bill: Bill, data: Data) -> list[str]:
     return notes
 
 
+def intervals(
+    table: pd.DataFrame, spell: Callable[[float], str] = words.percent, prefix: str = ""
+) -> list[str]:
+    """The columns `low` and `high`, spelt out."""
+    return [
+        words.interval(low, high, spell) for low, high in table[[f"{prefix}low", f"{prefix}high"]].to_numpy()
+    ]
+
+
 def policy_table(advice: Advice) -> pd.DataFrame:
     table = advice.table
     return pd.DataFrame(
@@ -78,11 +91,9 @@ def policy_table(advice: Advice) -> pd.DataFrame:
             "policy": table["policy"],
             "open to you": table["reach"].replace({"settable": "yes"}),
             "cost ratio": table["cost_ratio"].map(words.number),
-            "95% interval": [
-                words.interval(*pair, words.number) for pair in table[["low", "high"]].to_numpy()
-            ],
+            "95% interval": intervals(table, words.number),
             "later saving": table["saving"].map(words.percent),
-            "its interval": list(map(words.interval, table["saving_low"], table["saving_high"])),
+            "its interval": intervals(table, prefix="saving_"),
         }
     )
 
@@ -90,17 +101,19 @@ def policy_table(advice: Advice) -> pd.DataFrame:
 def oracle_sentence(advice: Advice) -> str:
     return (
         f"An oracle that knew every gap would reach a cost ratio of {words.number(advice.oracle)}, and save "
-        f"{words.percent(advice.oracle_saving)} on the later sessions. No choice of tier or pings on sale does better."
+        f"{words.percent(advice.oracle_saving)} on the later sessions. "
+        "No listed policy that is on sale can do better."
     )
 
 
 def compaction_sentence(estimate: Estimate) -> str:
     effect = "saved" if estimate.saving >= 0 else "added"
     return (
-        f"A model estimate, apart from the advice: compacting at {words.count(round(estimate.model.best_size, -3))} tokens "
-        f"would have {effect} {words.percent(abs(estimate.saving))} on the later sessions (interval of the saving: "
-        f"{words.interval(estimate.low, estimate.high)}). It changes the conversation, and its effect on quality "
-        "is not measured."
+        "A model estimate, apart from the advice: compacting at "
+        f"{words.count(round(estimate.model.best_size, -3))} tokens would have {effect} "
+        f"{words.percent(abs(estimate.saving))} on the later sessions (interval of the saving: "
+        f"{words.interval(estimate.low, estimate.high)}). It changes the conversation, and its effect on "
+        "quality is not measured."
     )
 
 
@@ -111,6 +124,12 @@ def advice_notes(study: Study) -> list[str]:
     if priced.any() and not priced.all():
         models = _some(sorted(turns.rows["model"][~priced].unique()))
         notes.append(f"Unpriced: {models}. Ratios count them at the average price; dollars leave them out.")
+    changed = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
+    if (share := extra_cost(turns, changed).sum() / turns.cost.sum()) > NOTABLE:
+        notes.append(
+            f"{words.percent(share, 0)} of the input bill went on misses within the lifetime, as when a prefix "
+            "changes. No tier or ping prevents those."
+        )
     if not study.has_tokens:
         notes.append(
             "The equal-turn model has no changed prefixes and no late hits, so it flatters longer lifetimes. "

@@ -28,8 +28,8 @@ def density(ax: Axes, bins: pd.DataFrame) -> None:
     ax.plot(_centres(seen), seen["density"], "o-", color=INK, markersize=3.5, linewidth=1)
     style.time_axis(ax)
     style.mark_lifetimes(ax)
-    ax.set(yscale="log", ylabel="Share of gaps per second")
-    ax.minorticks_off()
+    style.log_axis(ax, "y")
+    ax.set_ylabel("Share of gaps per second")
     inset = ax.inset_axes((0.1, 0.17, 0.3, 0.33))
     _steps(inset, bins[bins["scale"] == "linear"], "density", color=GREY)
     inset.set(xticks=[0, 30, 60], xticklabels=["0", "30 s", "1 min"], xlim=(0, MINUTE), ylim=(0, None))
@@ -114,7 +114,7 @@ def survival_by_member(axes: np.ndarray, curves: pd.DataFrame, own: str | None) 
 
 
 def hits(ax: Axes, table: pd.DataFrame) -> None:
-    """`table` is `expiry.hits_by_gap`. Each point stands at its band's middle."""
+    """`table` is `expiry.hits_by_gap`. A level line spans each band of gaps."""
     for no, (tier, rows) in enumerate(table.groupby("tier", sort=False)):
         low, high = (
             rows["from"].clip(lower=rows["to"].clip(upper=MINUTE) / 3),
@@ -122,13 +122,13 @@ def hits(ax: Axes, table: pd.DataFrame) -> None:
         )
         middle, colour = (low * high) ** 0.5 * 1.03**no, TIER[str(tier)]
         ax.vlines(middle, rows["low"], rows["high"], color=colour, linewidth=1)
+        ax.hlines(rows["value"], low, high, color=colour, linewidth=1.8)
         name = next(each.words for each in tiers.TIERS if each.name == tier)
         ax.plot(
             middle,
             rows["value"],
-            marker=MARKERS[str(tier)],
+            MARKERS[str(tier)],
             color=colour,
-            linewidth=1,
             markersize=5,
             label=name,
         )

@@ -8,7 +8,6 @@ from matplotlib.lines import Line2D
 
 from cachegap.figures import common, style
 from cachegap.figures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, PINK, RED, SKY, TERM, TIER
-from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
 from cachegap.turns import CAUSES
 from cachegap.words import MINUTE
 
@@ -54,8 +53,8 @@ def tiers(axes: np.ndarray, table: pd.DataFrame) -> None:
     colours = [TIER.get(name, INK) for name in table.index]
     for ax, prefix in zip(axes, ("m_", "f_"), strict=True):
         common.forest(
-            ax, table.rename(columns=lambda name, p=prefix: name.removeprefix(p)), "policy", colours, None
-        )  # type: ignore[misc]
+            ax, table.set_axis(table.columns.str.removeprefix(prefix), axis=1), "policy", colours, None
+        )
         ax.set_xlim(0, None)
     style.percent_axis(axes[0], "Miss rate m", "x")
     axes[1].set_xlabel("Cost ratio f")
@@ -88,8 +87,7 @@ def policies(ax: Axes, table: pd.DataFrame, oracle: float) -> None:
 def _minutes_axis(ax: Axes, label: str) -> None:
     ax.xaxis.set_major_formatter(lambda value, _: f"{value:g} min")
     ax.set_xlabel(label)
-    for tier in (FIVE_MINUTES, ONE_HOUR):
-        ax.axvline(tier.lifetime / MINUTE, color=TIER[tier.name], linewidth=1, linestyle="--", zorder=1)
+    style.mark_lifetimes(ax, unit=MINUTE)
 
 
 def hazard(ax: Axes, table: pd.DataFrame, threshold: float) -> None:
@@ -156,7 +154,7 @@ def spread(
 ) -> None:
     """A strip of members' values for each of `panels`: column -> (title, "share", "seconds" or "number")."""
     for ax, (column, (title, unit)) in zip(axes.flat, panels.items(), strict=True):
-        values = table[column].dropna() if column in table else []
+        values = table.reindex(columns=[column])[column].dropna()
         ax.plot(
             values,
             np.resize([0, 0.3, -0.3, 0.15, -0.15], len(values)),
@@ -168,10 +166,8 @@ def spread(
         if column in own:
             ax.plot(own[column], 0, "*", color=ORANGE, markeredgecolor=INK, markersize=14)
         if unit == "seconds":
-            ax.set_xlim(
-                0.3 * min(*values, own.get(column, 10), 10), 3 * max(*values, own.get(column, 10), 10)
-            )
-            style.time_axis(ax, "")
+            style.time_axis(ax, "", ticks=(1, 3, 10, 30, 2 * MINUTE, 10 * MINUTE, 60 * MINUTE, 360 * MINUTE))
+            ax.margins(x=0.25)
         elif unit == "share":
             style.percent_axis(ax, "", "x")
         ax.set(title=title, yticks=[], ylim=(-0.7, 0.7))

@@ -1,11 +1,13 @@
 """The one look of every figure: colours that colour-blind readers can tell apart, and shared axes."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 import matplotlib as mpl
 import seaborn as sns
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.rcsetup import cycler
 
 from cachegap import tiers, words
 from cachegap.words import DAY, HOUR, MINUTE
@@ -21,7 +23,7 @@ Which = Literal["x", "y"]
 
 
 def use() -> None:
-    mpl.rcParams.update(sns.axes_style("ticks"))  # type: ignore[arg-type]
+    mpl.rcParams.update(sns.axes_style("ticks"))
     mpl.rcParams.update(
         {
             "font.sans-serif": ["DejaVu Sans"],
@@ -30,7 +32,7 @@ def use() -> None:
             "axes.titlelocation": "left",
             "axes.spines.top": False,
             "axes.spines.right": False,
-            "axes.prop_cycle": mpl.cycler(color=CYCLE),
+            "axes.prop_cycle": cycler(color=CYCLE),
             "legend.frameon": False,
             "legend.fontsize": 9.5,
             "lines.linewidth": 1.8,
@@ -45,15 +47,17 @@ def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
     return ax.xaxis if which == "x" else ax.yaxis
 
 
+def _power_of_ten(value: float) -> str:
+    return "10" + f"{math.log10(value):.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
 def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
     """A logarithmic axis with plain numbers."""
     ax.set(**{f"{which}scale": "log"})
     axis = _axis(ax, which)
     if ticks:
         axis.set_major_locator(ticker.FixedLocator(ticks))
-    axis.set_major_formatter(
-        lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}".replace("e-0", "e−")
-    )
+    axis.set_major_formatter(lambda value, _: _power_of_ten(value) if value < 0.01 else f"{value:,.10g}")
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -71,10 +75,16 @@ def percent_axis(ax: Axes, label: str, which: Which = "y") -> None:
     _axis(ax, which).set_label_text(label)
 
 
-def mark_lifetimes(ax: Axes, named: bool = True) -> None:
+def mark_lifetimes(ax: Axes, named: bool = True, unit: float = 1.0) -> None:
     for tier in (tiers.FIVE_MINUTES, tiers.ONE_HOUR):
         colour = TIER[tier.name]
-        ax.axvline(tier.lifetime, color=colour, linewidth=1, linestyle="--", zorder=1)
+        ax.axvline(tier.lifetime / unit, color=colour, linewidth=1, linestyle="--", zorder=1)
         if named:
-            place = {"xycoords": ax.get_xaxis_transform(), "xytext": (0, 2), "textcoords": "offset points"}
-            ax.annotate(words.duration(tier.lifetime), (tier.lifetime, 1), color=colour, ha="center", **place)
+            place: dict[str, Any] = {
+                "xycoords": ax.get_xaxis_transform(),
+                "xytext": (0, 2),
+                "textcoords": "offset points",
+            }
+            ax.annotate(
+                words.duration(tier.lifetime), (tier.lifetime / unit, 1), color=colour, ha="center", **place
+            )

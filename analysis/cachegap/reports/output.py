@@ -30,9 +30,7 @@ def say(*paragraphs: str) -> None:
 
 def table(cells: pd.DataFrame, text_columns: int = 1) -> None:
     """Aligned columns of formatted cells. Nothing is cut or wrapped, so no figure loses a digit."""
-    rows = [
-        [words.printable(cell) for cell in row] for row in (cells.columns, *cells.itertuples(index=False))
-    ]
+    rows = [[words.printable(cell) for cell in row] for row in [list(cells), *cells.to_numpy().tolist()]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     print()
