@@ -42,7 +42,7 @@ ensemble: $(VENV)/has-package
 
 # The wheel and the last commit, each installed afresh and run in an empty folder.
 check-install: $(VENV)/has-dev
-	$(BIN)/pytest -m install $(ARGS)
+	$(BIN)/pytest -m install tests/test_packaging.py $(ARGS)
 
 # The tests again, with every dependency at the lowest version that pyproject.toml allows.
 check-oldest: $(VENV)/has-dev
