@@ -3,10 +3,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
+
+from cachegap.cli import app
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 AGENT_VARIABLES = ("CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_", "XDG_", "CACHEGAP_DATA")
 
+# Tests run in parallel, and BLAS threads would only compete with them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -28,3 +33,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference data in ../shared is absent")
     return SHARED
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process."""
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -169,7 +169,7 @@ def _verdict(
 
 
 def _settings(replay: Replay, policy: Policy, learner: Learner) -> tuple[str, ...]:
-    tools = replay.lanes["tool"][policy.reach(replay)[1]].unique()
+    tools = set(replay.lanes["tool"][policy.reach(replay)[1]])
     counts = ""
     if policy.rule is learner:
         every = np.ones(len(replay.pauses), bool)

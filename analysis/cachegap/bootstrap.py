@@ -14,6 +14,9 @@ MIN_SESSIONS = 5
 # More sessions than this are pooled at random. Pools are as independent as sessions, and bound the work.
 MAX_UNITS = 2000
 Z = 1.959964
+# No distribution puts over 5% beyond this many standard errors. It caps the critical value, which
+# otherwise explodes when all sessions but one are alike.
+CHEBYSHEV = 0.05**-0.5
 Floats = NDArray[np.float64]
 
 
@@ -77,7 +80,7 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -
             picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
         )
         score = divide(np.abs(picks @ residual), np.sqrt(np.maximum(spread, 0)))
-        critical = np.maximum(np.quantile(np.nan_to_num(score), 0.95, axis=0), Z)
+        critical = np.quantile(np.nan_to_num(score), 0.95, axis=0).clip(Z, CHEBYSHEV)
         reach = critical * np.sqrt((divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0))
         reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan
     return pd.DataFrame({"value": value, "low": value - reach, "high": value + reach})

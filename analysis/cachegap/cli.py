@@ -1,6 +1,9 @@
 """The commands. Each imports what it needs only when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +69,11 @@ def _start(
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
+    # Collecting garbage while the libraries load, and again at exit, would take a third of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # The matrices are small: more threads only spin, and slow the fits on a busy machine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A console that lacks a character shows "?" for it; it must not end the command.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # Its submodules load on first use, which spares the commands that fit nothing.
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, ndtr
 
 from cachegap import bootstrap, gaps, words
 from cachegap.errors import TooLittleData
@@ -34,6 +33,10 @@ def _exp(z: Floats) -> Floats:
     return np.exp(np.minimum(z, 50))
 
 
+def _logistic(z: Floats) -> Floats:
+    return 1 / (1 + _exp(-z))
+
+
 @dataclass(frozen=True)
 class Family:
     """A distribution of z = log(t / scale) / width."""
@@ -52,9 +55,16 @@ EXPONENTIAL = Family(
     lambda z: np.exp(z - _exp(z)) * (z < 50),
     False,
 )
-LOGNORMAL = Family("lognormal", ndtr, lambda z: ndtr(-z), lambda z: np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+LOGNORMAL = Family(
+    "lognormal",
+    lambda z: scipy.special.ndtr(z),
+    lambda z: scipy.special.ndtr(-z),
+    lambda z: np.exp(-z * z / 2) / np.sqrt(2 * np.pi),
+)
 # Its tail is a power law.
-LOG_LOGISTIC = Family("log-logistic", expit, lambda z: expit(-z), lambda z: expit(z) * expit(-z))
+LOG_LOGISTIC = Family(
+    "log-logistic", _logistic, lambda z: _logistic(-z), lambda z: _logistic(z) * _logistic(-z)
+)
 
 
 @dataclass(frozen=True)
@@ -182,7 +192,7 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
     bounds: list[Any] = [(-20, 20)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
     x = np.log([*start.weights, *start.scales, *(start.widths if family.has_width else ())])
     bounds += [tuple(np.log(WIDTHS))] * (len(x) - 2 * k)
-    found = minimize(
+    found = scipy.optimize.minimize(
         objective, x, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8}
     )
     weights, centres, widths = unpack(found.x)

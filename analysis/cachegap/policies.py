@@ -36,8 +36,8 @@ class Policy:
         """
         lanes = replay.lanes
         everything = np.ones(len(lanes), bool)
-        sold = (lanes["seller"] == (self.main or FIVE_MINUTES).seller).to_numpy()
-        settable = sold & lanes["tool"].isin(list(self.settings)).to_numpy()
+        sold = lanes["seller"] == (self.main or FIVE_MINUTES).seller
+        settable = sold & np.isin(lanes["tool"], list(self.settings))
         if self.main is None:
             return "settable" if settable.all() or self is CURRENT else "needs own code", everything
         if settable.any():
@@ -117,7 +117,7 @@ SPLIT = (_split("main-1h", ONE_HOUR, FIVE_MINUTES), _split("subagents-1h", FIVE_
 
 def catalogue(replay: Replay, learner: Rule) -> list[Policy]:
     """Simplest first, so that a tie goes to the simpler policy."""
-    split = SPLIT if replay.lanes["subagent"].nunique() == 2 else ()
+    split = SPLIT if len(set(replay.lanes["subagent"])) == 2 else ()
     bases, short = [*PLAIN.values(), *split], PLAIN["5m"]
     fixed = [
         _kept_warm(

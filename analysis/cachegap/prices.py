@@ -135,6 +135,8 @@ def _listed_rates(
     # Each provider files its pricing tiers under another key, and unknown keys are ignored.
     variant = dict.fromkeys(("speed", "processing", "service_tier"), str(label).lower()) if label else None
     prices = vars(entry.get_prices(when, variant))
+    # The list lacks the batch price of some models, which is half the standard one at every provider.
+    halved = str(label).lower() == "batch" and prices == vars(entry.get_prices(when))
     fields = {
         "input": "input_mtok",
         "output": "output_mtok",
@@ -148,7 +150,7 @@ def _listed_rates(
         if isinstance(price, types.TieredPrices):
             price = next((step.price for step in reversed(price.tiers) if context > step.start), price.base)
         if price is not None:
-            rates[name] = float(price)
+            rates[name] = float(price) / (1 + halved)
     if not rates.get("input"):
         return {}
     # A listed model without a read price gives no discount.

@@ -50,12 +50,14 @@ class Replay:
         ) * 2 + self.subagent
         lane, keys = pd.factorize(key)
         self.lane = lane.astype(np.int32)
-        self.lanes = pd.DataFrame(
-            {
-                "tool": turns.rows["tool"].cat.categories[keys // 2 // len(tiers.SELLERS)],
-                "seller": np.array(tiers.SELLERS)[keys // 2 % len(tiers.SELLERS)],
-                "subagent": keys % 2 == 1,
-            }
+        tool, seller = np.divmod(keys // 2, len(tiers.SELLERS))
+        self.lanes = np.rec.fromarrays(
+            [
+                np.array(turns.rows["tool"].cat.categories, str)[tool],
+                np.array(tiers.SELLERS)[seller],
+                keys % 2 == 1,
+            ],
+            names="tool,seller,subagent",
         )
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
         self._sum_recorded_reads()

@@ -127,8 +127,8 @@ def advice_notes(study: Study) -> list[str]:
     changed = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
     if (share := extra_cost(turns, changed).sum() / turns.cost.sum()) > NOTABLE:
         notes.append(
-            f"{words.percent(share, 0)} of the input bill went on misses within the lifetime, as when a prefix "
-            "changes. No tier or ping prevents those."
+            f"{words.percent(share, 0)} of the input bill went on misses within the lifetime, "
+            "as when a prefix changes. No tier or ping prevents those."
         )
     if not study.has_tokens:
         notes.append(

@@ -1,0 +1,69 @@
+"""The prose stays true, and free of NaN, on other data."""
+
+import re
+
+import pytest
+
+import cachegap
+import odd_data
+from cachegap.book.notebooks import page_texts
+
+
+def texts_of(rows, tmp_path, **options):
+    rows.to_parquet(tmp_path / "data.parquet")
+    return checked(page_texts(cachegap.load(tmp_path / "data.parquet"), **options))
+
+
+def checked(texts):
+    for name, text in texts.items():
+        assert not re.findall(r"\b(?:nan|NaN|inf|NaT|None)\b", text), name
+        sentences = [paragraph for paragraph in text.split("\n\n") if paragraph.rstrip().endswith(".")]
+        assert not [sentence for sentence in sentences if "n/a" in sentence], name
+    return {name: " ".join(text.split()) for name, text in texts.items()}
+
+
+EXPECTED = {
+    "one gap": ("fitting", "A fit needs 50 gaps"),
+    "equal gaps": ("fitting", "too few different values"),
+    "zero gaps": ("gaps", "300 zero gaps"),
+    "no session column": ("miss-rate", "runs of 91 gaps"),
+    "none past the lifetime": ("miss-rate", "The 5-minute tier wins"),
+    "one timestamp": ("gaps", "there are no gaps"),
+    "rounded to seconds": ("fitting", "The double lognormal is within"),
+    "rounded to minutes": ("fitting", "collapses one component"),
+    "one request": ("causes", "No token was cached once"),
+    "one session": ("advice", "the data is too thin"),
+    "no cache": ("miss-rate", "caching saved nothing"),
+    "never read": ("conclusion", "did not pay off"),
+    "clock jump": ("gaps", "8,121 gaps"),
+    "automatic cache": ("miss-rate", "This is a what-if"),
+    "team": ("ensemble", "its own members"),
+    "team without tokens": ("ensemble", "No member has token counts"),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_every_chapter_runs_on_odd_data(name, tmp_path):
+    chapter, phrase = EXPECTED[name]
+    assert phrase in texts_of(odd_data.ODD[name](), tmp_path)[chapter]
+
+
+def test_figures_can_be_drawn_from_next_to_nothing(tmp_path):
+    texts = texts_of(odd_data.month().head(3), tmp_path, draw=True)
+    assert "2 gaps in 1 session" in texts["gaps"]
+
+
+def test_bare_gaps_name_the_equal_turn_model(tmp_path):
+    chapters = ["cost-ratio", "miss-rate", "conclusion", "appendix", "bill", "causes", "advice", "keep-warm"]
+    texts = texts_of(odd_data.gaps(odd_data.spread(2000), 30), tmp_path, only=chapters)
+    for name, text in texts.items():
+        assert re.search("no token counts.{0,30}the equal-turn model", text), name
+        assert not re.search(r"\$\d[\d,]*\.\d\d in place of", text) or name == "bill"
+
+
+def test_a_real_month_on_the_1_hour_tier(shared):
+    texts = checked(page_texts(cachegap.load(shared / "data/month-1h.parquet")))
+    assert "The 1-hour tier applies to most" in texts["miss-rate"]
+    assert "The miss rate is 4.20%" in texts["miss-rate"]
+    assert not [name for name, text in texts.items() if "Synthetic month" in text]
