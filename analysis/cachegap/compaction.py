@@ -57,9 +57,10 @@ class Model:
         )
 
 
-def observed(turns: Turns) -> pd.DataFrame:
+def observed(turns: Turns, sessions: int | None = None) -> pd.DataFrame:
     """Each compaction's new context (`restart`), and how far that exceeds its chain's first (`summary`)."""
     at = np.flatnonzero(turns["reset"] & ~turns.first & (turns.context < previous(turns.context)))
+    at = at[turns.session[at] < (sessions or turns.sessions)]
     firsts = np.flatnonzero(turns.first)
     opening = turns.context[firsts[np.searchsorted(firsts, at) - 1]]
     sizes = pd.DataFrame({"restart": turns.context[at], "summary": turns.context[at] - opening})
@@ -67,19 +68,20 @@ def observed(turns: Turns) -> pd.DataFrame:
     return sizes[sizes["summary"] > 0]
 
 
-def measure(turns: Turns, sessions: int | None = None) -> Model:
+def measure(turns: Turns, sessions: int) -> Model:
     """From the first `sessions`. With few compactions of its own, the summary size is the ensemble's."""
-    earlier = turns.session < (sessions or turns.sessions)
-    main = earlier & turns.equals("chain", "main")
+    main = (turns.session < sessions) & turns.equals("chain", "main")
     at = np.flatnonzero(main & turns.linked & (turns.context >= previous(turns.context)))
     if len(at) < MIN_TURNS or not (growth := float((turns.context[at] - turns.context[at - 1]).mean())):
         raise TooLittleData(f"The compaction model needs {MIN_TURNS} turns of growing main chains.")
-    seen = observed(turns.where(earlier) if sessions else turns)
+    seen = observed(turns, sessions)
     if len(seen) >= MIN_COMPACTIONS:
         restart, summary = seen.median()
     else:
         summary = float(published("ensemble/sample")["summary_tokens"].iloc[0])
         restart = summary + float(np.median(turns.context[main & turns.first]))
+    # An even spread of turns prices them as well as all of them do.
+    at = at[:: 1 + len(at) // 1_000_000]
     context, rate = turns.context[at], turns.prices.rate
     plain, unread = context @ rate("uncached", at), context - turns["read"][at]
     write = (turns.cost[at].sum() - turns["read"][at] @ rate("read", at)) / (unread @ rate("uncached", at))

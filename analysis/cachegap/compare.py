@@ -1,5 +1,6 @@
 """The same requests seen in parts: before and after a change, week by week, and subagents by their start."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,10 +40,10 @@ def before_after(turns: Turns, split: str | tuple[str, str] | None = None) -> Co
     if not ((side == 0).any() and (side == 1).any()):
         raise TooLittleData("There are no requests on one side of the split, so there is nothing to compare.")
     unit, count = bootstrap.units(turns.session)
-    rows = []
+    cell, rows = unit * 3 + side, []
     for measure, top, bottom in _measures(turns):
         tops, bottoms = (
-            np.bincount(unit * 3 + side, part, count * 3).reshape(count, 3)[:, :2] for part in (top, bottom)
+            np.bincount(cell, part, count * 3).reshape(count, 3)[:, :2] for part in (top, bottom)
         )
         if bottoms.any(axis=0).all():
             means = tops.sum(axis=0) / bottoms.sum(axis=0)
@@ -74,9 +75,9 @@ def _sides(turns: Turns, split: str | tuple[str, str] | None) -> tuple[tuple[str
     return (str(split[0]), str(split[1])), side.astype(np.int8)
 
 
-def _measures(turns: Turns) -> Any:
-    """Each measure's name, and what each request adds to its numerator and denominator."""
-    rows, each = turns.rows, np.ones(len(turns))
+def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
+    """Each measure's name, and what each request adds to its numerator and denominator (None: one)."""
+    rows, each = turns.rows, None
     yield "uncached tokens", turns["uncached"], each
     yield "written tokens", turns.context - turns["uncached"] - turns["read"], each
     yield "read tokens", turns["read"], each
