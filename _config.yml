@@ -2,6 +2,7 @@ title: When does prompt caching pay off?
 author: The cachegap developers
 copyright: "2027"
 only_build_toc_files: true
+exclude_patterns: [".*"] # The setting above overlooks hidden folders, such as .venv.
 
 # `cachegap book` runs the notebooks itself and hands Jupyter Book finished pages.
 # These two settings serve a plain `jupyter-book build .`, which starts a kernel for each notebook.

@@ -1,38 +1,12 @@
-"""Time and peak memory of `cachegap book`, executed from nothing: `python benchmarks/book.py [DATA...]`.
+"""Time and peak memory of `cachegap book`, executed from nothing: `python benchmarks/book.py [DATA...]`."""
 
-Memory is the resident size of the whole process tree, sampled ten times a second.
-"""
-
-import contextlib
 import sys
 import tempfile
-import time
+from pathlib import Path
 
-import psutil
-
-
-def resident_bytes(root: psutil.Process) -> int:
-    total = 0
-    with contextlib.suppress(psutil.Error):  # A process may end while it is being measured.
-        for process in [root, *root.children(recursive=True)]:
-            total += process.memory_info().rss
-    return total
-
-
-def main(data: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        started, peak = time.perf_counter(), 0
-        build = psutil.Popen(
-            [sys.executable, "-c", "from cachegap.cli import app; app()", "book", *data, "-o", out]
-        )
-        while build.poll() is None:
-            peak = max(peak, resident_bytes(build))
-            time.sleep(0.1)
-        seconds = time.perf_counter() - started
-    if build.returncode:
-        sys.exit(build.returncode)
-    print(f"{seconds:.1f} s, {peak / 1e9:.2f} GB at most, on {psutil.cpu_count()} cores")
-
+from measure import CACHEGAP, run
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as home:
+        done = run([CACHEGAP, "book", *sys.argv[1:], "-o", f"{home}/site"], Path(home), sample_every=0.1)
+    print(f"{done.wall:.1f} s, {done.processor:.1f} s of processor time, {done.peak_bytes / 1e9:.2f} GB")

@@ -215,7 +215,8 @@ def test_the_whole_book_builds_without_a_warning(site):
     }
 
 
-def test_the_same_data_gives_the_same_figure_files(site, tmp_path):
+def test_the_same_data_gives_the_same_figure_files(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("cachegap.book.build.LARGE", 0)  # Even if they are saved late, as for large data.
     first, second = contents(site / "figures"), contents(build(None, tmp_path).parent / "figures")
     assert first and first.keys() == second.keys()
     assert [name for name in first if name.endswith((".svg", ".csv")) and first[name] != second[name]] == []

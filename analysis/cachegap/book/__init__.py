@@ -1,7 +1,9 @@
 """The book's machinery: `page` is what notebooks call, and `build` turns the notebooks into a site."""
 
+from cachegap.errors import InputError
+
 FORMATS = ("svg", "pdf", "png", "csv")
 
 
-class BuildError(RuntimeError):
-    """The book could not be built. The message says where it failed and why."""
+class BuildError(InputError):
+    """A notebook, figure or page that could not be built. The message says where it failed and why."""

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import cachegap
-from cachegap.book import BuildError, notebooks
+from cachegap.book import notebooks
 from cachegap.book.build import build
 
 
@@ -22,7 +22,7 @@ def main() -> None:
             print(*notebooks.page_texts(data, only=options.names).values(), sep="\n\n\n")
         else:
             print(build(data, options.out, only=options.names))
-    except (BuildError, cachegap.InputError) as error:
+    except cachegap.InputError as error:
         sys.exit(str(error))
 
 

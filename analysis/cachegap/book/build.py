@@ -21,6 +21,8 @@ from cachegap.study import Study
 from cachegap.table import Data
 
 PDF = "cachegap.pdf"
+# From this many rows on, the workers start after the analysis, so that their memory misses its peak.
+LARGE = 3_000_000
 
 
 def build(
@@ -35,7 +37,7 @@ def build(
     """Write the site into `out` and return its `index.html`. None is the bundled month.
 
     `pdf` adds the whole book as `cachegap.pdf`. `only` names the notebooks to run, for a quick look.
-    Raises `BuildError` or `InputError`, and then leaves `out` as it was.
+    Raises an `InputError`, such as `BuildError`, and then leaves `out` as it was.
     """
     publish.check(out)
     if pdf:
@@ -58,13 +60,21 @@ def _make_site(
     pages, site, single = work / "pages", work / "site", work / "single"
     figures = site / "figures"
     figures.mkdir(parents=True)
+    waiting: dict[str, bytes] = {}
     saving: dict[str, Future[None]] = {}
 
-    def save(drawing: Drawing) -> None:
-        # Pickled now: by the time that the pool got to it, a later cell could have changed it.
-        saving[drawing.name] = workers.submit(_save, cloudpickle.dumps(drawing), figures)
+    def save_waiting() -> None:
+        saving.update({name: workers.submit(_save, pickled, figures) for name, pickled in waiting.items()})
+        waiting.clear()
 
-    chapters = notebooks.execute(study, save, only, source)
+    def take(drawing: Drawing) -> None:
+        # Pickled now: by the time that the pool got to it, a later cell could have changed it.
+        waiting[drawing.name] = cloudpickle.dumps(drawing)
+        if len(study.data.requests) + len(study.data.bare_gaps) < LARGE:
+            save_waiting()
+
+    chapters = notebooks.execute(study, take, only, source)
+    save_waiting()
     staging.write_pages(chapters, study.fingerprint, source, pages)
     staging.write_downloads(chapters, site)
     rendering = workers.submit(render.html, pages, site)

@@ -111,6 +111,7 @@ def _chapter(path: Path, recording: page.Recording | None) -> Chapter:
             blocks.append(cell.source)
         elif cell.cell_type == "code" and recording:
             blocks += [Code(cell.source), *_outputs(cell.source, path, namespace, recording)]
+    namespace.clear()  # Its functions refer to it, so its arrays would otherwise outlive the notebook.
     return Chapter(path.stem, notebook, blocks)
 
 
