@@ -32,7 +32,13 @@ def test_columns_have_their_types_whatever_was_given(frames):
     data = combine(frames)
     types = dict.fromkeys(TEXT_DEFAULTS, "category") | dict.fromkeys(TOKENS, "int64")
     types |= {"time": "datetime64[us, UTC]", "end": "datetime64[us, UTC]", "request": "uint64"}
-    types |= {"reset": "bool", "output_partial": "bool", "session_no": "int32", "chain_no": "int32"}
+    types |= {
+        "reset": "bool",
+        "ping": "bool",
+        "output_partial": "bool",
+        "session_no": "int32",
+        "chain_no": "int32",
+    }
     assert data.requests.dtypes.astype(str).to_dict() == types
     assert data.totals.dtypes.astype(str).to_dict() == types | {"sums": "int64"}
     assert data.bare_gaps.dtypes.astype(str).to_dict() == {"session_no": "int32", "gap": "float64"}

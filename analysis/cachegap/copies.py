@@ -73,7 +73,7 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
     completeness = [
         content,
         unlabelled,
-        -total(columns, ("reset",), rows),
+        -total(columns, ("reset", "ping"), rows),
         time,
         ~columns["end"][rows],
         -inputs,

@@ -15,6 +15,14 @@ _PATH = r"(?i)^(~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(^|/)(home|users)/|(^|/)(arn
 _MODEL_IN_PATH = re.compile(
     r"(?:^|/)(?:arn:.*|projects/.*/models)/([^/]+)$|(?:^|/)(ft:[^:/]+)|([^/\\]+\.(?:gguf|safetensors))$"
 )
+# Public providers and makers. Anything else before a slash may be somebody's account.
+_PROVIDERS = re.compile(
+    r"((accounts/fireworks/models|amazon|anthropic|azure(_ai)?|bedrock(_converse)?|cerebras|cohere|converse"
+    r"|deepseek(-ai)?|fireworks(_ai)?|gemini|github[-_]copilot|google|groq|meta(-llama)?|minimax|mistral(ai)?"
+    r"|models|moonshot(ai)?|ollama|openai|openrouter|perplexity|qwen|together(_ai)?|vertex(_ai)?"
+    r"|x-?ai|z-?ai)/)*",
+    re.IGNORECASE,
+)
 # Values that say nothing about their owner, and that an archive therefore keeps readable.
 _PUBLIC = {
     "tool": "claude-code|codex|copilot|gemini|opencode|pi|tracelab|anthropic|openai|bedrock|litellm|otel",
@@ -37,15 +45,20 @@ def is_unnamed(contributor: str) -> bool:
     return is_made_up or contributor == TEXT_DEFAULTS["contributor"]
 
 
-def _without_path(column: str, name: str) -> str:
-    model = _MODEL_IN_PATH.search(name[-300:]) if column == "model" else None
-    return next(filter(None, model.groups())) if model else pseudonym(name)
+def model_name(name: str) -> str:
+    """Only what names the model: its last part, after any public providers that the name starts with."""
+    if re.search(_PATH, name):
+        model = _MODEL_IN_PATH.search(name[-300:])
+        return next(filter(None, model.groups())) if model else pseudonym(name)
+    providers = _PROVIDERS.match(name)
+    return (providers[0] if providers else "") + name.rpartition("/")[2] or pseudonym(name)
 
 
 def without_paths(column: str, names: pa.Array) -> pa.Array:
     """The names with each path or ARN replaced by a pseudonym, or by the model that it names."""
-    is_path = pc.match_substring_regex(names, _PATH).fill_null(False)
-    safe = [_without_path(column, name) for name in names.filter(is_path).to_pylist()]
+    pattern, shorten = (f"{_PATH}|/", model_name) if column == "model" else (_PATH, pseudonym)
+    is_path = pc.match_substring_regex(names, pattern).fill_null(False)
+    safe = [shorten(name) for name in names.filter(is_path).to_pylist()]
     return pc.replace_with_mask(names, is_path, pa.array(safe, names.type)) if safe else names
 
 

@@ -17,7 +17,7 @@ TEXT_DEFAULTS = {
 }
 TEXT_LABELS = ("prefix_version", "tier", "outcome")
 LABELS = (*TEXT_LABELS, "latency")
-FLAGS = ("reset", "output_partial")
+FLAGS = ("reset", "ping", "output_partial")
 COLUMNS = (
     *("contributor", "tool", "session", "chain", "request", "time", "end", "model"),
     *(*TOKENS, *FLAGS, "trigger"),

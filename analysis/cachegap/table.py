@@ -36,7 +36,7 @@ class Data:
 
     `requests` has the text columns as categories, `request` as a 64-bit hash, `time` and `end`
     (NaT if not logged) as `datetime64[us, UTC]`, tokens as int64 (all zero if not logged), the flags
-    `reset` and `output_partial`, and whichever labels the input had. `session_no` numbers the
+    `reset`, `ping` and `output_partial`, and whichever labels the input had. `session_no` numbers the
     sessions from 0 in order of their start, and `chain_no` the chains; rows are sorted by both, then
     by `time`. `totals` has the same columns, for logs that give tokens only per session, and `sums`,
     the number of requests that a row adds up. `bare_gaps` holds gap files: `session_no`, `gap` (s).

@@ -111,6 +111,7 @@ def to_request(log: Log, layers: list[dict[str, Any]]) -> Request | None:
         model=text(inner, "model", "modelVersion", "model_version", "modelId", "model_id"),
         trigger=next((name for name in ("human", "tool") if name == outer.get("trigger")), None),
         reset=outer.get("reset") is True,
+        ping=outer.get("ping") is True,
         prefix_version=text(outer, "prefix_version"),
         outcome=text(outer, "outcome"),
         latency=latency,

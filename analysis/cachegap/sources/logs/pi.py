@@ -34,6 +34,7 @@ class Entry(Message):
     """Keep-alive pings and summaries carry their usage on the entry itself."""
 
     type: str = ""
+    kind: str | None = None
     id: str | None = None
     parent_id: str | None = None
     model_id: str | None = None
@@ -81,6 +82,7 @@ def read(log: Log) -> Iterator[Request]:
                 write_unknown=usage.cache_write,
                 output=usage.output,
                 reset=compacted and is_reply,
+                ping=entry.kind == "cache_warm",
             )
             if usage.cache_write_1h is not None:
                 request.set_lifetime("write_1h", usage.cache_write_1h)

@@ -44,6 +44,7 @@ class Request(Struct, kw_only=True, gc=False):
     write_unknown: int = 0
     output: int = 0
     reset: bool = False
+    ping: bool = False
     output_partial: bool = False
     sums: int = 0
     prefix_version: str | None = None

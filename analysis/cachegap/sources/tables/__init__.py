@@ -5,7 +5,7 @@ Light to import: pandas is loaded when a file is read.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,8 +42,12 @@ def read_columns(
     text: Sequence[str] = (),
     numbers: Sequence[str] = (),
     options: ReadOptions = _NO_OPTIONS,
+    aliases: Mapping[str, str] | None = None,
 ) -> DataFrame:
-    """A small table with only these columns. Absent ones are left out, and empty cells are NaN."""
+    """A small table with these columns. Absent ones are left out, and empty cells are NaN.
+
+    `aliases` maps other headers, in snake_case, to columns. Any further column must hold no numbers.
+    """
     from cachegap.sources.tables.frames import read_named
 
-    return read_named(Path(path), text, numbers, options)
+    return read_named(Path(path), text, numbers, options, aliases or {})

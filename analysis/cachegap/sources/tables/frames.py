@@ -1,7 +1,7 @@
 """A sheet's columns as a frame of gaps or of requests."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from cachegap.sources.tables.times import times
 from cachegap.table import by_column
 
 ByRole = Callable[[str], Column]
+_AMOUNT = r"^[^\pL\d]*\d[\d.,]*([eE][-+]?\d+)?[^\pL\d]*(/.*[a-z].*)?$"  # 3, $0.30, 3 €/MTok; not a date
 _TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool", "other": "other"}
 
 
@@ -167,31 +168,38 @@ def _tokens(sheet: Sheet, roles: dict[str, int], column: ByRole) -> dict[str, np
     return tokens
 
 
-def read_named(path: Path, text: Sequence[str], numeric: Sequence[str], options: ReadOptions) -> pd.DataFrame:
+def read_named(
+    path: Path, text: Sequence[str], numeric: Sequence[str], options: ReadOptions, aliases: Mapping[str, str]
+) -> pd.DataFrame:
     def name_of(header: str) -> str:
         """Without what is only a unit: "Input ($/MTok)" is "input"."""
-        return re.sub(r"(_(usd|price|per|mtok|1m|m|million|tokens))+$", "", normalised(header))
+        bare = re.sub(r"(_(usd|price|per|mtok|1m|m|million|tokens))+$", "", normalised(header))
+        return known.get(normalised(header)) or known.get(bare, bare)
 
     names = (*text, *numeric)
+    known = {**aliases, **{name: name for name in names}}
     values = {}
     with readable(path):
-        sheet = open_sheet(
-            path, options, lambda header: normalised(header) in names or name_of(header) in names
-        )
+        sheet = open_sheet(path, options, lambda header: name_of(header) in names)
         if sheet.skipped_lines:
             raise InputError(sheet.warnings[0].replace("skipped", "rows are lost in"))
-        found = [normalised(h) if normalised(h) in names else name_of(h) for h in sheet.headers]
+        found = list(map(name_of, sheet.headers))
         if text and text[0] not in found and "" in found:  # the keys of a JSON object of rows
             found[found.index("")] = text[0]
-        if odd := [sheet.name(i) for i, name in enumerate(found) if name not in names or name in found[:i]]:
+        columns = [Column(sheet, index, sheet.column(index), options) for index in range(len(found))]
+        odd = [
+            sheet.name(index)
+            for index, name in enumerate(found)
+            if (name in found[:index] if name in names else has(as_text(columns[index]), _AMOUNT).any())
+        ]
+        if odd:
             raise InputError(
                 f"{path}: unknown or repeated columns {words.listing(odd[:20])}. "
                 f"It may have {', '.join(names)}."
             )
-        for index, name in enumerate(found):
-            column = Column(sheet, index, sheet.column(index), options)
+        for name, column in zip(found, columns, strict=True):
             if name in text:
                 values[name] = as_text(column).to_pandas()
-            else:
+            elif name in numeric:
                 values[name] = numbers(replace(column, cells=pc.utf8_trim(as_text(column), "$ \xa0")))
     return pd.DataFrame(values)
