@@ -38,7 +38,7 @@ lint: $(VENV)/has-dev
 
 ensemble: $(VENV)/has-package
 	$(if $(DATA),,$(error Name the data: make ensemble DATA=requests.parquet))
-	$(BIN)/python -m cachegap.ensemble $(PATHS) -o data/ensemble
+	$(BIN)/python -m cachegap.summaries $(PATHS) -o data/ensemble
 
 # The wheel and the last commit, each installed afresh and run in an empty folder.
 check-install: $(VENV)/has-dev

@@ -15,9 +15,11 @@ import pandas as pd
 from measure import CACHEGAP, run
 
 SHAPES = {"few long": 2000, "many short": 10}
-API = (
-    "import sys, cachegap.study as s; d = s.Study(__import__('cachegap').load(sys.argv[1])); d.bill, d.advice"
-)
+API = """
+import sys, cachegap.study
+study = cachegap.study.Study(cachegap.load(sys.argv[1]))
+study.summary, study.bill, study.advice
+"""
 PEOPLE = 200
 
 
@@ -79,9 +81,8 @@ def main() -> None:
             for shape, length in SHAPES.items():
                 table(requests, length).to_parquet(data, index=False)
                 (home / "archive.parquet").unlink(missing_ok=True)
-                print(
-                    f"| {requests:,} | {shape} | {' | '.join(cell(commands[name]) for name in arguments.only)} |"
-                )
+                cells = " | ".join(cell(commands[name]) for name in arguments.only)
+                print(f"| {requests:,} | {shape} | {cells} |")
 
 
 if __name__ == "__main__":

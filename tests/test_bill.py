@@ -75,6 +75,7 @@ def test_writes_are_priced_by_lifetime():
         ({"model": "Claude-Opus-4-8[1m]"}, 1),
         ({"model": "anthropic/claude-opus-4.8"}, 1),
         ({"model": "us.anthropic.claude-opus-4-8"}, 1.1),
+        ({"model": "claude-fable-5.1"}, 2),
         ({"tier": "batch"}, 0.5),
         ({"tier": "fast"}, 2),
     ],
@@ -211,3 +212,30 @@ def test_subagents_are_sorted_by_how_they_started():
     table = compare.subagent_starts(turns)
     assert table["subagents"].tolist() == [2, 1, 1]
     assert table["value"].tolist() == pytest.approx([0, 0, 2 / 3])
+
+
+def test_a_later_version_is_not_priced_as_an_earlier_one():
+    assert np.isnan(cost(model="claude-opus-4-10", uncached=1000))
+
+
+def test_a_price_file_matches_models_as_logged_or_as_listed(tmp_path):
+    path = tmp_path / "prices.csv"
+    path.write_text(
+        "model,input,output,cache_read,Remarks\nclaude-opus-4-5,1,,0.5,deal\n/models/q.gguf,2,0,,\nx,1,1,,\n"
+    )
+    overrides = prices.read_overrides(path)
+    rows = tiny.data(
+        {"at": 0, "model": "claude-opus-4-5-20251101"}, {"at": 1, "model": "/models/q.gguf"}, read=10**6
+    ).requests
+    assert bill.compute(Turns.of(rows, overrides)).total["cost"] == pytest.approx(0.5 + 0.2)
+    assert prices.unused(overrides, rows["model"]) == ["x"]
+
+
+def test_the_bill_knows_where_it_is_a_lower_bound():
+    early = tiny.turns({"at": -250 * DAY, "tool": "claude-code", "write_5m": 9000, "output": 1})
+    assert bill.compute(early).total["output_is_lower_bound"]
+    for model, expected in (("gpt-5.6-sol", True), ("gpt-5.5", False)):
+        assert (
+            bill.compute(tiny.turns({"at": 0, "model": model, "uncached": 900, "read": 9000})).writes_unlogged
+            == expected
+        )

@@ -58,7 +58,7 @@ def test_bare_gaps_name_the_equal_turn_model(tmp_path):
     chapters = ["cost-ratio", "miss-rate", "conclusion", "appendix", "bill", "causes", "advice", "keep-warm"]
     texts = texts_of(odd_data.gaps(odd_data.spread(2000), 30), tmp_path, only=chapters)
     for name, text in texts.items():
-        assert re.search("no token counts.{0,30}the equal-turn model", text), name
+        assert re.search("no token counts.{0,40}the equal-turn model", text), name
         assert not re.search(r"\$\d[\d,]*\.\d\d in place of", text) or name == "bill"
 
 

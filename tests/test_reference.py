@@ -8,7 +8,7 @@ import pytest
 
 import cachegap
 from cachegap import ensemble, expiry, misses, reproduction, synthetic
-from cachegap.policies import CURRENT, PLAIN
+from cachegap.policies import PLAIN, RECORDED
 from cachegap.resources import published
 from cachegap.study import Study
 
@@ -52,7 +52,7 @@ def test_reference_figures_and_the_replayed_bill(shared, name):
         FIGURES[name][:-1], abs=1e-3
     )
     assert round(study.bill.total["miss_rate"], 5) == FIGURES[name][-1]
-    assert CURRENT.cost(study.replay).sum() == pytest.approx(study.turns.cost.sum(), rel=1e-9)
+    assert RECORDED.cost(study.replay).sum() == pytest.approx(study.turns.cost.sum(), rel=1e-9)
     assert study.advice.actual == pytest.approx(study.bill.total["cost_ratio"])
     chains = misses.decompose(study.turns)
     assert chains[list(misses.TERMS)].sum(axis=1).to_numpy() == pytest.approx(chains["m"])
@@ -79,7 +79,7 @@ def test_the_bundled_summaries_are_those_of_the_ensemble(shared):
     measured, bundled = ensemble.measure(study).members, published("ensemble/members")
     for column in ("gaps", "m", "f", "expiry", "lognormal_over_5m", "saving", "saving_1h"):
         assert measured[column].to_numpy() == pytest.approx(bundled[column], rel=0.01, abs=1e-4, nan_ok=True)
-    for seller, curve in study.replay.expiry.items():
+    for seller, curve in study.replay.returns.expiry.items():
         assert vars(curve) == pytest.approx(vars(expiry.USUAL[seller]), rel=0.2)
 
 

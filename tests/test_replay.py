@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tiny
 from cachegap import bootstrap, compaction, expiry, keepwarm, traffic, validation
 from cachegap.learner import Learner, hazards, life_table
-from cachegap.policies import CURRENT, NONE, PLAIN
+from cachegap.policies import NONE, PLAIN, RECORDED
 from cachegap.replay import Pings, Replay
 from cachegap.tiers import FIVE_MINUTES
 from cachegap.turns import Turns
@@ -73,7 +73,7 @@ def test_each_model_keeps_its_own_multipliers():
 def test_a_tier_leaves_other_providers_alone():
     gpt = {"at": 0, "session": "b", "model": "gpt-5.5", "uncached": 9000}
     replay = Replay(tiny.turns(OPENING, gpt | {"at": 1}))
-    assert (PLAIN["1h"].cost(replay) / CURRENT.cost(replay)).tolist() == pytest.approx([1.6, 1])
+    assert (PLAIN["1h"].cost(replay) / RECORDED.cost(replay)).tolist() == pytest.approx([1.6, 1])
 
 
 def test_pings_are_paid_for_wasted_and_cut_off_by_the_end_of_the_data():
@@ -116,7 +116,7 @@ def test_the_tier_in_use_gives_the_bill_and_the_oracle_is_a_bound(rows, name, li
         )
     )
     assert units(replay, name) == pytest.approx(replay.turns.cost.sum() / PRICE)
-    assert CURRENT.cost(replay).sum() == pytest.approx(replay.turns.cost.sum())
+    assert RECORDED.cost(replay).sum() == pytest.approx(replay.turns.cost.sum())
     assert units(replay, name, keepwarm.oracle) <= units(replay, name, fixed(limit)) * (1 + 1e-6)
 
 

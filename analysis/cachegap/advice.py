@@ -1,26 +1,26 @@
-"""Choose a policy on the earlier sessions, score it on the later ones, and say what to do."""
+"""Price every policy, and reach a verdict for each agent, since each has settings of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cachegap import bootstrap, keepwarm, policies, words
+from cachegap import bootstrap, keepwarm, policies, tiers, verdict, words
+from cachegap.bootstrap import Floats
 from cachegap.learner import Learner
-from cachegap.policies import CURRENT, Policy
-from cachegap.replay import WAITS, Floats, Replay
+from cachegap.policies import CURRENT, RECORDED, Policy
+from cachegap.replay import AS_RECORDED, NO_CACHE, WAITS, Replay
+from cachegap.verdict import Verdict
 
-MIN_SESSIONS = 16
-# A saving smaller than this share of the bill is within the replay's own error.
-MIN_SAVING = 0.01
-# Of the policies this close to the cheapest, the simplest is chosen.
-TIE = 0.005
+WAITING = {"tool": "waiting on a tool", "person": "waiting on a person", "parent": "a subagent has finished"}
 
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """`table` has a row per policy: its cost ratio over all sessions, and its `saving` as a share of
-    the later sessions' input bill, each with an interval. `costs` is the bill by session and policy.
+    """`table` has a row per policy: its cost ratio over all sessions, and its `saving` on the later half
+    against the setting in use, each with an interval. `costs` is the bill by session and policy.
+    `verdicts` has one for each agent that has settings, the most valuable change first.
     """
 
     table: pd.DataFrame
@@ -28,11 +28,25 @@ class Advice:
     actual: float
     oracle: float
     oracle_saving: float
-    candidate: str
-    recommended: str
-    change: bool
-    sentences: tuple[str, ...]
-    settings: tuple[str, ...]
+    saved: str
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def change(self) -> bool:
+        return self.verdicts[0].change
+
+    @property
+    def candidate(self) -> str:
+        return self.verdicts[0].candidate
+
+    @property
+    def recommended(self) -> str:
+        """The first verdict's change, or else the setting in use, under its own name if it has one."""
+        if self.change:
+            return self.candidate
+        names = [name for name in self.table.index[self.table["reach"] == "settable"] if "+" not in name]
+        same = [name for name in names if np.allclose(self.costs[name], self.costs[CURRENT.name], 1e-9, 0)]
+        return str(same[1] if len(same) > 1 else CURRENT.name)
 
     @property
     def policies(self) -> pd.DataFrame:
@@ -49,142 +63,124 @@ def _is_real(table: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: Learner | None = None) -> Advice:
-    learner = learner or Learner()
-    catalogue = {policy.name: policy for policy in policies.catalogue(replay, learner)}
-    costs = pd.DataFrame({name: policy.cost(replay) for name, policy in catalogue.items()})
+    catalogue = {policy.name: policy for policy in policies.catalogue(replay, learner or Learner())}
+    by_cell = {name: policy.cell_cost(replay) for name, policy in catalogue.items()}
+    verdicts = _verdicts(replay, catalogue, by_cell, resamples)
+    costs = pd.DataFrame({name: replay.by_session(by_cell.pop(name)) for name in catalogue}, copy=False)
     half = len(costs) // 2
-    earlier, later = costs.iloc[:half], costs.iloc[half:]
+    later = costs.iloc[half:]
     paid = later[[CURRENT.name]].to_numpy()
 
-    table = bootstrap.ratio(costs.to_numpy(), replay.plain[:, None], resamples).rename(
-        columns={"value": "cost_ratio"}
-    )
-    table["low"] = table["low"].clip(lower=0)
-    saving = bootstrap.ratio(paid - later.to_numpy(), paid, resamples)
-    table[["saving", "saving_low", "saving_high"]] = saving.clip(upper=1).to_numpy()
-    table.insert(0, "name", list(catalogue))
-    table.insert(1, "policy", [policy.words for policy in catalogue.values()])
+    ratio = bootstrap.ratio(costs.to_numpy(), replay.plain[:, None], resamples).clip(lower=0)
+    saving = bootstrap.ratio(paid - later.to_numpy(), paid, resamples).clip(upper=1)
+    table = pd.DataFrame({"name": list(catalogue), "policy": [policy.words for policy in catalogue.values()]})
+    table[["cost_ratio", "low", "high", "saving", "saving_low", "saving_high"]] = np.hstack([ratio, saving])
     table["reach"] = [policy.reach(replay)[0] for policy in catalogue.values()]
-    table = table.set_index("name", drop=False).rename_axis(None)
-
-    settable = earlier.loc[:, (table["reach"] == "settable").to_numpy()].sum()
-    candidate = str((settable <= (1 + TIE) * settable.min()).idxmax())
-    change, verdict = _verdict(replay, table, candidate, float(paid.sum()))
+    table = table.set_axis(list(catalogue))
 
     real = table.index[_is_real(table)]
-    perfect = _perfect_costs(replay, [catalogue[name] for name in real], costs[real])
+    layouts = np.unique([catalogue[name].layout(replay) for name in real], axis=0)
+    perfect = (replay.cost(layout, keepwarm.oracle(replay, layout)) for layout in layouts)
+    bounds = [
+        (cost.sum(), cost[half:].sum()) for cost in (*perfect, *(costs[name].to_numpy() for name in real))
+    ]
+    least, least_later = np.min(bounds, axis=0)
+    recorded = RECORDED.cell_cost(replay)
     return Advice(
         table=table,
         costs=costs,
-        actual=float(table["cost_ratio"][CURRENT.name]),
-        oracle=float(perfect.sum(axis=0).min() / replay.plain.sum()),
-        oracle_saving=float(1 - perfect[half:].sum(axis=0).min() / paid.sum()),
-        candidate=candidate,
-        recommended=candidate if change else _name_of_current(table, costs),
-        change=change,
-        sentences=(_what_caching_saved(replay, table), *verdict),
-        settings=_settings(replay, catalogue[candidate], learner) if change else (),
+        actual=float(recorded.sum() / replay.plain.sum()),
+        oracle=float(least / replay.plain.sum()),
+        oracle_saving=float(1 - least_later / paid.sum()),
+        saved=_what_caching_saved(replay, recorded),
+        verdicts=verdicts,
     )
 
 
-def _perfect_costs(replay: Replay, compared: list[Policy], costs: pd.DataFrame) -> Floats:
-    """By session, each policy's bill, and that of each of their layouts with an oracle's pings."""
-    layouts = np.unique([policy.layout(replay) for policy in compared], axis=0)
-    return np.column_stack(
-        [costs, *(replay.cost(layout, keepwarm.oracle(replay, layout)) for layout in layouts)]
+def _verdicts(
+    replay: Replay, catalogue: dict[str, Policy], by_cell: dict[str, Floats], resamples: int
+) -> tuple[Verdict, ...]:
+    lanes, verdicts = replay.lanes, []
+    agents = sorted(set(zip(lanes["tool"].tolist(), lanes["seller"].tolist(), strict=True)))
+    for tool, seller in agents:
+        own = (lanes["tool"] == tool) & (lanes["seller"] == seller)
+        names = [
+            name
+            for name, policy in catalogue.items()
+            if policy.setting(tool, seller, lanes["subagent"][own].any())
+        ]
+        if not names:
+            continue
+        cells = np.flatnonzero(own[replay.cell_lane])
+        session = pd.factorize(replay.cell_session[cells])[0]
+        costs, dollars = (
+            pd.DataFrame(
+                {name: np.bincount(session, by_cell[name][cells] * kept) for name in (CURRENT.name, *names)}
+            )
+            for kept in (1, lanes["priced"][replay.cell_lane[cells]])
+        )
+        found = verdict.judge(
+            costs, dollars, {name: catalogue[name].words for name in names}, replay.is_model, resamples
+        )
+        agent = tool + (
+            f" with {seller.title().replace('ai', 'AI')}'s models"
+            if [each for each, _ in agents].count(tool) > 1
+            else ""
+        )
+        lead = f"For {agent}: {found.sentences[0]}" if len(agents) > 1 else found.sentences[0]
+        sentences = (lead, *found.sentences[1:], *_baseline(replay, own))
+        steps = _steps(replay, catalogue[found.candidate], tool, seller, own) if found.change else ()
+        verdicts.append(replace(found, agent=agent, sentences=sentences, settings=steps))
+    unknown = (
+        "Change nothing: cachegap knows no cache setting for these agents and models.",
+        "If the requests come from your own code, give them the tool “api”.",
+    )
+    choice = (lanes["seller"] != "other").any()
+    return tuple(sorted(verdicts, key=lambda each: (not each.change, -each.amount))) or (
+        Verdict(unknown[: 1 + choice]),
     )
 
 
-def _name_of_current(table: pd.DataFrame, costs: pd.DataFrame) -> str:
-    """The policy in use under its own name, if the data was all on one."""
-    for name in ("5m", "1h", "30m", "12h", "main-1h", "subagents-1h", "none"):
-        settable = name in costs and table["reach"][name] == "settable"
-        if settable and np.allclose(costs[name], costs[CURRENT.name], rtol=1e-9, atol=0):
-            return name
-    return CURRENT.name
+def _baseline(replay: Replay, own: NDArray[np.bool_]) -> list[str]:
+    """What savings are measured against, where that is not simply the recorded bill."""
+    moved = own & (replay.in_use != AS_RECORDED)
+    names = {no: f"the {tier.words} tier" for no, tier in enumerate(tiers.TIERS)} | {NO_CACHE: "no cache"}
+    kinds = np.where(replay.lanes["subagent"], "subagents", "main chains")
+    now = sorted(
+        {f"{names[tier]} for {kind}" for tier, kind in zip(replay.in_use[moved], kinds[moved], strict=True)}
+    )
+    return [f"The data mixes tiers, so savings are against the latest: {words.listing(now)}."] * bool(now)
 
 
-def _priced_share(replay: Replay, first_session: int = 0) -> float:
-    """The part of the bill that is in real dollars."""
-    turns = replay.turns
-    rows = slice(int(np.searchsorted(turns.session, first_session)), None)
-    return float(turns.cost[rows] @ turns.prices.flag("priced", rows) / turns.cost[rows].sum())
+def _steps(replay: Replay, policy: Policy, tool: str, seller: str, own: NDArray[np.bool_]) -> tuple[str, ...]:
+    step = policy.setting(tool, seller, replay.lanes["subagent"][own].any())
+    if isinstance(policy.rule, Learner):
+        pauses = own[replay.pauses["lane"].to_numpy()]
+        limits = pd.Series(policy.rule.limits(replay, policy.layout(replay), pauses, pauses))
+        usual = limits.groupby(replay.pauses["wait"].to_numpy()[pauses]).median()
+        counts = [f"{words.count(round(usual[no]), 'time')} when {WAITING[WAITS[no]]}" for no in usual.index]
+        step += f", at most {words.listing(counts)}"
+    cells = own[replay.cell_lane]
+    paid, plain = (each.cell_cost(replay)[cells].sum() for each in (CURRENT, policies.NONE))
+    was_off = np.isclose(paid, plain, rtol=0.02)
+    first = ["Turn caching on: a setting or a gateway has kept it off."] * bool(was_off and policy.main)
+    return (*first, f"{step}.")
 
 
-def _what_caching_saved(replay: Replay, table: pd.DataFrame) -> str:
-    turns, ratio = replay.turns, float(table["cost_ratio"][CURRENT.name])
-    if abs(ratio - 1) < 1e-9:
+def _what_caching_saved(replay: Replay, recorded: Floats) -> str:
+    plain = policies.NONE.cell_cost(replay)
+    saved = 1 - recorded.sum() / plain.sum()
+    if abs(saved) < 1e-9:
         return "Caching saved nothing: no input was read from a cache at a discount."
-    share = words.percent(abs(1 - ratio))
-    effect = f"saved {share} of the input bill" if ratio < 1 else f"added {share} to the input bill"
+    effect = f"saved {words.percent(saved)} of" if saved > 0 else f"added {words.percent(-saved)} to"
     if replay.is_model:
-        return f"With no token counts, this is the equal-turn model on the 5-minute tier: caching {effect}."
-    priced = turns.prices.flag("priced")
+        basis = "With no token counts for requests, this is the equal-turn model on the 5-minute tier"
+        return f"{basis}: caching {effect} the input bill."
+    priced = replay.lanes["priced"][replay.cell_lane]
     if not priced.any():
-        return f"Caching {effect}, at standard multipliers; no model has a known price."
-    paid, plain = turns.cost @ priced, (turns.context * turns.prices.rate("uncached")) @ priced
-    scope = "" if priced.all() else ", for the models that have one"
-    amounts = f"{words.dollars(paid)} in place of {words.dollars(plain)}"
-    return f"Caching {effect}: {amounts} at API list prices{scope}."
-
-
-def _verdict(
-    replay: Replay, table: pd.DataFrame, candidate: str, paid: float
-) -> tuple[bool, tuple[str, ...]]:
-    sessions = replay.turns.sessions
-    if (table["reach"] == "settable").sum() == 1:
-        return False, (
-            "Change nothing: these agents and models have no cache setting that cachegap knows of.",
-        )
-    if sessions < MIN_SESSIONS:
-        have = words.count(sessions, "session")
-        return False, (
-            f"Change nothing: with {have}, the data is too thin. Choosing and testing takes {MIN_SESSIONS}.",
-        )
-    earlier, later = (words.count(n, "session") for n in (sessions // 2, sessions - sessions // 2))
-    if candidate == CURRENT.name:
-        return False, (
-            f"Change nothing: on the earlier {earlier}, no setting open to you "
-            f"beat the one in use by {words.percent(TIE)}.",
-        )
-
-    saving, low, high = table.loc[candidate, ["saving", "saving_low", "saving_high"]].to_numpy(float)
-    best = f"“{table['policy'][candidate]}”"
-    effect = f"{'saved' if saving >= 0 else 'added'} {words.percent(abs(saving))}"
-    interval = f"95% interval of the saving: {words.percent(low)} to {words.percent(high)}"
-    scored = f"It was chosen on the earlier {earlier}, and on the later {later} would have {effect}"
-    scored += f" {'of' if saving >= 0 else 'to'} the input bill ({interval})"
-    if priced := paid * _priced_share(replay, sessions // 2):
-        amounts = [words.dollars(priced * share) for share in (abs(saving), low, high)]
-        scored += f", or {amounts[0]} ({amounts[1]} to {amounts[2]})"
-    if low > 0 and saving >= MIN_SAVING:
-        return True, (f"The best change is to {best}.", f"{scored}.")
-    if high < 0:
-        why = "lost money when it was tested"
-    elif low > 0:
-        why = f"saves under {words.percent(MIN_SAVING, 0)}, which is within the replay's error"
-    else:
-        why = "has a saving whose interval includes zero"
-    return False, (f"Change nothing: the best candidate, {best}, {why}.", f"{scored}.")
-
-
-def _settings(replay: Replay, policy: Policy, learner: Learner) -> tuple[str, ...]:
-    tools = set(replay.lanes["tool"][policy.reach(replay)[1]])
-    counts = ""
-    if policy.rule is learner:
-        every = np.ones(len(replay.pauses), bool)
-        limits = pd.Series(learner.limits(replay, policy.layout(replay), every, every))
-        usual = limits.groupby(replay.pauses["wait"]).median()
-        waits = {
-            "tool": "waiting on a tool",
-            "person": "waiting on a person",
-            "parent": "a subagent has finished",
-        }
-        counts = ", at most " + words.listing(
-            [f"{words.count(round(usual[no]), 'time')} when {waits[WAITS[no]]}" for no in usual.index]
-        )
-    steps = [f"{policy.settings[tool]}{counts}." for tool in sorted(tools)]
-    turns = replay.turns
-    if policy.main and 2 * (turns.context @ turns.cache_off) > turns.context.sum():
-        steps.insert(0, "Turn caching on: look for DISABLE_PROMPT_CACHING, or a gateway that drops it.")
-    return tuple(steps)
+        return f"Caching {effect} the input bill, at standard multipliers; no model has a known price."
+    amounts = (
+        f"{words.dollars(recorded @ priced)} in place of {words.dollars(plain @ priced)} at API list prices"
+    )
+    scope = ":" if priced.all() else ". The models that have a price cost"
+    return f"Caching {effect} the input bill{scope} {amounts}."

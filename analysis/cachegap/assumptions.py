@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from cachegap import bootstrap, gaps, mixtures
-from cachegap.bootstrap import divide
+from cachegap.bootstrap import Floats, divide
 from cachegap.errors import TooLittleData
-from cachegap.words import MINUTE
+from cachegap.words import MINUTE, duration
 
 SLOW = MINUTE
+TAIL_STARTS = (MINUTE, 2 * MINUTE, 5 * MINUTE)
 LAGS = (1, 2, 3, 5, 10, 20)
 MIN_GAPS = 200
 MAX_GAPS = 1_000_000
@@ -29,7 +30,8 @@ def _sample(table: pd.DataFrame) -> pd.DataFrame:
 def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
     """Rank correlation of gaps `lag` apart in a chain, and the same with each chain shuffled.
 
-    Chains differ in pace, which alone correlates their gaps. The shuffle keeps that and removes order.
+    Chains differ in pace, which alone correlates their gaps. The shuffle keeps that and removes order,
+    so `memory` is the difference.
     """
     table = _sample(table)
     rank = table["gap"].rank().to_numpy()
@@ -43,10 +45,12 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
             unit = session[lag:][same]
             products = [(values[lag:] * values[:-lag])[same] for values in (score, shuffled)]
             column = np.zeros(len(unit), int)
-            found = bootstrap.ratio(
-                bootstrap.tally(unit, column, 1, products[0]), bootstrap.tally(unit, column, 1)
-            )
-            rows.append({"lag": lag, **found.iloc[0], "shuffled": products[1].mean()})
+            sums = [
+                bootstrap.tally(unit, column, 1, part) for part in (products[0], products[0] - products[1])
+            ]
+            found = bootstrap.ratio(np.hstack(sums), bootstrap.tally(unit, column, 1))
+            memory = found.iloc[1].add_prefix("memory_")
+            rows.append({"lag": lag, **found.iloc[0], "shuffled": products[1].mean(), **memory})
     if not rows:
         raise TooLittleData("No chain has two gaps, so their order cannot be tested.")
     return pd.DataFrame(rows)
@@ -98,11 +102,12 @@ def by_trigger(table: pd.DataFrame, mixture: mixtures.Mixture) -> dict[str, floa
 
 @dataclass(frozen=True)
 class Tail:
-    """The log density from one minute to T_max, as a polynomial in log time.
+    """The log density from `start` to T_max, as a polynomial in log time.
 
     A straight line is a power law, t ** -exponent. A parabola with a positive `bend` is a lognormal.
     """
 
+    start: float
     gaps: int
     exponent: float
     bend: float
@@ -116,13 +121,7 @@ class Tail:
         return "heavier than a power law" if self.bend_high < 0 else "undecided"
 
 
-def tail_edges(table: pd.DataFrame) -> mixtures.Floats:
-    return gaps.log_edges(SLOW, gaps.T_MAX, 10, gaps.resolution(gaps.seconds(table)))
-
-
-def log_polynomial(
-    edges: mixtures.Floats, counts: mixtures.Floats, degree: int
-) -> tuple[mixtures.Floats, mixtures.Floats]:
+def log_polynomial(edges: Floats, counts: Floats, degree: int) -> tuple[Floats, Floats]:
     """For each row of `counts`, the most likely coefficients, and the bin shares that they give."""
     logs = np.log(edges)
     powers = ((logs[1:] + logs[:-1])[:, None] / 2 - logs.mean()) ** np.arange(1, degree + 1)
@@ -141,13 +140,13 @@ def log_polynomial(
     return coefficients, shares
 
 
-def tail(table: pd.DataFrame) -> Tail:
-    edges = tail_edges(table)
+def tail(table: pd.DataFrame, start: float = SLOW) -> Tail:
+    edges = gaps.log_edges(start, gaps.T_MAX, 10, gaps.resolution(gaps.seconds(table)))
     counts = mixtures.session_counts(table, edges)[:, :-1]
     counts = counts[counts.any(axis=1)]
     whole = counts.sum(axis=0, keepdims=True)
     if whole.sum() < mixtures.MIN_GAPS or len(counts) < bootstrap.MIN_SESSIONS or np.count_nonzero(whole) < 8:
-        raise TooLittleData("The tail test needs 50 varied gaps over a minute, from five sessions.")
+        raise TooLittleData(f"The tail test needs 50 varied gaps over {duration(start)}, from five sessions.")
     bends = -log_polynomial(edges, np.vstack([whole, bootstrap.draws(len(counts)) @ counts]), 2)[0][:, 1]
     slope = log_polynomial(edges, whole, 1)[0][0, 0]
-    return Tail(int(whole.sum()), 1 - slope, bends[0], *np.quantile(bends[1:], [0.025, 0.975]))
+    return Tail(start, int(whole.sum()), 1 - slope, bends[0], *np.quantile(bends[1:], [0.025, 0.975]))

@@ -12,11 +12,13 @@ from cachegap import gaps, prices
 from cachegap.bootstrap import divide
 from cachegap.errors import InputError
 from cachegap.schema import TEXT_LABELS, TOKENS, WRITES
+from cachegap.tiers import SELLERS
 from cachegap.turns import CAUSES, NEW, Turns, context_size
 
 GROUPINGS = ("day", "model", "session", "tool", "contributor", "trigger", *TEXT_LABELS)
 TERMS = ("uncached", "write", "read", "output")
 UNATTRIBUTED = "not logged per request"
+FINAL_COUNTS_SINCE = pd.Timestamp("2026-03-01", tz="UTC")
 QUARTER_HOUR_US = 900_000_000
 
 
@@ -32,6 +34,14 @@ class Bill:
     groups: pd.DataFrame
     causes: pd.DataFrame
     unpriced: dict[str, int]
+    writes_unlogged: bool
+    lifetimes_guessed: bool
+
+
+def output_is_partial(rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Flagged by the log reader, or from a time when Claude Code mostly logged a reply's first count."""
+    early = (rows["tool"] == "claude-code") & (rows["time"] < FINAL_COUNTS_SINCE)
+    return (rows["output_partial"] | early).to_numpy()
 
 
 def days(rows: pd.DataFrame, zone: tzinfo | None) -> "pd.Categorical[str]":
@@ -69,12 +79,15 @@ def compute(
     )
     whole = sums.select_dtypes("number").sum().to_frame().T
     groups = sums.groupby(list(by)).sum(numeric_only=True) if by else whole.iloc[:0]
-    unpriced = sums.groupby("model")["unpriced_tokens"].sum()
+    by_model = sums.groupby("model")[["unpriced_tokens", "charged_reads", "write"]].sum()
+    unpriced = by_model["unpriced_tokens"]
     return Bill(
         total=_finish(whole).to_dict("records")[0],  # type: ignore[arg-type]
         groups=_finish(groups).reset_index(drop=not by),
         causes=_causes(whole.iloc[0]),
         unpriced={str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()},
+        writes_unlogged=bool((by_model["charged_reads"].gt(0) & by_model["write"].eq(0)).any()),
+        lifetimes_guessed=bool(whole["guessed_writes"].iloc[0]),
     )
 
 
@@ -105,17 +118,25 @@ def _sums(
     def rate(name: str) -> NDArray[np.float64]:
         return rates.rate(name, example)
 
-    out = {name: total(rows[name].to_numpy()) for name in (*TOKENS, "output_partial")}
+    out = {name: total(rows[name].to_numpy()) for name in TOKENS}
+    out["output_partial"] = total(output_is_partial(rows))
     out["requests"] = total(None if turns is not None else rows["sums"].to_numpy())
     out["write"] = np.sum([out[name] for name in WRITES], axis=0)
     context = out["uncached"] + out["write"] + out["read"]
     cost = {name: out[name] * rate(name) for name in ("uncached", "read", "output")}
     cost["write"] = np.sum([out[name] * rate(name) for name in WRITES], axis=0)
     out["paid"] = cost["uncached"] + cost["write"] + cost["read"]
-    out["plain"] = context * rate("uncached")
+    # Without a cache there would be no pings.
+    pings = np.flatnonzero(rows["ping"])
+    pinged = np.bincount(cell[pings], context_size(rows.iloc[pings]), cells)
+    out["plain"] = (context - pinged) * rate("uncached")
     priced = rates.flag("priced", example)
     out |= {f"cost_{term}": cost[term] * priced for term in TERMS}
     out["cost_without_cache"] = (out["plain"] + cost["output"]) * priced
+    out["charged_reads"] = out["read"] * (rate("write_unknown") > rate("uncached")) * (out["uncached"] > 0)
+    out["guessed_writes"] = out["write_unknown"] * (
+        rates.flag("seller", example) == SELLERS.index("anthropic")
+    )
     out["priced_requests"] = out["requests"] * priced
     out["unpriced_tokens"] = (context + out["output"]) * ~priced
 
@@ -172,6 +193,6 @@ def _causes(sums: "pd.Series[float]") -> pd.DataFrame:
             "cause": names,
             "tokens": tokens.astype(np.int64),
             "share": divide(tokens, tokens.sum() + sums["read"]),
-            "extra": extra if sums["priced_requests"] else np.nan,
+            "extra": extra if sums["priced_requests"] or not sums["requests"] else np.nan,
         }
     )

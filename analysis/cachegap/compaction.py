@@ -106,7 +106,9 @@ def saving(turns: Turns, model: Model, size: float) -> np.ndarray:
         return np.maximum((context - size) // span + 1, 0)
 
     done = compactions(turns.context[at])
-    fees = np.maximum(done - compactions(turns.context[at - 1]), 0) * (model.carry * size + model.fee)
+    fees = np.maximum(done - compactions(turns.context[at - 1]) * ~turns.first[at - 1], 0) * (
+        model.carry * size + model.fee
+    )
     missed = np.minimum(turns.lost[at] / np.maximum(turns.reusable[at], 1), 1)
     spared = done * span * theory.cost_ratio(missed, model.write, model.read)
     return np.bincount(turns.session[at], (spared - fees) * turns.prices.rate("uncached", at), turns.sessions)

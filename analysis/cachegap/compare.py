@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import bootstrap, gaps, policies, tiers
+from cachegap import bill, bootstrap, gaps, policies, tiers
 from cachegap.bootstrap import divide
 from cachegap.errors import InputError, TooLittleData
 from cachegap.replay import Replay
@@ -81,10 +81,14 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
     yield "uncached tokens", turns["uncached"], each
     yield "written tokens", turns.context - turns["uncached"] - turns["read"], each
     yield "read tokens", turns["read"], each
-    yield "output tokens", turns["output"], each
+    # Counts cut short in the log would pass for a change in the replies.
+    whole_output = bill.output_is_partial(rows).mean() < 0.01
+    if whole_output:
+        yield "output tokens", turns["output"], each
     yield "miss rate", turns.context - turns["read"], turns.context
     priced = turns.prices.flag("priced")
-    yield "cost", (turns.cost + turns["output"] * turns.prices.rate("output")) * priced, priced
+    cost = turns.cost + whole_output * turns["output"] * turns.prices.rate("output")
+    yield "cost" if whole_output else "input cost", cost * priced, priced
     if "latency" in rows or "end" in rows:
         latency = (
             rows["latency"] if "latency" in rows else (rows["end"] - rows["time"]).dt.total_seconds()
@@ -151,6 +155,8 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
         .clip(0, 1)
         .assign(start=STARTS, subagents=np.bincount(start, minlength=3))
     )
+    # Sessions that all read the same share leave nothing to resample.
+    table.loc[table["low"] == table["high"], ["low", "high"]] = np.nan
     return table.assign(tokens=divide(context.sum(axis=0), table["subagents"].to_numpy()))[
         table["subagents"] > 0
     ]

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from cachegap import assumptions, bootstrap, gaps, mixtures
+from cachegap.bootstrap import Floats
 from cachegap.errors import TooLittleData
 from cachegap.fitting import LIFETIMES
-from cachegap.mixtures import EXPONENTIAL, LOG_LOGISTIC, LOGNORMAL, Floats
+from cachegap.mixtures import EXPONENTIAL, LOG_LOGISTIC, LOGNORMAL
 
-FOLDS = 4
+FOLDS, DEALS = 4, 5
 MIN_GAPS = 400
 RAW, SPLICED, BASELINE = "raw shares", "2 lognormal + own tail", "2 lognormal"
 MIXTURES = {
@@ -19,7 +20,7 @@ FLOOR = 1e-9
 
 
 def held_out(table: pd.DataFrame) -> pd.DataFrame:
-    """Cross-validated scores of each model, with sessions dealt into `FOLDS` folds.
+    """Cross-validated scores of each model, over `DEALS` random deals of the sessions into `FOLDS` folds.
 
     `log_likelihood` is per gap up to T_max, relative to the double lognormal. `error_5m` and `error_1h`
     are mean absolute errors in the share of all held-out gaps past each lifetime, and `bias_*` their
@@ -29,24 +30,27 @@ def held_out(table: pd.DataFrame) -> pd.DataFrame:
     counts = mixtures.session_counts(table, edges)
     session, gap = table["session_no"].to_numpy(), gaps.seconds(table)
     past = np.column_stack([bootstrap.tally(session, gap > limit, 2)[:, 1] for limit in LIFETIMES])
-    fold = np.arange(len(counts)) % FOLDS
-    trains = [counts[fold != no].sum(axis=0) for no in range(FOLDS)]
+    deals = (np.random.default_rng(seed).permutation(len(counts)) % FOLDS for seed in range(DEALS))
+    folds = [deal == no for deal in deals for no in range(FOLDS)]
+    trains = [counts[~fold].sum(axis=0) for fold in folds]
     scant = min(train[:-1].sum() for train in trains) < MIN_GAPS / 2 or counts.sum() < MIN_GAPS
     if len(counts) < 2 * FOLDS or scant or np.count_nonzero(counts.sum(axis=0)) < 20:
         raise TooLittleData(f"Comparing models needs {MIN_GAPS} varied gaps from {2 * FOLDS} sessions.")
 
     rows = []
-    for no, train in enumerate(trains):
-        test = counts[fold == no].sum(axis=0)
-        seen = past[fold == no].sum(axis=0) / max(test.sum(), 1)
-        forecasts = _forecasts(edges, train) | {RAW: (None, past[fold != no].sum(axis=0) / train.sum())}
+    for fold, train in zip(folds, trains, strict=True):
+        test = counts[fold].sum(axis=0)
+        seen = past[fold].sum(axis=0) / max(test.sum(), 1)
+        forecasts = _forecasts(edges, train) | {RAW: (None, past[~fold].sum(axis=0) / train.sum())}
         for model, (shares, expected) in forecasts.items():
             score = np.nan if shares is None else test[:-1] @ np.log(shares + FLOOR)
             rows.append(
                 (model, score, *(test.sum() * np.concatenate([np.abs(expected - seen), expected - seen])))
             )
     names = ["model", "log_likelihood", "error_5m", "error_1h", "bias_5m", "bias_1h"]
-    scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(min_count=1) / counts.sum()
+    scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(min_count=1) / (
+        DEALS * counts.sum()
+    )
     scores["log_likelihood"] -= scores["log_likelihood"][BASELINE]
     scores["log_likelihood"] *= counts.sum() / counts[:, :-1].sum()
     return scores.reset_index()

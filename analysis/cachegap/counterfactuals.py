@@ -8,7 +8,7 @@ import pandas as pd
 from cachegap import bootstrap, keepwarm, policies, tiers
 from cachegap.errors import TooLittleData
 from cachegap.learner import Learner
-from cachegap.policies import CURRENT, PLAIN
+from cachegap.policies import PLAIN, RECORDED
 from cachegap.replay import PING_AT, Pings, Replay
 
 
@@ -31,7 +31,7 @@ class TwoTiers:
 def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
     """A seller's two lifetimes, over all sessions. Anthropic's stand in where there is no choice."""
     short, long = (tier for tier in tiers.PAID if tier.seller == seller.replace("other", "anthropic"))
-    compared = (CURRENT, PLAIN[short.name], PLAIN[long.name])
+    compared = (RECORDED, PLAIN[short.name], PLAIN[long.name])
     cost = np.column_stack([policy.cost(replay) for policy in compared])
     unread = np.column_stack([replay.unread(policy.layout(replay)) for policy in compared])
     m = bootstrap.ratio(unread, replay.turns.by_session(replay.turns.context)).clip(0, 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap import gaps, tiers
-from cachegap.schema import TEXT_DEFAULTS, TOKENS
+from cachegap.schema import FLAGS, TEXT_DEFAULTS, TOKENS
 
 # Every ratio is the same for any turn size.
 TURN_TOKENS = 1000
@@ -30,7 +30,7 @@ def requests(table: pd.DataFrame) -> pd.DataFrame:
             for name, text in (TEXT_DEFAULTS | {"tool": TOOL}).items()
         },
         **{name: np.zeros(len(gap), np.int64) for name in TOKENS},
-        **{name: np.zeros(len(gap), bool) for name in ("reset", "output_partial")},
+        **{name: np.zeros(len(gap), bool) for name in FLAGS},
         "time": pd.to_datetime(elapsed - elapsed[first][chain], unit="us", utc=True),
         "read": read,
         "write_5m": (position + 1) * TURN_TOKENS - read,

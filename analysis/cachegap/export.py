@@ -2,12 +2,15 @@
 
 import pandas as pd
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from cachegap.words import printable
+
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and (cell.startswith(FORMULA_STARTS) or cell.lstrip()[:1] == "=")
-    return f"'{cell}" if is_formula else cell
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(FORMULA_STARTS) + printable(cell)
 
 
 def to_csv(frame: pd.DataFrame, digits: int = 7) -> str:

@@ -37,8 +37,13 @@ def steps(rows: pd.DataFrame) -> NDArray[np.float64]:
 
 
 def measure(data: Data) -> pd.DataFrame:
-    """One row per gap, in chain order: `gap` (s), `chain_no`, `session_no` and what ended it, `trigger`."""
+    """One row per gap, in chain order: `gap` (s), `chain_no`, `session_no` and what ended it, `trigger`.
+
+    A keep-warm request does not end a gap.
+    """
     rows, bare = data.requests, data.bare_gaps
+    if rows["ping"].any():
+        rows = rows[~rows["ping"]]
     later = ~starts(rows["chain_no"].to_numpy())
     table = rows.loc[later, ["session_no", "chain_no", "trigger"]].assign(gap=steps(rows)[later])
     if len(bare):

@@ -1,12 +1,11 @@
 """Rules for how many keep-warm requests to send in a pause, from fixed ones to an oracle."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cachegap import gaps, theory, tiers
-from cachegap.replay import NO_CACHE, PING_AT, WAITS, Floats, Pings, Replay
+from cachegap.bootstrap import Floats
+from cachegap.replay import NO_CACHE, PING_AT, WAITS, Layout, Pings, Replay
 
-Layout = NDArray[np.intp]
 THERMOS_PINGS, THERMOS_WINDOW = 4, 540.0
 AIDER_PINGS = 6
 PI_MIN_SAVING, PI_IDLE_RETURN, PI_RUN_SECONDS, PI_IDLE_SECONDS = 0.05, 0.15, 3600.0, 1800.0
@@ -16,7 +15,7 @@ def miss_in_pings(replay: Replay, layout: Layout) -> Floats:
     """The price of a miss after each pause, in pings."""
     rate, rows = replay.turns.prices.rate, replay.pauses["row"].to_numpy()
     writes = np.array([rate(f"write_{tier.name}", rows) for tier in tiers.TIERS])
-    write = writes[replay.tier_in(replay.pauses, layout), np.arange(len(rows))]
+    write = writes[replay.pause_tier(layout), np.arange(len(rows))]
     return np.asarray(theory.break_even_pings(write, np.maximum(rate("read", rows), 1e-15)))
 
 
@@ -34,7 +33,7 @@ def pi(replay: Replay, layout: Layout) -> Pings:
     running = replay.pauses["wait"].to_numpy() == WAITS.index("tool")
     chance = np.where(running, 1.0, PI_IDLE_RETURN)
     saving = (chance * miss_in_pings(replay, layout) - 1) * replay.pauses["ping_cost"].to_numpy()
-    spacing = PING_AT * tiers.LIFETIMES[replay.tier_in(replay.pauses, layout)]
+    spacing = PING_AT * tiers.LIFETIMES[replay.pause_tier(layout)]
     return Pings(np.where(running, PI_RUN_SECONDS, PI_IDLE_SECONDS) // spacing * (saving >= PI_MIN_SAVING))
 
 
@@ -65,7 +64,5 @@ def oracle(replay: Replay, layout: Layout) -> Pings:
     options = np.array([0 * needed, np.maximum(needed - 1, 0), needed])
     costs = options * pauses["ping_cost"].to_numpy()
     for cost, sent in zip(costs, options, strict=True):
-        warmed = np.zeros(len(replay.returns))
-        warmed[ends[returns]] = (sent * spacing)[returns]
-        cost[returns] += replay.read_cost(layout, warmed)[ends[returns]]
+        cost[returns] += replay.read_cost(layout, replay.at_returns(sent * spacing))[ends[returns]]
     return Pings(options[costs.argmin(axis=0), np.arange(len(needed))], every=1.0)

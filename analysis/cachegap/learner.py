@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import gaps, tiers
-from cachegap.bootstrap import divide
-from cachegap.keepwarm import Layout, miss_in_pings
-from cachegap.replay import PING_AT, WAITS, Floats, Pings, Replay
+from cachegap.bootstrap import Floats, divide
+from cachegap.keepwarm import miss_in_pings
+from cachegap.replay import PING_AT, WAITS, Layout, Pings, Replay
 from cachegap.resources import published
 
 # The rule sends no more: one miss pays for 49 pings at the lowest read price on the 5-minute tier.
@@ -38,10 +38,10 @@ def life_table(
     spacing = PING_AT * tier.lifetime
     sendable = np.ceil(length / spacing) - 1 - (ends < 0)
     # An entry that would have lingered until the return needs no ping.
-    curves = [replay.expiry.get(seller) for seller in replay.lanes["seller"]]
+    curves = [returns.expiry.get(seller) for seller in replay.lanes["seller"]]
     grace = np.array([curve.grace if curve else 0.0 for curve in curves])[pauses["lane"].to_numpy()]
     needed = np.ceil((length - tier.lifetime - grace) / spacing)
-    gain = ((returns["hot"] - returns["shared_cold"]) * returns["linked"]).to_numpy()[ends] * (ends >= 0)
+    gain = ((returns.hot - returns.shared_cold) * returns.linked)[ends] * (ends >= 0)
 
     def count(step: Floats, weights: Any = None) -> Floats:
         cell = state[among] * (MAX_PINGS + 2) + step.clip(0, MAX_PINGS + 1).astype(int)
@@ -111,7 +111,7 @@ class Learner:
         """The best number of pings for the pauses `apply`, judging by the pauses `train`."""
         state, _ = self._states(replay)
         tier, miss = (
-            replay.tier_in(replay.pauses, layout)[apply],
+            replay.pause_tier(layout)[apply],
             miss_in_pings(replay, layout)[apply].round(1),
         )
         limit = np.zeros(len(tier))

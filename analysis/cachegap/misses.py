@@ -19,7 +19,10 @@ def rates(turns: Turns) -> pd.DataFrame:
     sums = {
         "m": (unread, context),
         "structural": (unread - avoidable, context),
-        "f": (turns.by_session(turns.cost), turns.by_session(turns.context * turns.prices.rate("uncached"))),
+        "f": (
+            turns.by_session(turns.cost),
+            turns.by_session(turns.context * ~turns["ping"] * turns.prices.rate("uncached")),
+        ),
         "requests_missed": (turns.by_session(continues & ~turns.hit), followers),
         "requests_that_read": (turns.by_session(turns["read"] > 0), np.bincount(turns.session)),
         "mean_share_read": (turns.by_session(turns["read"] / turns.context), np.bincount(turns.session)),
@@ -67,6 +70,7 @@ def decompose(turns: Turns) -> pd.DataFrame:
     spread = total(p * before) - mean_p * total(before)
     return pd.DataFrame(
         {
+            "session": turns.session[first],
             "requests": n,
             "tokens": tokens,
             "m": 1 - total(turns["read"]) / tokens,
@@ -81,3 +85,11 @@ def decompose(turns: Turns) -> pd.DataFrame:
 def pool(chains: pd.DataFrame) -> "pd.Series[float]":
     """m and its terms over all chains. Each chain weighs as much as its tokens."""
     return chains[["m", *TERMS]].mul(chains["tokens"], axis=0).sum() / chains["tokens"].sum()
+
+
+def covariance(chains: pd.DataFrame) -> "pd.Series[float]":
+    """The pooled covariance term, with its interval."""
+    top, bottom = (
+        np.bincount(chains["session"], chains["tokens"] * part) for part in (chains["covariance"], 1)
+    )
+    return bootstrap.ratio(top, bottom).iloc[0]

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy  # Its submodules load on first use, which spares the commands that fit nothing.
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cachegap import bootstrap, gaps, words
+from cachegap.bootstrap import Floats
 from cachegap.errors import TooLittleData
 
-Floats = NDArray[np.float64]
 MIN_GAPS, MIN_COMPONENT_GAPS = 50, 5
 BINS_PER_DECADE = 40
 WIDTHS = (0.05, 6.0)

@@ -1,6 +1,6 @@
 """A small model of a provider's prompt cache, by Anthropic's documented rules.
 
-A prompt is tools, then system, then messages. Entries are written only at breakpoints; a lookup walks
+A prompt is a sequence of blocks. The cache stores it only where a breakpoint is set; a lookup walks
 a bounded number of blocks back from each one; short prefixes are not cached; an entry is usable once
 the reply has begun, and lives for a lifetime from the start of the last request that used it.
 """

@@ -1,6 +1,7 @@
 """List prices for each request: by model, date, pricing tier and context size."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.errors import InputError
+from cachegap.pseudonyms import model_name
 from cachegap.schema import TOKENS
 
 MILLION = 1e6
@@ -21,6 +23,9 @@ DAY_US, HALF_HOUR_US = 86_400_000_000, 1_800_000_000
 STANDARD = {"input": 1.0, "read": tiers.READ, "output": tiers.OUTPUT} | {
     f"write_{tier.name}": tier.write for tier in tiers.PAID
 }
+ALIASES = dict.fromkeys(("cache_read", "cached_input", "cached"), "read") | dict.fromkeys(
+    ("write", "cache_write"), "write_5m"
+)
 Overrides = dict[str, dict[str, float]]
 
 
@@ -40,21 +45,25 @@ class Prices:
         return (self.cards[name].to_numpy(float) / MILLION)[self.card[rows]]
 
     def flag(self, name: str, rows: Any = slice(None)) -> NDArray[Any]:
-        """`priced`, or `seller` as a position in `tiers.SELLERS`, for each request."""
+        """`priced`, `hour_long`, or `seller` as a position in `tiers.SELLERS`, for each request."""
         return self.cards[name].to_numpy()[self.card[rows]]
+
+    def with_hour_long_writes(self, rows: NDArray[np.bool_]) -> "Prices":
+        """The same, with `write_unknown` at the 1-hour rate for some requests."""
+        dearer = self.cards.assign(write_unknown=self.cards["write_1h"], hour_long=True)
+        return Prices(pd.concat([self.cards, dearer], ignore_index=True), self.card + rows * len(dearer))
 
 
 def read_overrides(path: Path | None) -> Overrides:
     """A user's price file: one row per model, in dollars per million tokens."""
     if path is None:
         return {}
-    from cachegap.schema import ReadOptions
     from cachegap.sources.tables import read_columns
 
-    rows = read_columns(path, text=("model",), numbers=tuple(STANDARD), options=ReadOptions())
+    rows = read_columns(path, text=("model",), numbers=tuple(STANDARD), aliases=ALIASES)
     if "model" not in rows or "input" not in rows or rows[["model", "input"]].isna().any(axis=None):
         raise InputError(f"{path.name}: every row of a price file needs a model and an input price.")
-    rates = rows.set_index(rows["model"].map(_plain_name)).drop(columns="model")
+    rates = rows.set_index(rows["model"].map(model_name).map(_plain_name)).drop(columns="model")
     for problem, models in (
         ("is listed twice", rates.index[rates.index.duplicated()]),
         ("has a negative price", rates.index[(rates < 0).any(axis=1)]),
@@ -89,10 +98,23 @@ def assign(rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides)
         slot, no = divmod(packed, len(names))
         when = datetime.fromtimestamp(max(slot * int(width[no]) / MILLION, 0), UTC)
         rates = _listed_rates(listed[no], when, labels[label_no], edges[band - 1] + 1 if band else 0)
-        cards.append(_card(names[no], rates, overrides.get(names[no], {}), sellers[no]))
+        cards.append(_card(names[no], rates, overrides.get(_row_for(names[no], overrides), {}), sellers[no]))
     frame = pd.DataFrame(cards, columns=[*TOKENS, "write_automatic", "seller", "priced"])
-    frame = frame.astype({"seller": np.int8, "priced": bool})
+    frame = frame.astype({"seller": np.int8, "priced": bool}).assign(hour_long=False)
+    if len(frame) and not frame["uncached"][frame["priced"]].any() and frame["priced"].any():
+        raise InputError("The price file makes all input free, so there is no bill to compare.")
     return Prices(_at_average_price(frame, np.bincount(card, context, len(frame))), card)
+
+
+def _row_for(name: str, overrides: Overrides) -> str:
+    """A price file may name a model as it is logged, or as the price list does."""
+    entry = _listed(name)
+    return entry.id if entry and name not in overrides else name
+
+
+def unused(overrides: Overrides, models: Iterable[str]) -> list[str]:
+    """The rows of a price file that price none of `models`."""
+    return sorted(set(overrides) - {_row_for(_plain_name(model), overrides) for model in models})
 
 
 def _plain_name(model: str) -> str:
@@ -104,12 +126,15 @@ def _listed(name: str) -> types.ModelInfo | None:
     """The price list's entry, trying the name as gateways and Bedrock spell it too."""
     snapshot = data_snapshot.get_snapshot()
     bare = name.rpartition("/")[2]
-    for provider in ("aws",) if re.match(r"([a-z-]+\.)?(anthropic|amazon)\.", bare) else (None,):
-        try:
-            return snapshot.find_provider_model(bare, None, provider, None)[1]
-        except LookupError:
-            pass
-    return None
+    provider = "aws" if re.match(r"([a-z-]+\.)?(anthropic|amazon)\.", bare) else None
+    if bare.startswith("claude"):
+        bare = bare.replace(".", "-")
+    try:
+        entry = snapshot.find_provider_model(bare, None, provider, None)[1]
+    except LookupError:
+        return None
+    # The list matches some names by their start, which would price version 4.10 as 4.1.
+    return None if re.match(re.escape(entry.id) + r"\d", bare) else entry
 
 
 def _periods(entry: types.ModelInfo | None) -> list[types.ConditionalPrice]:
@@ -175,6 +200,8 @@ def _card(name: str, listed: dict[str, float], own: dict[str, float], seller: st
     multiple = STANDARD | {kind: rate / listed["input"] for kind, rate in listed.items()}
     if seller == "openai":
         multiple["write_30m"] = multiple["write_5m"]
+        # A price file's only write price is the default tier's.
+        own = {"write_30m": own["write_5m"]} | own if "write_5m" in own else own
     base = own.get("input", listed.get("input", 1.0))
     rates = {kind: base * times for kind, times in multiple.items()}
     rates |= {"output": listed["output"]} if listed else {}

@@ -70,10 +70,12 @@ def placement(value: float, measured: Any) -> str:
 
 
 def give_advice(study: Study) -> None:
-    saved, verdict, *reasons = map(page.text, study.advice.sentences)
-    page.say(" ".join([saved, f"**{verdict}**", *reasons]))
-    for setting in study.advice.settings:
-        page.say(f"> {page.text(setting)}")
+    page.say(page.text(study.advice.saved))
+    for verdict in study.advice.verdicts:
+        lead, *reasons = map(page.text, verdict.sentences)
+        page.say(" ".join([f"**{lead}**", *reasons]))
+        for setting in verdict.settings:
+            page.say(f"> {page.text(setting)}")
 
 
 def estimate(row: Any, spell: Any = words.percent) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 from scipy.optimize import fsolve
 from scipy.special import ndtri
 
+from cachegap.bootstrap import Floats
 from cachegap.table import Data, combine
 from cachegap.words import DAY, HOUR, MINUTE
 
@@ -30,7 +30,6 @@ MODELS = ("claude-opus-4-8", "claude-sonnet-4-6", "claude-haiku-4-5")
 FAN_OUTS, WORKERS, WORKER_GAPS = 10, 3, 9
 NIGHTS, SWITCHES, PREFIX_CHANGES = 17, 3, 9
 SHARED_TOKENS, OPENING_TOKENS, SUMMARY_TOKENS, COMPACT_AFTER = 8_000, 19_000, 12_000, 150
-Floats = NDArray[np.float64]
 
 
 @cache

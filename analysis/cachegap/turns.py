@@ -43,7 +43,20 @@ class Turns:
         context = context_size(requests)
         if not context.all():
             requests, context = requests[context > 0].reset_index(drop=True), context[context > 0]
-        return cls(requests, context, assign(requests, context, overrides or {}))
+        turns = cls(requests, context, assign(requests, context, overrides or {}))
+        if turns["write_unknown"].any() and (long_lived := turns._outlive_five_minutes()).any():
+            return cls(requests, context, turns.prices.with_hour_long_writes(long_lived))
+        return turns
+
+    def _outlive_five_minutes(self) -> NDArray[np.bool_]:
+        """Claude's writes with no logged lifetime, where the same person's hits show that it is an hour."""
+        unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
+        user = self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories) + self["tool"]
+        user = user * 2 + self.equals("chain", "main")
+        # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on the longer.
+        telling = self.linked & previous(unlabelled) & (self.gap > 600) & (self.gap <= 3600)
+        hits, trials = np.bincount(user, telling & self.hit), np.bincount(user, telling)
+        return np.asarray(unlabelled & ((hits >= 2) & (2 * hits > trials))[user])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,7 +67,7 @@ class Turns:
         return (values.cat.codes if isinstance(values.dtype, pd.CategoricalDtype) else values).to_numpy()
 
     def where(self, keep: NDArray[np.bool_]) -> "Turns":
-        """The turns of some whole sessions."""
+        """Only some of the requests."""
         kept = Prices(self.prices.cards, self.prices.card[keep])
         return Turns(self.rows[keep].reset_index(drop=True), self.context[keep], kept)
 
@@ -95,7 +108,8 @@ class Turns:
         """The tier on which each request left its context. One that writes nothing keeps the last."""
         default = np.array([tiers.TIERS.index(tiers.DEFAULT[seller]) for seller in tiers.SELLERS], np.int8)
         tier = default[self.prices.flag("seller")]
-        shown = self.first | self.changes("model")
+        tier[self.prices.flag("hour_long")] = tiers.TIERS.index(tiers.ONE_HOUR)
+        shown = self.first | self.changes("model") | (self["write_unknown"] > 0)
         for position, paid in enumerate(tiers.PAID, start=1):
             wrote = self[f"write_{paid.name}"] > 0
             tier[wrote] = position

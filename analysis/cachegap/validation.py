@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from cachegap import advice, bootstrap, policies, tiers, traffic
+from cachegap.bootstrap import Floats
+from cachegap.errors import TooLittleData
 from cachegap.learner import Learner
-from cachegap.replay import Floats, Pings, Replay
+from cachegap.replay import Pings, Replay
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
 from cachegap.turns import Turns
 
@@ -73,46 +75,59 @@ def predict_miss_rate(turns: Turns, others: Replay) -> float:
     is read come from `others`, as does the prefix that a cold request finds cached."""
     known, read = others.turns, np.zeros(len(turns))
     overdue = turns.gap - tiers.LIFETIMES[turns.tier_before]
-    for seller, curve in others.expiry.items():
+    for seller, curve in others.returns.expiry.items():
         ours, theirs = (each.sold_by(seller) for each in (turns, known))
         live = theirs & known.linked & (known.gap <= tiers.LIFETIMES[known.tier_before])
         kept = known["read"][live].sum() / max(known.context[np.roll(live, -1)].sum(), 1)
         shared = np.minimum(np.median(known["read"][theirs & ~known.linked]), turns.context)
-        alive = turns.linked * np.where(overdue > 0, curve.alive(overdue) if curve else 0, 1)
+        alive = turns.linked * np.where(overdue > 0, curve.alive(overdue), 1)
         again = np.minimum(np.roll(turns.context, 1), turns.context)
         read[ours] = (alive * kept * again + ~turns.linked * shared)[ours]
     return float(1 - read.sum() / turns.context.sum())
 
 
-def backtest(replay: Replay, priors: dict[str, Floats]) -> dict[str, float | str]:
-    """Savings on the later half of the sessions, from choices made on the earlier half alone.
+def intact_shares(turns: Turns) -> dict[str, float]:
+    """On the 1-hour tier, the share of a context that is read after pauses of 5 to 60 minutes, and that
+    share as the replay would predict it from pauses of 1 to 5 minutes with the same trigger."""
+    at = turns.linked & (turns.tier_before == tiers.TIERS.index(ONE_HOUR)) & (turns.gap <= ONE_HOUR.lifetime)
+    table = pd.DataFrame({"trigger": turns["trigger"], "lost": turns.lost, "whole": turns.reusable})
+    short, long = table[at & (turns.gap > 60) & (turns.gap <= 300)], table[at & (turns.gap > 300)]
+    if min(len(short), len(long)) < 20:
+        raise TooLittleData("The check needs twenty pauses of each length on the 1-hour tier.")
+    sums = short.groupby("trigger").sum()
+    expected = long["trigger"].map(sums["lost"] / sums["whole"]).fillna(0) @ long["whole"]
+    whole = long["whole"].sum()
+    return {"pauses": len(long), "predicted": 1 - expected / whole, "seen": 1 - long["lost"].sum() / whole}
 
-    `advice` is what `advise` says when shown only the earlier half, and `ungated` the cheapest settable
-    policy there with no test of significance. Each learner picks its tier there too.
+
+def backtest(replay: Replay, priors: dict[str, Floats]) -> dict[str, float | str]:
+    """Savings on the recorded bill of later sessions, from choices made on the earlier ones alone.
+
+    `advice` follows what `advise` says when shown the first half, and `late_advice` the first three
+    quarters. `ungated` takes the cheapest setting on the first half with no test, as each learner does.
     """
     turns, half = replay.turns, replay.turns.sessions // 2
-    learner = Learner(priors=priors)
+    learner, recorded = Learner(priors=priors), turns.by_session(turns.cost)
     whole = advice.advise(replay, learner=learner)
-    advised = advice.advise(Replay(turns.where(turns.session < half)), learner=learner)
-    paid = whole.costs[policies.CURRENT.name].iloc[half:].sum()
 
-    def saving(cost: "Floats | pd.Series[float]") -> float:
-        return float(1 - np.asarray(cost)[half:].sum() / paid)
+    def saving(cost: "Floats | pd.Series[float]", shown: int = half) -> float:
+        return float(1 - np.asarray(cost)[shown:].sum() / recorded[shown:].sum())
 
-    name = advised.recommended if advised.change else policies.CURRENT.name
-    result: dict[str, float | str] = {
-        "advised": name,
-        "advice": saving(whole.costs[name]),
-        "ungated": saving(whole.costs[whole.candidate]),
-        "oracle": whole.oracle_saving,
-    }
+    def best(costs: "list[Floats]") -> float:
+        return saving(min(costs, key=lambda cost: cost[:half].sum())) if costs else np.nan
+
+    result: dict[str, float | str] = {}
+    for prefix, shown in (("", half), ("late_", 3 * turns.sessions // 4)):
+        advised = advice.advise(Replay(turns.where(turns.session < shown)), learner=learner)
+        result[f"{prefix}advised"] = advised.recommended if advised.change else "no change"
+        result[f"{prefix}advice"] = saving(whole.costs[advised.recommended], shown) if advised.change else 0.0
+    settable = whole.table.index[whole.table["reach"] == "settable"].drop(policies.CURRENT.name)
+    result["ungated"] = best([whole.costs[name].to_numpy() for name in settable])
+    result["oracle"] = saving((1 - whole.oracle_saving) * whole.costs[policies.CURRENT.name])
     for variant, (given, shrink) in LEARNERS.items():
         listed = policies.catalogue(replay, Learner(given, shrink, priors))
-        real = [
-            each
-            for each in listed
-            if each.name.endswith("+learnt") and each.reach(replay)[0] != "not on sale"
-        ]
-        costs = [each.cost(replay) for each in real]
-        result[variant] = saving(min(costs, key=lambda cost: cost[:half].sum())) if costs else np.nan
+        learnt = [each for each in listed if each.name.endswith("+learnt")]
+        result[variant] = best(
+            [each.cost(replay) for each in learnt if each.reach(replay)[0] != "not on sale"]
+        )
     return result

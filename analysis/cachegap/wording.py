@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cachegap import gaps, words
+from cachegap import gaps, prices, words
 from cachegap.bill import TERMS, extra_cost
 from cachegap.turns import CHANGED
 
@@ -34,11 +34,15 @@ def cost(dollars: float, unpriced_tokens: float = 0) -> str:
 def bill_table(groups: pd.DataFrame, total: dict[str, Any], by: tuple[str, ...]) -> pd.DataFrame:
     total = dict.fromkeys(by, "") | {by[0]: "total"} | total
     rows = pd.concat([groups, pd.DataFrame([total])], ignore_index=True)
-    return rows[list(dict.fromkeys(by))].assign(
-        **{name: rows[name].map(words.count) for name in ("requests", *TERMS)},
-        m=rows["miss_rate"].map(words.percent),
-        f=rows["cost_ratio"].map(words.number),
-        cost=list(map(cost, rows["cost"], rows["unpriced_tokens"])),
+    return (
+        rows[list(dict.fromkeys(by))]
+        .map(words.short)
+        .assign(
+            **{name: rows[name].map(words.count) for name in ("requests", *TERMS)},
+            m=rows["miss_rate"].map(words.percent),
+            f=rows["cost_ratio"].map(words.number),
+            cost=list(map(cost, rows["cost"], rows["unpriced_tokens"])),
+        )
     )
 
 
@@ -56,11 +60,17 @@ def causes_table(bill: Bill) -> pd.DataFrame:
 
 def _some(names: list[str]) -> str:
     rest = [f"{len(names) - MAX_NAMED:,} more"] if len(names) > MAX_NAMED else []
-    return words.listing(names[:MAX_NAMED] + rest)
+    return words.listing([words.short(name, 120) for name in names[:MAX_NAMED]] + rest)
 
 
-def bill_notes(bill: Bill, data: Data) -> list[str]:
-    notes = [LIST_PRICES]
+def _unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
+    models = {*data.requests["model"].cat.categories, *data.totals["model"].cat.categories}
+    unused = prices.unused(overrides, models) if overrides else []
+    return [f"The price file names models that are not in the data: {_some(unused)}."] * bool(unused)
+
+
+def bill_notes(bill: Bill, data: Data, overrides: prices.Overrides) -> list[str]:
+    notes = [LIST_PRICES, *_unused_prices(data, overrides)]
     if bill.unpriced:
         models = _some(
             [f"{model} ({words.count(tokens, 'token')})" for model, tokens in bill.unpriced.items()]
@@ -68,6 +78,15 @@ def bill_notes(bill: Bill, data: Data) -> list[str]:
         notes.append(f"Unpriced, and left out of the dollars: {models}. A price file adds them.")
     if bill.total["output_is_lower_bound"]:
         notes.append("Output is a lower bound: some logs lack a reply's final output count.")
+    if not bill.total["requests"]:
+        notes.append("No request falls in this period.")
+    if bill.lifetimes_guessed:
+        notes.append(
+            "Some of Claude's writes have no logged lifetime. They are priced at 1 hour where hits after "
+            "long gaps show that tier, and otherwise at 5 minutes."
+        )
+    if bill.writes_unlogged:
+        notes.append("Input cost is a lower bound: a model that charges for cache writes logged none.")
     if len(data.totals):
         notes.append(
             "Some sessions log tokens only as a total, which is billed on the day that the session ended."
@@ -89,7 +108,7 @@ def policy_table(advice: Advice) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "policy": table["policy"],
-            "open to you": table["reach"].replace({"settable": "yes"}),
+            "open to you": table["reach"].replace({"settable": "yes", "history": ""}),
             "cost ratio": table["cost_ratio"].map(words.number),
             "95% interval": intervals(table, words.number),
             "later saving": table["saving"].map(words.percent),
@@ -124,6 +143,13 @@ def advice_notes(study: Study) -> list[str]:
     if priced.any() and not priced.all():
         models = _some(sorted(turns.rows["model"][~priced].unique()))
         notes.append(f"Unpriced: {models}. Ratios count them at the average price; dollars leave them out.")
+    notes += _unused_prices(study.data, study.overrides)
+    if turns.equals("model", "unknown").any() and study.has_tokens:
+        notes.append(
+            "Requests that name no model are taken to be on Anthropic's API, at standard multipliers."
+        )
+    if study.has_tokens and (left_out := len(study.data.requests) - len(turns) + len(study.data.bare_gaps)):
+        notes.append(f"Left out for lack of token counts: {words.count(left_out)} requests or gaps.")
     changed = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
     if (share := extra_cost(turns, changed).sum() / turns.cost.sum()) > NOTABLE:
         notes.append(
@@ -132,8 +158,8 @@ def advice_notes(study: Study) -> list[str]:
         )
     if not study.has_tokens:
         notes.append(
-            "The equal-turn model has no changed prefixes and no late hits, so it flatters longer lifetimes. "
-            "Logs with token counts give a better answer."
+            "The equal-turn model has no system prompt, changed prefixes or late hits, so it flatters "
+            "longer lifetimes."
         )
     if study.in_runs:
         notes.append(RUNS)

@@ -68,3 +68,9 @@ def interval(low: float, high: float, spell: Callable[[float], str] = percent) -
 def printable(text: object) -> str:
     """Users' text on one line, with no character that a terminal would obey."""
     return "".join(char if char.isprintable() else "?" for char in str(text))
+
+
+def short(text: object, width: int = 70) -> str:
+    """`printable`, and no longer than a label can be."""
+    plain = printable(text)
+    return plain if len(plain) <= width else plain[: width - 1] + "…"

@@ -31,7 +31,7 @@ def figure_index(chapters: Sequence[Chapter], fingerprint: str, source: Path) ->
         for figure in chapter.figures:
             title = _title(figure)
             place = f"notebooks/{chapter.name}.html#fig-{figure.name}"
-            note = f"{figure.label}; cachegap {__version__}, data fingerprint {fingerprint}"
+            note = f"{figure.label}; cachegap {__version__}, book built on data fingerprint {fingerprint}"
             sentence = f"{author} ({year}). “{title}”. Figure in: {book['title']} ({place}). {note}."
             fields = {
                 "title": title,

@@ -14,6 +14,8 @@ from cachegap.book.notebooks import Block, Chapter, Code
 from cachegap.book.page import Caption
 
 _FOLD = '<details class="code"><summary>code</summary>'
+_PAGE_LINK = re.compile(r"\[([^\[\]]*)\]\([\w./-]*\.md(?:#[\w-]+)?\)")
+_CITATION = re.compile(r"\{cite:\w+\}`([^`]*)`")
 _FIGURE_LINK = re.compile(r"\[([^\[\]]*)\]\([\w./-]*#fig-([a-z0-9-]+)\)")
 
 
@@ -42,6 +44,8 @@ def write_downloads(chapters: Sequence[Chapter], site: Path) -> None:
         notebook.metadata.pop("jupytext", None)
         for number, cell in enumerate(notebook.cells):
             cell.id = f"cell-{number}"
+            # Away from the book, a link to another page leads nowhere and a citation is not resolved.
+            cell.source = _CITATION.sub(r"[\1]", _PAGE_LINK.sub(r"\1", cell.source))
         nbformat.write(notebook, site / "notebooks" / f"{chapter.name}.ipynb")
 
 

@@ -13,15 +13,9 @@ from cachegap.figures.style import BLUE, GREY
 HATCHES = ("", "//", "", "..", "xx", "\\\\")
 
 
-def label(text: object, width: int = 40) -> str:
-    """Users' text, short enough for an axis."""
-    plain = words.printable(text)
-    return plain if len(plain) <= width else plain[: width - 1] + "…"
-
-
 def name_rows(ax: Axes, names: Sequence[Any]) -> None:
     """One row for each name, the first on top."""
-    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_yticks(range(len(names)), [words.short(name, 40) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 

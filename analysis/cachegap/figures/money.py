@@ -168,6 +168,7 @@ def spread(
         if unit == "seconds":
             style.time_axis(ax, "", ticks=(1, 3, 10, 30, 2 * MINUTE, 10 * MINUTE, 60 * MINUTE, 360 * MINUTE))
             ax.margins(x=0.25)
+            ax.set_xlim(ax.get_xlim()[0] / 2, ax.get_xlim()[1] * 2)
         elif unit == "share":
             style.percent_axis(ax, "", "x")
         ax.set(title=title, yticks=[], ylim=(-0.7, 0.7))

@@ -26,7 +26,7 @@ def show(data: Data, price_file: Path | None, resamples: int, as_json: bool) -> 
             "policies": result.policies.to_dict("records"),
             "what_if": result.what_if.to_dict("records"),
         }
-        report |= {"summary": result.sentences, "settings": result.settings, "notes": notes}
+        report |= {"saved": result.saved, "verdicts": result.verdicts, "notes": notes}
         report["compaction"] = estimate and vars(estimate) | {"size": estimate.model.best_size}
         output.as_json(
             report
@@ -37,9 +37,12 @@ def show(data: Data, price_file: Path | None, resamples: int, as_json: bool) -> 
             }
         )
         return
-    output.say(" ".join(result.sentences))
-    for setting in result.settings:
-        print(f"\n  {setting}")
+    output.say(result.saved)
+    for verdict in result.verdicts:
+        print()
+        output.say(" ".join(verdict.sentences))
+        for setting in verdict.settings:
+            print(f"\n  {setting}")
     output.table(wording.policy_table(result), 2)
     output.say(
         wording.oracle_sentence(result),

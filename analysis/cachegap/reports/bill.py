@@ -26,7 +26,7 @@ def show(
             "The data has no token counts, so there is no bill. `fit` and `advise` work on gaps alone."
         )
     result = bill.compute(turns, data.totals, by, since, until, overrides=overrides)
-    notes = wording.bill_notes(result, data)
+    notes = wording.bill_notes(result, data, overrides)
     if form == "json":
         report = result.total | {"skipped_lines": data.skipped_lines, "unpriced": result.unpriced}
         report |= {"causes": result.causes.to_dict("records"), "groups": result.groups.to_dict("records")}
