@@ -18,6 +18,7 @@ from cachegap.errors import InputError
 from cachegap.schema import ARCHIVE_KEY, TOKENS
 from cachegap.sources import load, tables
 from cachegap.table import combine
+from sample_logs import copilot_row, copilot_shutdown, copilot_turn, database, save, starts
 
 VERSION_1 = Path(__file__).with_name("archive-v1.parquet")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and permissions")
@@ -49,6 +50,7 @@ def path(tmp_path):
 
 def varied():
     labels = {"prefix_version": ["v1", "long prompt", None], "latency": [0.5, None, 2], "tier": "fast"}
+    labels["ping"] = [False, True, False]
     requests = logs(
         [0, 1, 2], chain=["main", "agent-a", "main"], output_partial=[False, False, True], **labels
     )
@@ -154,9 +156,42 @@ def test_synthetic_data_stays_marked_and_apart(path):
         collect(data([1]), path)
 
 
-def test_bare_gaps_are_refused(path):
-    with pytest.raises(InputError, match="Gap files cannot be archived"):
-        collect(combine([], [pd.DataFrame({"gap": [1.0]})]), path)
+def test_bare_gaps_are_refused_by_name(path):
+    save(path.with_name("waits.csv"), [b"gap", b"1"])
+    with pytest.raises(InputError, match=r"Gap files cannot be archived.*waits\.csv"):
+        collect(load(path.parent), path)
+
+
+def test_pings_and_known_tools_are_kept(path):
+    rows = [
+        b"time,tool,ping",
+        b"1782900000,Aider,no",
+        b"1782900009,Claude Code,yes",
+        b"1782900010,claude_code,",
+    ]
+    collect(load(save(path.with_name("table.csv"), rows)), path)
+    kept = load(path).requests[["tool", "ping"]].to_numpy().tolist()
+    assert kept == [["aider", False], ["claude-code", True], ["claude-code", False]]
+
+
+def test_copilots_calls_come_off_its_totals_once_whenever_they_are_collected(path, tmp_path):
+    folder = tmp_path / ".copilot"
+    turns = [line for i in range(3) for line in copilot_turn(i)]
+    save(folder / "session-state/s/events.jsonl", [*turns, copilot_shutdown(400, 3)])
+    tokens = {"input_tokens": 1000, "cache_read_tokens": 600, "cache_write_tokens": 0, "output_tokens": 10}
+    for calls in ([], [2], [1, 2], [0, 1, 2]):
+        if calls:
+            (folder / "session-store.db").unlink(missing_ok=True)
+            rows = [copilot_row(i, **tokens) for i in calls]
+            database(folder / "session-store.db", assistant_usage_events=rows)
+        together = load(folder, *tmp_path.glob("*.parquet"))
+        collect(load(folder), path)
+        assert collect(load(folder), path) == Collected(0, 0, 3)
+        for got in (load(folder), together, load(path)):
+            assert starts(got.requests) == [0, 100, 200]
+            assert got.totals["sums"].sum() == 3 - len(calls)
+            sums = pd.concat([got.requests, got.totals])[["uncached", "read", "output"]].sum()
+            assert sums.tolist() == [1200, 1800, 30]
 
 
 def test_a_version_1_archive_still_reads_and_matches_its_logs(path):
@@ -175,11 +210,16 @@ def test_a_newer_version_is_refused(path):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"my thesis", logs([0]).to_parquet(), b"PAR1 cut short"], ids=range(4)
+    ("content", "message"),
+    [
+        *((other, "not a cachegap archive") for other in (b"", b"my thesis", logs([0]).to_parquet())),
+        (VERSION_1.read_bytes()[:-100], "damaged"),
+    ],
+    ids=range(4),
 )
-def test_another_file_is_left_alone(path, content):
+def test_another_file_is_left_alone(path, content, message):
     path.write_bytes(content)
-    with pytest.raises(InputError, match="not a cachegap archive"):
+    with pytest.raises(InputError, match=message):
         collect(data([1]), path)
     assert path.read_bytes() == content
     assert list(path.parent.iterdir()) == [path]

@@ -372,6 +372,7 @@ class TestPi:
         data = read(*pi_turn(0), ping, compaction, failed, reply)
         assert (found(data), column(data, "reset")) == (expected(0, 1, 2, 4), [False, False, False, True])
         assert writes(data) == {"write_5m": 200, "write_1h": 700, "write_unknown": 9}
+        assert column(data, "ping") == [False, True, False, False]
 
 
 class TestTraceLab:

@@ -11,6 +11,8 @@ from sample_logs import (
     bedrock_record,
     chat_response,
     chat_usage,
+    claude_event,
+    codex_usage,
     expected,
     found,
     gemini_response,
@@ -25,6 +27,12 @@ from sample_logs import (
 
 RELAYED = {"ephemeral_5m_input_tokens": 200, "ephemeral_1h_input_tokens": 700}
 LITELLM = chat_usage(0, 900, cache_creation_tokens=900, cache_creation_token_details=RELAYED)
+DEEPSEEK = {"prompt_cache_hit_tokens": 20_000, "prompt_cache_miss_tokens": 7001}
+LANGCHAIN = {
+    "input_tokens": 27_901,
+    "output_tokens": 40,
+    "input_token_details": {"cache_read": 20_000, "cache_creation": 900, "ephemeral_1h_input_tokens": 700},
+}
 EXCLUSIVE = {"gen_ai.usage.input_tokens": 7001, "gen_ai.usage.cache_write.input_tokens": 900}
 
 
@@ -52,6 +60,9 @@ EXCLUSIVE = {"gen_ai.usage.input_tokens": 7001, "gen_ai.usage.cache_write.input_
             {"write_5m": 200, "write_1h": 700},
         ),
         (otel_span(0, **EXCLUSIVE), {"write_unknown": 900}),
+        (chat_response(0, {"prompt_tokens": 27_001, "completion_tokens": 40} | DEEPSEEK), {}),
+        ({"time": iso(0), "usage": codex_usage(0)}, {}),
+        ({"time": iso(0), "usage_metadata": LANGCHAIN}, {"write_1h": 700, "write_unknown": 200}),
     ],
 )
 def test_writes_are_split_off_by_lifetime(tmp_path, record, written):
@@ -154,3 +165,42 @@ def test_otlp_counts_model_calls_and_not_the_agent_spans_around_them(tmp_path):
 def test_responses_without_a_time_are_refused_with_the_cure(tmp_path):
     with pytest.raises(InputError, match="no usable time; log each request's start as `time`"):
         load(save(tmp_path / "log.jsonl", [anthropic_response(0)]))
+
+
+@pytest.mark.parametrize("make", [chat_response, litellm_payload, otel_span, claude_event])
+@pytest.mark.parametrize("wrap", [lambda call: call, lambda call: {"log": {"response": call}}])
+def test_any_shape_takes_labels_beside_it_or_around_it(tmp_path, make, wrap):
+    records = [wrap(make(i)) | {"session": f"s{i}", "chain": "c", "ping": i == 1} for i in range(2)]
+    data = load(save(tmp_path / "log.jsonl", records))
+    assert (found(data), data.warnings) == (expected(0, 1), ())
+    labels = data.requests[["session", "chain", "ping"]].to_numpy().tolist()
+    assert labels == [["s0", "c", False], ["s1", "c", True]]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"time": iso(9), "input_tokens": 5, "output_tokens": 1}, "no `usage`"),
+        ({"attributes": {"gen_ai.operation.name": "chat"}}, "no `gen_ai.usage`"),
+        (chat_response(1) | {"usage": None}, "no `usage`"),
+        ({"response": {"object": "chat.completion", "id": "b"}}, "no `usage`"),
+        ({"time": iso(9), "usage": {"inputTokens": 90, "cachedInputTokens": 80}}, "'cachedInputTokens'"),
+        ({"time": iso(9), "usage": {"input_tokens": 90, "cache": {"read": 80}}}, "'cache.read'"),
+        (otel_span(1, **{"gen_ai.usage.cache_write_tokens": 80}), "cache_write_tokens'"),
+    ],
+)
+def test_a_call_that_cannot_be_read_is_counted_and_reported(tmp_path, record, message):
+    data = load(save(tmp_path / "log.jsonl", [chat_response(0), record]))
+    assert (found(data), data.skipped_lines) == (expected(0), 1)
+    assert message in data.warnings[0]
+
+
+def test_chunks_before_the_one_with_usage_are_not_damage(tmp_path):
+    last = chat_response(0) | {"object": "chat.completion.chunk"}
+    data = load(save(tmp_path / "log.jsonl", [last | {"usage": None}] * 3 + [last]))
+    assert (found(data), data.skipped_lines, data.warnings) == (expected(0), 0, ())
+
+
+def test_calls_without_a_session_are_reported(tmp_path):
+    data = load(save(tmp_path / "log.jsonl", [chat_response(0), chat_response(1)]))
+    assert "one conversation" in data.warnings[0]

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 import zstandard
 
-from cachegap import InputError, load, sources
+from cachegap import InputError, load
+from cachegap.book.publish import MANIFEST
 from cachegap.schema import TOKENS, WRITES
 from cachegap.sources import loading
 from cachegap.sources.logs import workers
@@ -66,7 +67,6 @@ def home(tmp_path, monkeypatch):
 def test_a_home_gives_its_agents_logs_and_nothing_else(home, paths):
     data = load(*paths)
     assert (found(data), data.warnings, data.skipped_lines) == (expected(0, 1, 2, 3, 4), (), 0)
-    assert home / "work/responses.jsonl" not in sources.find(paths)
 
 
 @pytest.mark.parametrize("folder", [".claude", ".claude/projects", ".claude/projects/p"])
@@ -212,3 +212,13 @@ def test_the_benchmarks_logs_have_the_totals_that_it_expects(tmp_path):
     data = load(tmp_path)
     assert totals(data) == json.loads(printed)
     assert data.requests["reset"].any() and data.requests["chain"].nunique() > 1
+
+
+def test_a_built_book_is_not_data(tmp_path):
+    save(tmp_path / "log.jsonl", log_of("chat", 0))
+    save(tmp_path / "site/figures/gaps.csv", [b"gap", b"3"])
+    (tmp_path / "site" / MANIFEST).touch()
+    data = load(tmp_path)
+    assert (found(data), len(data.bare_gaps), data.warnings) == (expected(0), 0, ())
+    with pytest.raises(InputError, match="holds a built book"):
+        load(tmp_path / "site")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from cachegap.identity import hash_texts
+from cachegap.pseudonyms import model_name
 from cachegap.schema import TEXT_DEFAULTS, TOKENS
 from cachegap.table import combine
 
@@ -216,3 +217,18 @@ def test_paths_are_hidden_but_stay_apart():
     for name in ("model", "prefix_version", "session"):
         assert rows[name].nunique() == len(paths)
         assert "ann" not in "".join(rows[name].cat.categories)
+
+
+@pytest.mark.parametrize(
+    ("logged", "kept"),
+    [
+        ("accounts/acme/models/llama", "llama"),
+        ("acme/llama-ft", "llama-ft"),
+        ("openrouter/acme/llama", "openrouter/llama"),
+        ("azure/ft:gpt-4o:acme:x:1", "ft:gpt-4o"),
+        ("openrouter/anthropic/claude-opus-4.8", "openrouter/anthropic/claude-opus-4.8"),
+        ("accounts/fireworks/models/kimi-k2", "accounts/fireworks/models/kimi-k2"),
+    ],
+)
+def test_a_model_keeps_its_name_and_public_providers(logged, kept):
+    assert requests(frame([0], model=logged))["model"][0] == model_name(logged) == model_name(kept) == kept

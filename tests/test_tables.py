@@ -75,6 +75,10 @@ def short(value):
         "My gaps\n\n# exported 2026-01-01\nseconds\n12.5\n# a comment\n0\n256\n",
         "```\ngap\n12.5\n0\n256\n```\n",
         "gap\n12.5\ngap\n0\n256\n",
+        "Gaps in milliseconds\n\ngap\n12500\n0\n256000\n",
+        "# unit: ms\n12500\n0\n256000\n",
+        "Last 30 days\ngap\n12.5\n0\n256\n",
+        workbook([["My pauses (ms)"], ["gap"], [12500], [0], [256000]]),
         "gap_ms\n12500\n0\n256000\n",
         "gapMs\n12 500\n0\n256 000\n",
         "gap\nms\n12500\n0\n256000\n",
@@ -120,6 +124,7 @@ def test_gap_files_as_people_save_them(read, content):
         "a   12.5\nb  256\na 0\n",
         "# session gap_ms\n1 12500\n# a comment\n2 256000\n1 0\n",
         "session,gap\n-,-\na b,12.5\nb,256\na\xa0b,0\n",
+        "# unit: ms\na 12500\nb 256000\na 0\n",
         "session gap\n1 12.5\n2 256\n1 0\n",
         "session,gap\né,12.5\nb,256\ne\u0301,0\n",
         "session,gap\né,12.5\nè,256\né,0\n".encode("cp1252"),
@@ -186,6 +191,8 @@ def test_bad_files_are_refused_with_the_place(read, content, message):
         ("gap\n4:16\n", "--unit", {"unit": "min"}, [256]),
         ("gap\n4:16\n", "--unit", {"unit": "h"}, [15360]),
         ("gap_s,gap_ms\n1,2000\n", "--column", {"column": "gap_ms"}, [2]),
+        ("gap,count\n10,100\n", "--column 1", {"column": "1"}, [10]),
+        ("Working hours\ngap\n10\n", "--unit", {"unit": "s"}, [10]),
         ("a,b\n1,2\n", "--column", {"column": "B", "unit": "min"}, [120]),
         ("time\n5\n7\n", "--column gap=1", {"column": "gap=1"}, [5, 7]),
     ],
@@ -226,6 +233,8 @@ def test_what_is_left_out_or_assumed_is_reported(read):
         ("time\n2026-01-13 11:00\n2026-01-13T13:04:16Z\n", {"timezone": "Europe/Berlin"}),
         ("time\n2026-01-13 05:00\n2026-01-13 08:04:16\n", {"timezone": "America/New_York"}),
         ("1768298400\n1768309456\n", {}),
+        ("time\n20260113110000\n20260113140416\n", {"timezone": "Europe/Berlin"}),
+        ("Tue Jan 13 10:00:00 UTC 2026\nTue Jan 13 14:04:16 2026\n", {"timezone": "Europe/Berlin"}),
         ("ts\n1768298400000\n1768309456000\n", {}),
         ("[1768298400000000000, 1768309456000000000]", {}),
         ("time\n13.01.2026 10:00\n13.01.2026 13:04:16\n", {}),
@@ -287,6 +296,15 @@ def test_token_columns_become_disjoint_counts(read, columns, values, options):
 def test_an_input_count_that_may_include_the_cache_is_not_guessed(read):
     with pytest.raises(InputError, match=r"--column total_input=2.*--column uncached=2"):
         read("time,input_tokens,cache_read\n1768298400,900,800\n")
+
+
+@pytest.mark.parametrize("header", ["prompt_tokens", "input_tokens"])
+@pytest.mark.parametrize("odd", ["3", ""])
+def test_one_odd_row_does_not_change_what_a_column_means(read, header, odd):
+    content = f"time,{header},cached_tokens\n1768298400,900,800\n1768298460,{odd},100\n"
+    with pytest.raises(InputError, match=r"line 3.*line 2.*--column uncached=2"):
+        read(content)
+    assert read(content, column="uncached=2").requests["uncached"].tolist() == [900, int(odd or 0)]
 
 
 TABLE = pd.DataFrame(
@@ -442,6 +460,14 @@ def test_a_price_file(tmp_path, content):
     assert prices.fillna(-1).to_dict("list") == {"model": ["m", "n"], "input": [3, 1], "write_5m": [3.75, -1]}
     with pytest.raises(InputError, match=r"(?i)unknown.*write.5m"):
         tables.read_columns(path, text=("model",), numbers=("input",))
+
+
+def test_a_price_file_with_other_headers_and_remarks(tmp_path):
+    (path := tmp_path / "prices").write_text(
+        "Model,Cache hits ($/MTok),Remarks,As of\nm,0.3,5 min,2026-01-31\n"
+    )
+    prices = tables.read_columns(path, ("model",), ("read",), aliases={"cache_hits": "read"})
+    assert prices.to_dict("list") == {"model": ["m"], "read": [0.3]}
 
 
 def test_the_reference_month(shared):

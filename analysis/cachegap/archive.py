@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from cachegap import words
 from cachegap.errors import InputError
 from cachegap.identity import row_hashes
 from cachegap.pseudonyms import for_archive, is_unnamed, pseudonym
@@ -46,7 +47,8 @@ def collect(data: Data, path: str | Path, contributor: str | None = None) -> Col
     The file is replaced whole or not at all.
     """
     if len(data.bare_gaps):
-        raise InputError("Gap files cannot be archived: a gap has no time or identity. Leave them out.")
+        named = words.listing(list(data.gap_files[:5])) if data.gap_files else "them"
+        raise InputError(f"Gap files cannot be archived: a gap has no time or identity. Leave out {named}.")
     if contributor is not None and not contributor.strip():
         raise InputError("--contributor needs a name.")
     # Through a link, so that the link stays and two names for one archive share a lock.
@@ -69,6 +71,12 @@ def _owner(path: Path) -> str:
     try:
         marks = (pq.read_metadata(path).metadata if path.is_file() else None) or {}
     except (pa.ArrowException, OSError):
+        with path.open("rb") as file:
+            if file.read(4) == b"PAR1":
+                raise InputError(
+                    f"{path} is a damaged archive or Parquet file, perhaps cut short, so it is left alone. "
+                    "Restore it from a backup, or name another file."
+                ) from None
         marks = {}
     if ARCHIVE_KEY not in marks:
         raise InputError(

@@ -90,3 +90,42 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
             columns[name][rows[placed]] = columns[name][rows[fullest]]
     unlike = (time != time[fullest][group]) & (inputs != inputs[fullest][group]) & (inputs > 0)
     return keep, int(unlike.sum())
+
+
+def give_way(columns: Columns, rows: np.ndarray, session: np.ndarray, keep: np.ndarray) -> None:
+    """Among Copilot's `rows`, let the calls with tokens replace the turns and totals that tell of them."""
+    rows = rows[np.argsort(session[rows], kind="stable")]
+    is_total = total(columns, ("sums",), rows) > 0
+    is_call = ~is_total & (total(columns, TOKENS, rows) > 0)
+    mixed = np.isin(session[rows], np.intersect1d(session[rows[is_call]], session[rows[~is_call]]))
+    if not mixed.any():
+        return
+    for name in filter(columns.__contains__, (*_USAGE, "reset")):
+        columns[name] = columns[name].copy()  # it may be the caller's
+    time, end = columns["time"], np.maximum(columns["end"], columns["time"])
+    for part in np.split(np.flatnonzero(mixed), np.flatnonzero(firsts(session[rows[mixed]])))[1:]:
+        calls, totals, turns = (rows[part[kind[part]]] for kind in (is_call, is_total, ~is_call & ~is_total))
+        covered = turns[end[turns] > time[calls].min()]
+        keep[covered] = False
+        for turn in covered[total(columns, ("reset",), covered) > 0]:  # only the turns mark a compaction
+            later = calls[(columns["chain"][calls] == columns["chain"][turn]) & (end[calls] > time[turn])]
+            columns["reset"][later[np.argsort(time[later])[:1]]] = True
+        ends = columns["end"][totals]
+        for shutdown in np.unique(ends):
+            run = totals[ends == shutdown]
+            within = calls[(time[calls] < shutdown) & (end[calls] >= time[run].min())]
+            if shutdown < 0 or len(within) >= columns["sums"][run].sum():
+                keep[run] = False
+            elif len(within):
+                _subtract(columns, run, within)
+                keep[run] = columns["sums"][run] > 0
+
+
+def _subtract(columns: Columns, totals: np.ndarray, calls: np.ndarray) -> None:
+    """What is left of the totals ends where the calls begin, so that an archive never loses them twice."""
+    columns["end"][totals] = columns["time"][calls].min()
+    for row in totals:
+        own = calls[columns["model"][calls] == columns["model"][row]]
+        columns["sums"][row] = max(int(columns["sums"][row]) - len(own), 0)
+        for name in filter(columns.__contains__, TOKENS):
+            columns[name][row] = max(int(columns[name][row]) - int(columns[name][own].sum()), 0)

@@ -6,7 +6,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cachegap.schema import TEXT_DEFAULTS
+from cachegap.schema import TEXT_DEFAULTS, TOOLS
 
 # "h-" stands for a name; "p-" for a person who gave none.
 _PSEUDONYM = r"^[hp]-[0-9a-f]{16}$"
@@ -25,7 +25,7 @@ _PROVIDERS = re.compile(
 )
 # Values that say nothing about their owner, and that an archive therefore keeps readable.
 _PUBLIC = {
-    "tool": "claude-code|codex|copilot|gemini|opencode|pi|tracelab|anthropic|openai|bedrock|litellm|otel",
+    "tool": "|".join((*TOOLS, "tracelab|anthropic|openai|bedrock|litellm|otel")),
     "model": r"[\w .:@/+()\[\]-]{1,100}",
     "trigger": "human|tool",
     "prefix_version": r"v?\d{1,4}(\.\d{1,4}){0,2}|[ab]|old|new|before|after",

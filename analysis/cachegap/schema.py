@@ -15,6 +15,7 @@ TEXT_DEFAULTS = {
     "model": "unknown",
     "trigger": "other",
 }
+TOOLS = ("claude-code", "codex", "copilot", "gemini", "opencode", "pi", "aider")
 TEXT_LABELS = ("prefix_version", "tier", "outcome")
 LABELS = (*TEXT_LABELS, "latency")
 FLAGS = ("reset", "ping", "output_partial")

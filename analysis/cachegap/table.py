@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap import words
-from cachegap.copies import Columns, count_once, same_people, total
+from cachegap.copies import Columns, count_once, give_way, same_people, total
 from cachegap.identity import firsts, microseconds, repeated, request_ids, text_codes, whole_numbers
 from cachegap.pseudonyms import reunited, without_paths
 from cachegap.schema import (
@@ -39,7 +39,8 @@ class Data:
     `reset`, `ping` and `output_partial`, and whichever labels the input had. `session_no` numbers the
     sessions from 0 in order of their start, and `chain_no` the chains; rows are sorted by both, then
     by `time`. `totals` has the same columns, for logs that give tokens only per session, and `sums`,
-    the number of requests that a row adds up. `bare_gaps` holds gap files: `session_no`, `gap` (s).
+    the number of requests that a row adds up. `bare_gaps` holds gap files: `session_no`, `gap` (s),
+    and `gap_files` names them.
     """
 
     requests: pd.DataFrame
@@ -50,6 +51,7 @@ class Data:
     skipped_lines: int = 0
     warnings: tuple[str, ...] = ()
     synthetic: bool = False
+    gap_files: tuple[str, ...] = ()
 
 
 def combine(
@@ -87,9 +89,11 @@ def combine(
                 "and counted as that request. If the ids are not unique, leave them out.",
             )
 
+    is_copilot = columns["tool"] == pc.index(names["tool"], "copilot").as_py()
+    give_way(columns, np.flatnonzero(keep & is_copilot), session, keep)
     is_total = columns.get("sums", np.zeros(len(keep), bool)) > 0
     if is_total.any():
-        itemised = np.flatnonzero(keep & ~is_total)
+        itemised = np.flatnonzero(keep & ~is_total & ~is_copilot)
         itemised = itemised[total(columns, INPUT, itemised) > 0]
         keep &= ~(is_total & np.isin(session, session[itemised]))
     order, numbers = _order(columns, session, chain, keep, is_total)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,11 +26,3 @@ def load(
     from cachegap.sources import loading
 
     return loading.load(paths, options, progress, preload)
-
-
-def find(paths: Sequence[str | Path] = ()) -> list[Path]:
-    """The files that `load` would look at."""
-    from cachegap.sources import files
-
-    found = [file.path for file in files.search(paths).files.values()]
-    return [inner for path in found for inner in (sorted(path.iterdir()) if path.is_dir() else [path])]

@@ -14,6 +14,7 @@ from cachegap.sources.logs.registry import FORMATS
 AGENTS = [known.agent for known in FORMATS if known.agent]
 ONE_LOG = [known.one_log for known in FORMATS if known.one_log]
 PASSED_OVER = {"node_modules", *(name for agent in AGENTS for name in agent.not_logs)}
+BOOK_MANIFEST = ".cachegap-files"
 LOG_SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".txt", ".db", ".sqlite"}
 SUFFIXES = LOG_SUFFIXES.union(tables.SUFFIXES)
 
@@ -70,6 +71,10 @@ class Search:
                 self.add(place, folder, agents=True)
             return
         names = set(os.listdir(path))
+        if BOOK_MANIFEST in names:  # its figures' CSV files would pass for gap files
+            if path == folder:
+                self.warnings.append(f"{path}: not searched, as it holds a built book")
+            return
         copies = {f"{name}.zst" for name in names}  # the plain file is the current one
         for name in sorted(names - copies - PASSED_OVER):
             if not name.startswith("."):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,7 +52,8 @@ def load(paths: Sequence[str | Path], options: ReadOptions, progress: bool, prel
     )
     if data.requests.empty and data.totals.empty and data.bare_gaps.empty:
         raise InputError(nothing_usable(paths, data, bool(logs.claimed)))
-    return data
+    gap_files = (str(part.path) for part in parts if part.gaps is not None and len(part.gaps))
+    return replace(data, gap_files=tuple(gap_files))
 
 
 def read_others(found: Collection[files.File], logs: Reading, options: ReadOptions) -> Iterator[tables.Part]:

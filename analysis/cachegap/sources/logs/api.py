@@ -1,79 +1,108 @@
 """Logged API calls, in any mix: responses, bare or in the user's wrapper; LiteLLM; OpenTelemetry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cachegap.sources.logs import otel
-from cachegap.sources.logs.api_usage import shape
-from cachegap.sources.logs.fields import Fields, child, merged, number, text
+from cachegap.sources.logs.api_usage import SHAPES, has_unread_cache, shape
+from cachegap.sources.logs.fields import Fields, child, label, merged, number, text
 from cachegap.sources.logs.format import Format
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import Request, pricing_tier, seconds, start_from_end
 
 USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
+ID_KEYS = ("id", "responseId", "response_id")
+RESPONSES = ("chat.completion", "chat.completion.chunk", "response")
 MAX_WRAPPERS = 3
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return is_litellm(record) or otel.recognises(record) or unwrap(record) is not None
+    return unwrap(record, is_call) is not None
 
 
 def read(log: Log) -> Iterator[Request]:
-    streaming: list[dict[str, Any]] | None = None
-    untimed = 0
-    for record in log.records(dict):
-        if otel.recognises(record):
-            yield from otel.requests(log, record)
-            continue
-        layers = unwrap(record)
-        delta = next((event for event in (record, *record.values()) if is_delta(event)), None)
-        if delta and streaming:
-            # The counts of a stream are running totals. `combine` keeps the one with the most output.
-            layers = streaming
-            layers[-1] |= {key: count for key, count in delta["usage"].items() if count is not None}
-        elif is_litellm(record):
-            layers = litellm_layers(record)
-        elif layers and any(layer.get("type") == "message_start" for layer in layers):
-            streaming = layers
-        if layers and (request := to_request(log, layers)):
-            untimed += request.time is None
-            yield request
+    untimed = unplaced = 0
+    for request in calls(log):
+        untimed += request.time is None
+        unplaced += request.time is not None and not (request.session or request.chain)
+        yield request
     if untimed:
         log.warn(f"{untimed:,} responses have no usable time; log each request's start as `time` beside it")
+    if unplaced > 1:
+        log.warn("requests that name no session are read as one conversation; log `session` beside each")
 
 
-def is_delta(event: Any) -> bool:
-    return (
-        isinstance(event, dict)
-        and event.get("type") == "message_delta"
-        and isinstance(event.get("usage"), dict)
-    )
+def calls(log: Log) -> Iterator[Request]:
+    streaming: list[dict[str, Any]] | None = None
+    uncounted: set[object] = set()  # by id, since only the last chunk of a stream has its usage
+    for line, record in enumerate(log.records(dict)):
+        layers = unwrap(record, is_call)
+        if streaming and (delta := unwrap(record, is_delta)):
+            # The counts of a stream are running totals. `combine` keeps the one with the most output.
+            layers = streaming
+            layers[-1] |= {key: count for key, count in delta[-1]["usage"].items() if count is not None}
+        elif not layers:
+            if layers := unwrap(record, resembles_call):
+                uncounted.add(text(layers[-1], *ID_KEYS) or line)
+            continue
+        elif otel.recognises(layers[-1]):
+            yield from otel.requests(log, layers[-1], merged(*layers))
+            continue
+        elif not (counts := litellm_usage(layers[-1]) if is_litellm(layers[-1]) else usage_of(layers[-1])):
+            continue
+        else:
+            layers.append(counts)
+            if any(layer.get("type") == "message_start" for layer in layers):
+                streaming = layers
+        uncounted.discard(text(layers[-2], *ID_KEYS))
+        if request := to_request(log, layers):
+            yield request
+    if uncounted:
+        log.skipped += len(uncounted)
+        log.warn("skipped calls that have no `usage` object of a known shape; log each response whole")
 
 
-def unwrap(record: dict[str, Any], depth: int = MAX_WRAPPERS) -> list[dict[str, Any]] | None:
-    """The wrappers from the outside in, then the response, then its usage."""
-    for key in USAGE_KEYS:
-        if shape(record.get(key)):
-            return [record, record[key]]
+def unwrap(
+    record: dict[str, Any], is_wanted: Callable[[dict[str, Any]], bool], depth: int = MAX_WRAPPERS
+) -> list[dict[str, Any]] | None:
+    """The wrappers from the outside in, and last the object that is wanted."""
+    if is_wanted(record):
+        return [record]
     for inner in record.values() if depth else ():
-        if isinstance(inner, dict) and (layers := unwrap(inner, depth - 1)):
+        if isinstance(inner, dict) and (layers := unwrap(inner, is_wanted, depth - 1)):
             return [record, *layers]
     return None
+
+
+def is_call(record: dict[str, Any]) -> bool:
+    return usage_of(record) is not None or is_litellm(record) or otel.recognises(record)
+
+
+def resembles_call(record: dict[str, Any]) -> bool:
+    is_response = text(record, "object") in RESPONSES or (
+        record.get("type") == "message" and "model" in record
+    )
+    return is_response or any(key in record for key in (*USAGE_KEYS, *SHAPES))
+
+
+def is_delta(event: dict[str, Any]) -> bool:
+    return event.get("type") == "message_delta" and isinstance(event.get("usage"), dict)
+
+
+def usage_of(record: dict[str, Any]) -> dict[str, Any] | None:
+    return next((record[key] for key in USAGE_KEYS if shape(record.get(key))), None)
 
 
 def is_litellm(record: dict[str, Any]) -> bool:
     return "startTime" in record and "prompt_tokens" in record
 
 
-def litellm_layers(record: dict[str, Any]) -> list[dict[str, Any]] | None:
+def litellm_usage(record: dict[str, Any]) -> dict[str, Any] | None:
     # A `cache_hit` came from LiteLLM's own cache of responses, and never reached a provider.
     if record.get("status") == "failure" or record.get("cache_hit") in (True, "True"):
         return None
     details = child(child(record, "metadata"), "usage_object") or child(child(record, "response"), "usage")
-    return [
-        record,
-        details | {key: record[key] for key in ("prompt_tokens", "completion_tokens") if key in record},
-    ]
+    return details | {key: record[key] for key in ("prompt_tokens", "completion_tokens") if key in record}
 
 
 def to_request(log: Log, layers: list[dict[str, Any]]) -> Request | None:
@@ -83,7 +112,7 @@ def to_request(log: Log, layers: list[dict[str, Any]]) -> Request | None:
         return None
     # Labels are the wrapper's to give, and the model and the id are the response's.
     outer = merged(*wrappers, response, *(child(layer, "metadata") for layer in (*wrappers, response)))
-    inner = merged(response, *reversed(wrappers))
+    inner = merged(response, *reversed(wrappers), child(response, "response_metadata"))
     service_ms = number(child(response, "metrics"), "latencyMs")
     time = moment(log, outer, "time", "start", "start_time", "startTime", "started_at")
     logged = moment(log, outer, "timestamp", "ts", "logged_at")
@@ -99,25 +128,19 @@ def to_request(log: Log, layers: list[dict[str, Any]]) -> Request | None:
     elif latency is None and time and end and end >= time:
         latency = end - time
     request = Request(
-        request=text(response, "id", "responseId", "response_id")
-        or text(child(response, "ResponseMetadata"), "RequestId")
-        or "",
+        request=text(response, *ID_KEYS) or text(child(response, "ResponseMetadata"), "RequestId") or "",
         tool="api",
         time=time,
         end=end or (time and latency and seconds(time + latency)) or None,
-        contributor=text(outer, "contributor"),
-        session=text(outer, "session", "session_id", "sessionId", "conversation_id", "trace_id"),
-        chain=text(outer, "chain"),
-        model=text(inner, "model", "modelVersion", "model_version", "modelId", "model_id"),
-        trigger=next((name for name in ("human", "tool") if name == outer.get("trigger")), None),
-        reset=outer.get("reset") is True,
-        ping=outer.get("ping") is True,
-        prefix_version=text(outer, "prefix_version"),
-        outcome=text(outer, "outcome"),
+        session=text(outer, "trace_id"),
+        model=text(inner, "model", "modelVersion", "model_version", "modelId", "model_id", "model_name"),
         latency=latency,
     )
     usage.fill(request)
-    request.tier = text(outer, "tier") or request.tier or pricing_tier(text(inner, "service_tier"))
+    if has_unread_cache(log, counts, getattr(kind, "__struct_encode_fields__", ()), request):
+        return None
+    request.tier = request.tier or pricing_tier(text(inner, "service_tier"))
+    label(request, outer)
     request.request = request.request or request.fingerprint()
     return request
 

@@ -125,6 +125,7 @@ def read_events(log: Log) -> Iterator[Request]:
     models: dict[str | None, str] = {}
     resets: set[str | None] = set()
     seen: set[tuple[str | None, Stamp]] = set()
+    opened: float | None = None  # when the session was started or resumed
     totalled, totals = 0, dict[str, Metrics]()
     for event in log.records(Event):
         chain, data, time = event.agent_id, event.data, seconds(event.timestamp)
@@ -135,7 +136,7 @@ def read_events(log: Log) -> Iterator[Request]:
             models[chain] = model
             if chain in latest and (event.type == "assistant.message" or not latest[chain].model):
                 latest[chain].model = model
-        session = session or event.id
+        session, opened = session or event.id, opened or time
         if event.type == "session.start":
             session = data.session_id or session
         elif event.type == "user.message":
@@ -160,13 +161,12 @@ def read_events(log: Log) -> Iterator[Request]:
         elif event.type == "assistant.message" and chain in latest:
             latest[chain].end = time
         elif event.type == "session.shutdown":
-            fresh = turns[totalled:]
-            for name, counts in since(totals, data.model_metrics, len(fresh)).items():
+            for name, counts in since(totals, data.model_metrics, len(turns) - totalled).items():
                 calls, output, *inputs = counts
                 total = Request(
                     request=f"copilot:{event.id}:{time}:{name}",
                     tool="copilot",
-                    time=(fresh and fresh[0].time) or time,
+                    time=opened,
                     end=time,
                     session=session,
                     model=name,
@@ -175,7 +175,7 @@ def read_events(log: Log) -> Iterator[Request]:
                 )
                 total.set_inclusive_input(*inputs)
                 yield total
-            totalled, totals = len(turns), data.model_metrics or totals
+            totalled, totals, opened = len(turns), data.model_metrics or totals, None
     yield from turns
 
 

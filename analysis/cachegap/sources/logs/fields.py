@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from cachegap.sources.logs.request import Request
+
 Fields = Mapping[str, Any]
 
 
@@ -40,3 +42,12 @@ def children(fields: Fields, key: str) -> list[dict[str, Any]]:
 def merged(*layers: Fields) -> dict[str, Any]:
     """Each key's first value that is not null."""
     return {key: value for layer in reversed(layers) for key, value in layer.items() if value is not None}
+
+
+def label(request: Request, fields: Fields) -> None:
+    """Apply what the user logged beside a call."""
+    request.session = text(fields, "session", "session_id", "sessionId", "conversation_id") or request.session
+    for name in ("contributor", "chain", "prefix_version", "tier", "outcome"):
+        setattr(request, name, text(fields, name) or getattr(request, name))
+    request.trigger = next((name for name in ("human", "tool") if name == fields.get("trigger")), None)
+    request.reset, request.ping = fields.get("reset") is True, fields.get("ping") is True

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cachegap.sources.logs import overlap
+from cachegap.schema import WRITES
 from cachegap.sources.logs.reading import FIELDS, Batch
 
 SPARSE = ("contributor", "prefix_version", "tier", "outcome", "latency")  # left out unless logged
@@ -30,7 +30,18 @@ def to_frame(batches: Sequence[Batch]) -> pd.DataFrame:
     for name in ("time", "end"):
         microseconds = np.round(columns[name] * 1e6).astype("datetime64[us]")
         columns[name] = pd.DatetimeIndex(microseconds, tz="UTC")
-    return overlap.resolve(pd.DataFrame(columns, copy=False))
+    rows = pd.DataFrame(columns, copy=False)
+    return (without_echoes(rows) if rows["telemetry"].any() else rows).drop(
+        columns=["telemetry", "tokenless"]
+    )
+
+
+def without_echoes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop telemetry whose input counts the agent's own log has for the same session, under another id."""
+    keys = rows[["tool", "session", "uncached", "read"]].assign(write=rows[list(WRITES)].sum(axis=1))
+    own = ~rows["telemetry"] & (rows["sums"] == 0)
+    logged = own.groupby([keys[name] for name in keys], observed=True, dropna=False).transform("any")
+    return rows[~(rows["telemetry"] & logged)]
 
 
 def numbers(parts: list[tuple[Any, int]], default: float) -> np.ndarray:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cachegap.sources.logs.fields import Fields, child, children, merged, number, text
+from cachegap.sources.logs.api_usage import has_unread_cache
+from cachegap.sources.logs.fields import Fields, child, children, label, merged, number, text
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import Count, Record, Request, pricing_tier, seconds, start_from_end
 
@@ -38,16 +39,32 @@ def recognises(record: dict[str, Any]) -> bool:
     return is_flat or any(key in record for key, _, _ in OTLP)
 
 
-def requests(log: Log, record: Fields) -> Iterator[Request]:
+def requests(log: Log, record: Fields, beside: Fields) -> Iterator[Request]:
+    """`beside` is what the user logged with the record. Its time counts only where a span has none."""
+    time = seconds(text(beside, "time"), log.zone)
     for span, resource in spans(record):
         fields = merged(attributes(span), attributes(resource))
         if text(fields, "event.name") in EVENTS:
             if usage := log.convert(fields, Usage):
-                yield from_event(span, fields, usage)
+                yield finished(from_event(span, fields, usage), merged(beside, fields), time)
         elif is_model_call(span, fields):
             counts = {name: fields[key] for name, keys in COUNTS.items() for key in keys if key in fields}
-            if counts and (usage := log.convert(counts, Usage)):
-                yield from_span(span, fields, usage, ".copilot" in log.path.parts)
+            if not counts:
+                if "gen_ai.operation.name" in fields and "error.type" not in fields:
+                    log.skipped += 1
+                    log.warn("skipped model calls that have no `gen_ai.usage` counts")
+            elif usage := log.convert(counts, Usage):
+                request = from_span(span, fields, usage, ".copilot" in log.path.parts)
+                logged = {key: fields[key] for key in fields if key.startswith("gen_ai.usage.")}
+                if not has_unread_cache(log, logged, (), request):
+                    yield finished(request, merged(beside, fields), time, text(span, "spanId"))
+
+
+def finished(request: Request, labels: Fields, time: float | None, span_id: str | None = None) -> Request:
+    label(request, labels)
+    request.time = request.time or time
+    request.request = request.request or f"{request.fingerprint()}:{span_id}"
+    return request
 
 
 def is_model_call(span: Fields, fields: Fields) -> bool:
@@ -90,18 +107,14 @@ def from_span(span: Fields, fields: Fields, usage: Usage, in_copilot: bool) -> R
         tool="copilot" if is_copilot else "api",
         time=time,
         end=end,
-        session=text(fields, "gen_ai.conversation.id", "session.id", "session"),
-        chain=text(fields, "chain"),
+        session=text(fields, "gen_ai.conversation.id", "session.id"),
         model=text(fields, "gen_ai.response.model", "gen_ai.request.model"),
         output=usage.output_tokens,
-        prefix_version=text(fields, "prefix_version"),
-        tier=text(fields, "tier") or pricing_tier(text(fields, "openai.response.service_tier")),
-        outcome=text(fields, "outcome"),
+        tier=pricing_tier(text(fields, "openai.response.service_tier")),
         latency=end - time if time and end and end >= time else None,
         telemetry=is_copilot,
     )
     request.set_inclusive_input(usage.input_tokens, usage.cache_read_tokens, usage.cache_creation_tokens)
-    request.request = request.request or f"{request.fingerprint()}:{text(span, 'spanId')}"
     return request
 
 
@@ -109,7 +122,7 @@ def from_event(event: Fields, fields: Fields, usage: Usage) -> Request:
     end = moment(fields, "event.timestamp") or moment(event, "timeUnixNano", "hrTime", "timestamp")
     duration_ms = number(fields, "duration_ms")
     source = text(fields, "query_source")
-    request = Request(
+    return Request(
         request=text(fields, "request_id") or "",
         tool="claude-code",
         time=start_from_end(end, duration_ms or 0),
@@ -125,5 +138,3 @@ def from_event(event: Fields, fields: Fields, usage: Usage) -> Request:
         latency=duration_ms and duration_ms / 1000,
         telemetry=True,
     )
-    request.request = request.request or request.fingerprint()
-    return request

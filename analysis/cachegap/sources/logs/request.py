@@ -51,9 +51,8 @@ class Request(Struct, kw_only=True, gc=False):
     tier: str | None = None
     outcome: str | None = None
     latency: float | None = None
-    # Two kinds of row that give way to a fuller log of the same session; see `overlap`.
-    tokenless: bool = False
-    telemetry: bool = False
+    tokenless: bool = False  # kept for its time, although it has no tokens
+    telemetry: bool = False  # gives way to the agent's own log of the same request
 
     @property
     def context(self) -> int:

@@ -28,6 +28,7 @@ class Part:
     gaps: DataFrame | None = None
     skipped_lines: int = 0
     warnings: tuple[str, ...] = ()
+    path: Path | None = None
 
 
 def read(path: str | Path, options: ReadOptions = _NO_OPTIONS) -> Part:

@@ -21,9 +21,11 @@ from cachegap.sources.tables.sheet import (
     find_header,
     from_text,
     is_comment,
+    is_note,
     is_value,
     quoted,
     split_head,
+    title_of,
 )
 
 MAX_LINE = 16 << 20
@@ -46,7 +48,7 @@ def _head(data: bytes, separator: str) -> list[list[str]]:
 def _words(line: str, is_known: IsKnown) -> list[str]:
     """None of a comment, unless it is the header, as NumPy writes one."""
     words = line.lstrip("#").split()
-    return [] if is_comment([line]) and not all(map(is_known, words)) else words
+    return [] if is_note([line]) or (is_comment([line]) and not all(map(is_known, words))) else words
 
 
 def _separator(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> str:
@@ -92,8 +94,14 @@ def read_delimited(path: Path, load: Callable[[], bytes], options: ReadOptions, 
                 "\t".join(_words(line.decode(), is_known)) for line in load().splitlines()
             ).encode()
 
-        return _parse(path, with_tabs(), with_tabs, "\t", is_known)
-    return _parse(path, data, load, separator, is_known)
+        sheet = _parse(path, with_tabs(), with_tabs, "\t", is_known)
+        lines = _head(data, "\t")
+        top = find_header([_words(row[0][:1000], is_known) for row in lines], is_known)[0]
+        sheet.title = [row[0] for row in lines[:top]]
+        return sheet
+    sheet = _parse(path, data, load, separator, is_known)
+    sheet.title = title_of(_head(data, separator), is_known)
+    return sheet
 
 
 def _parse(path: Path, data: bytes, load: Callable[[], bytes], separator: str, is_known: IsKnown) -> Sheet:

@@ -13,18 +13,24 @@ import pyarrow.compute as pc
 from cachegap import words
 from cachegap.errors import InputError
 from cachegap.identity import encoded, request_ids
-from cachegap.schema import COLUMNS, FLAGS, LABELS, TOKENS, WRITES, ReadOptions
+from cachegap.schema import COLUMNS, FLAGS, LABELS, TOKENS, TOOLS, WRITES, ReadOptions
 from cachegap.sources.tables import Part
 from cachegap.sources.tables.files import open_sheet, readable
-from cachegap.sources.tables.headers import COUNTS, meaning, normalised
+from cachegap.sources.tables.headers import COUNTS, meaning, normalised, unit_of
 from cachegap.sources.tables.numbers import as_text, counts, durations, flags, has, is_filled, numbers
 from cachegap.sources.tables.roles import assign, requested
-from cachegap.sources.tables.sheet import Column, Sheet
+from cachegap.sources.tables.sheet import Column, Sheet, quoted
 from cachegap.sources.tables.times import times
 from cachegap.table import by_column
 
 ByRole = Callable[[str], Column]
 _AMOUNT = r"^[^\pL\d]*\d[\d.,]*([eE][-+]?\d+)?[^\pL\d]*(/.*[a-z].*)?$"  # 3, $0.30, 3 €/MTok; not a date
+_TITLE_UNIT = re.compile(
+    r"(?i)(?P<stated>\bin |[:=(\[] ?|^[#/ ]*)?(?<!\d )\b"
+    r"(?P<unit>ms|(milli|micro|nano)?seconds|min(ute)?s|hours|days)\b"
+)
+_WEIGHTS = {"count", "counts", "freq", "frequency", "weight", "weights", "occurrences"}
+_TOOLS = {tool.replace("-", ""): tool for tool in TOOLS}
 _TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool", "other": "other"}
 
 
@@ -52,7 +58,8 @@ def read_part(path: Path, options: ReadOptions) -> Part:
     pa.default_memory_pool().release_unused()
     skipped = sheet.skipped_lines + int(empty.sum())
     warnings = tuple(sorted(sheet.warnings))
-    return Part(None, frame, skipped, warnings) if main == "gap" else Part(frame, None, skipped, warnings)
+    requests, gaps = (None, frame) if main == "gap" else (frame, None)
+    return Part(requests, gaps, skipped, warnings, path)
 
 
 def _joined(column: Column, before: pa.ChunkedArray, after: pa.ChunkedArray) -> Column:
@@ -76,12 +83,36 @@ def _gaps(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
     if sheet.skipped_lines:
         raise InputError(sheet.warnings[0].replace("skipped", "gaps are lost in"))
     gaps = column("gap")
+    weights = [index for index, header in enumerate(sheet.headers) if normalised(header) in _WEIGHTS]
+    if (unused := set(weights) - set(roles.values())) and not gaps.options.column:
+        raise InputError(
+            f"{sheet.path}: column {sheet.name(min(unused))} may say how often each gap occurred. Give each "
+            f"gap its own row, or pass --column {gaps.index + 1} to count each row once."
+        )
     if "unit" in roles:
         gaps = _joined(gaps, as_text(gaps), as_text(column("unit")))
+    elif not (gaps.options.unit or unit_of(gaps.header)):
+        gaps = replace(gaps, options=replace(gaps.options, unit=_title_unit(sheet)))
     frame = pd.DataFrame({"gap": durations(gaps)})
     if "session" in roles:
         frame["session"] = _text(column("session"))
     return frame
+
+
+def _title_unit(sheet: Sheet) -> str | None:
+    """ "Gaps in minutes" states a unit, and "Last 30 days" does not. "Working hours" may."""
+    found = [match for cell in sheet.title for match in _TITLE_UNIT.finditer(cell[:1000])]
+    units = {unit_of(match["unit"]) for match in found}
+    if units <= {1}:
+        return None
+    stated = [match["unit"] for match in found if match["stated"] is not None]
+    if len(units) > 1 or not stated:
+        raise InputError(
+            f"{sheet.path}: {quoted(found[0].string)} above the gaps may name their unit. "
+            "Pass --unit, as in --unit s or --unit min."
+        )
+    sheet.warn(f"the gaps were read in {stated[0]}, as the text above them says (see --unit).")
+    return stated[0]
 
 
 def _requests(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFrame:
@@ -97,6 +128,8 @@ def _requests(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFra
             return (cells.cells.cast(pa.uint64()).fill_null(0) if is_hashed else as_text(cells)).to_pandas()
         if role == "trigger":
             return _text(cells, lambda names: _triggers(sheet, names))
+        if role == "tool":
+            return _text(cells, _tools)
         if role == "chain":
             return _text(cells, lambda names: pc.replace_substring_regex(names, "(?i)^main$", "main"))
         if role == "latency":
@@ -109,6 +142,12 @@ def _requests(sheet: Sheet, roles: dict[str, int], column: ByRole) -> pd.DataFra
     pa.default_memory_pool().release_unused()
     frame["request"] = request_ids(frame, trusted=False)
     return frame
+
+
+def _tools(names: pa.Array) -> pa.Array:
+    """ "Claude Code" is claude-code, and "GitHub Copilot CLI" is copilot."""
+    bare = pc.replace_substring_regex(pc.utf8_lower(names), r"^github|cli$|[\W_]", "").to_pylist()
+    return pc.coalesce(pa.array(map(_TOOLS.get, bare), names.type), names)
 
 
 def _triggers(sheet: Sheet, names: pa.Array) -> pa.Array:
@@ -154,10 +193,17 @@ def _tokens(sheet: Sheet, roles: dict[str, int], column: ByRole) -> dict[str, np
         if role == "total_input":
             column(role).refuse(rest < 0, "is less than the row's cached tokens.")
         is_anthropic = any("cache_read_input" in normalised(header) for header in sheet.headers)
-        if (rest < 0).any() or (role == "input" and is_anthropic):
+        may_include, number = (rest >= 0) & (rest != given), roles[role] + 1
+        if not may_include.any() or (role == "input" and is_anthropic):
             rest = given
-        elif role == "input" and (rest != given).any():
-            number = roles[role] + 1
+        elif (rest < 0).any():
+            column(role).refuse(
+                rest < 0,
+                f"is less than the row's cached tokens, which on {sheet.place(int(may_include.argmax()))} it "
+                f"is not. If the column never counts them, pass --column uncached={number}. Otherwise "
+                "correct the row, or give each provider its own file.",
+            )
+        elif role == "input":
             raise column(role).error(
                 f"may or may not count the cached tokens. Pass --column total_input={number} if it does, "
                 f"or --column uncached={number} if it does not."

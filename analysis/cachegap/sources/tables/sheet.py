@@ -23,7 +23,7 @@ IsKnown = Callable[[str], bool]
 _UNITS = "|".join(sorted(SECONDS_IN, key=len, reverse=True))
 _VALUE = re.compile(
     rf"(?i)[-+−($]?\.?\d(?:[\d\s.,:/+'()Z-]|{_UNITS}|[TE]|[AP]M|UTC|GMT)*+|P[\dT][\dTDHMS.]+"
-    r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*"
+    r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*|\w{3} \w{3} +\d\d? \d\d:.*"
 )
 _COMMENT = r"^(```|//|#$|#.*\s)"  # not #12, which may name a session, or #N/A
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|average|mean|median):?")
@@ -38,6 +38,7 @@ class Sheet:
     column: Callable[[int], Cells]
     place: Callable[[int], str]  # where a row is in the file, such as "line 7"
     separator: str = ""
+    title: Sequence[str] = ()  # the cells above the header
     synthetic: bool = False
     skipped_lines: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -100,13 +101,24 @@ def is_comment(row: Sequence[str]) -> bool:
     return not cells or re.match(_COMMENT, cells[0]) is not None
 
 
+def is_note(row: Sequence[str]) -> bool:
+    """A comment such as "# unit: ms", which is no header although its words are known."""
+    return re.match(r"(#|//).*[:=]", "".join(row[:1])) is not None
+
+
+def title_of(rows: Sequence[Sequence[str]], is_known: IsKnown) -> list[str]:
+    top, known = find_header(rows, is_known)
+    end = top if known or not any(split_head(rows, is_known)[0]) else top - 1
+    return [cell for row in rows[:end] for cell in filled(row)]
+
+
 def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[int, int]:
     """The row with the most known names, and how many. With none known, the first row of values, and 0."""
     best, most = 0, 0
     for number, row in enumerate(rows):
         cells = filled(row)
         values = sum(map(is_value, cells))
-        known = sum(map(is_known, cells))
+        known = 0 if is_note(cells) else sum(map(is_known, cells))
         if values and (values == len(cells) or (most and len(cells) >= len(filled(rows[best])) > 1)):
             if most or values > 1 or len(cells) == max(len(filled(later)) for later in rows[number:]):
                 break

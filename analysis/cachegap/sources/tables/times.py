@@ -1,6 +1,7 @@
 """Cells as moments in UTC."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|([a-z]+,? )?(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}})"
 _ZONE = r"(z|utc|gmt|[-+]\d\d(:?\d\d)?)"
 _CLOCK = r"[ t,]+\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)? ?"
+_UNIX_DATE = rf"[a-z]{{3}} {_MONTH} +\d\d?{_CLOCK}(utc |gmt )?\d{{4}}"  # as `date` prints it
+_DIGITS_ONLY = r"^(20\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$"  # 20260131140509 is no epoch of this century
 _PLAIN_NUMBER = r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$"
 
 
@@ -39,7 +42,7 @@ def holds_times(column: Column) -> bool:
     if is_numeric(cells):
         return _epoch_unit(parsed(cells)) is not None
     cells = as_text(column).drop_null()[:1000]
-    is_date = has(cells, f"(?i)^{_DATE}|{_DAY_AND_MONTH}")
+    is_date = has(cells, f"(?i)^{_DATE}|^{_UNIX_DATE}|{_DAY_AND_MONTH}")
     values = parsed(pc.replace_substring(cells, ",", "."))
     return bool(2 * is_date.sum() > len(cells)) or _epoch_unit(values) is not None
 
@@ -50,6 +53,9 @@ def times(column: Column) -> pd.DatetimeIndex:
     if pa.types.is_timestamp(cells.type):
         moments = _moments(cells)
         zoned = np.full(len(cells), cells.type.tz is not None)
+    elif not column.options.unit and has(as_text(replace(column, cells=cells[:1000])), _DIGITS_ONLY).any():
+        spaced = pc.replace_substring_regex(as_text(column), _DIGITS_ONLY, r"\1-\2-\3 \4:\5:\6")
+        moments, zoned = _from_text(replace(column, cells=spaced))
     elif (
         is_numeric(cells)
         or 2 * has(as_text(column)[:1000], _PLAIN_NUMBER).sum() > is_filled(column)[:1000].sum()
@@ -147,7 +153,7 @@ def _from_text(column: Column) -> tuple[np.ndarray, np.ndarray]:
     cells = pc.utf8_trim_whitespace(_year_first(column, cells))
     # Zone names are refused: "CST" is three zones. dateutil would also read GMT+1 as an hour behind.
     cells = pc.replace_substring_regex(cells, r" ?(?:UTC|GMT)([-+]\d)", r"\1")
-    is_time = has(cells, f"(?i)^{_DATE}({_CLOCK}{_ZONE}?)?$")
+    is_time = has(cells, f"(?i)^{_DATE}({_CLOCK}{_ZONE}?)?$|^{_UNIX_DATE}$")
     column.refuse(is_filled(column) & ~is_time, "is not a date and time, such as 2026-01-31 14:05:09+01:00.")
     if is_time.any() and not has(cells, ":").any():
         raise column.error("has dates without times of day, which give no gaps.")
@@ -157,4 +163,4 @@ def _from_text(column: Column) -> tuple[np.ndarray, np.ndarray]:
     rest = moments.isna() & is_time
     moments[rest] = pd.to_datetime(texts[rest], utc=True, format="mixed", errors="coerce").dt.as_unit("us")
     column.refuse(is_time & moments.isna().to_numpy(), "is not a real date and time.")
-    return moments.to_numpy("datetime64[us]"), has(cells, f"(?i){_CLOCK}{_ZONE}$")
+    return moments.to_numpy("datetime64[us]"), has(cells, rf"(?i){_CLOCK}{_ZONE}( \d{{4}})?$")

@@ -19,6 +19,7 @@ from cachegap.sources.tables.sheet import (
     from_text,
     quoted,
     split_head,
+    title_of,
 )
 
 MAX_CELLS = 30_000_000
@@ -74,6 +75,7 @@ def read_workbook(path: Path, max_bytes: int, options: ReadOptions, is_known: Is
     body = grids[name][above:]
     columns = [pa.chunked_array([[row[i] for row in body]], pa.string()) for i in range(len(headers))]
     sheet = from_text(path, headers, columns, lambda row: f"sheet {quoted(name)}, row {above + row + 1}")
+    sheet.title = title_of(grids[name][:HEAD_ROWS], is_known)
     if errors:
         sheet.warn(f"{words.count(errors, 'cell')} with an error such as #N/A, read as empty.")
     if others := [
