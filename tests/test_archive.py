@@ -131,6 +131,11 @@ def test_planted_secrets_never_reach_it(path):
     )
     planted["model"] = ["/home/hunter2/llm", "arn:aws:bedrock:eu:hunter2:foundation-model/claude-x"]
     collect(combine([planted]), path)
+    own = [
+        "arn:aws:bedrock:eu:1:application-inference-profile/hunter2",
+        "projects/1/locations/us/models/hunter2",
+    ]
+    collect(data([3, 4, 5], model=[*own, "hunter2/llama"]), path)
     collect(data([2]), path, "hunter2")
     stored = pq.read_table(path)
     assert "hunter2" not in f"{stored.to_pydict()} {stored.schema.metadata}"

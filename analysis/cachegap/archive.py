@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from cachegap import words
 from cachegap.errors import InputError
-from cachegap.identity import row_hashes
+from cachegap.identity import firsts, row_hashes
 from cachegap.pseudonyms import for_archive, is_unnamed, pseudonym
 from cachegap.schema import ARCHIVE_KEY, ARCHIVE_VERSION, COLUMNS, LABELS, TEXT_DEFAULTS, TEXT_LABELS
 from cachegap.sources import tables
@@ -104,6 +104,7 @@ def _merge(data: Data, path: Path, contributor: str | None) -> Collected:
         # maker, as a user or host name is not, and gives nothing away.
         owner = owner or pseudonym(str(local[0]), "p")
         incoming = [_renamed(frame, frame["contributor"].eq(_YOU).to_numpy(), owner) for frame in incoming]
+    incoming = [_news(frame, held.requests) for frame in incoming]
     merged = combine(before + incoming)
     del before, incoming
     if len(local):
@@ -122,6 +123,15 @@ def _merge(data: Data, path: Path, contributor: str | None) -> Collected:
 
 def _frames(data: Data) -> list[pd.DataFrame]:
     return [frame for frame in (data.requests, data.totals) if len(frame)]
+
+
+def _news(frame: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
+    """Without exact repeats, which would double the memory. One in each chain stays, to show whose it is."""
+    names = [name for name in (*COLUMNS, *LABELS, "sums") if name != "contributor"]
+    is_repeat = pd.Index(row_hashes(frame, names)).isin(row_hashes(held, names))
+    repeats = np.flatnonzero(is_repeat)
+    is_repeat[repeats[firsts(frame["chain_no"].to_numpy()[repeats])]] = False
+    return frame[~is_repeat] if is_repeat.any() else frame
 
 
 def _ids(frames: list[pd.DataFrame]) -> pd.Index:

@@ -13,7 +13,8 @@ _PSEUDONYM = r"^[hp]-[0-9a-f]{16}$"
 _PATH = r"(?i)^(~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(^|/)(home|users)/|(^|/)(arn:|ft:|projects/)"
 # The part of a path, ARN, Vertex name or fine-tune that names the model and nobody else.
 _MODEL_IN_PATH = re.compile(
-    r"(?:^|/)(?:arn:.*|projects/.*/models)/([^/]+)$|(?:^|/)(ft:[^:/]+)|([^/\\]+\.(?:gguf|safetensors))$"
+    r"(?:^|/)(?:arn:.*:(?:foundation-model|inference-profile)|projects/.*/publishers/[^/]+/models)/([^/]+)$"
+    r"|(?:^|/)(ft:[^:/]+)|([^/\\]+\.(?:gguf|safetensors))$"
 )
 # Public providers and makers. Anything else before a slash may be somebody's account.
 _PROVIDERS = re.compile(
