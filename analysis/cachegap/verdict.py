@@ -54,7 +54,9 @@ def judge(
     chosen_on = costs.iloc[:half].sum()
     candidate = str((chosen_on <= (1 + TIE) * chosen_on.min()).idxmax())
     if candidate == CURRENT.name:
-        beaten = f"no setting open to you beat the one in use by {words.percent(TIE)}"
+        same = [name for name in titles if np.allclose(costs[name], costs[candidate], 1e-9, 0)]
+        in_use = f"“{titles[same[0]]}”, which you have," if same else "the one in use"
+        beaten = f"no setting open to you beat {in_use} by {words.percent(TIE)}"
         return Verdict((f"Change nothing: on {earlier}, {beaten}.",))
 
     def saved(bills: pd.DataFrame) -> tuple[float, "pd.Series[float]"]:

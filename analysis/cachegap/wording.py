@@ -10,6 +10,7 @@ import pandas as pd
 
 from cachegap import gaps, prices, words
 from cachegap.bill import TERMS, extra_cost
+from cachegap.schema import TEXT_DEFAULTS
 from cachegap.turns import CHANGED
 
 if TYPE_CHECKING:
@@ -80,6 +81,8 @@ def bill_notes(bill: Bill, data: Data, overrides: prices.Overrides) -> list[str]
         notes.append("Output is a lower bound: some logs lack a reply's final output count.")
     if not bill.total["requests"]:
         notes.append("No request falls in this period.")
+    if len(data.requests) > 1 and (data.requests["session"] == TEXT_DEFAULTS["session"]).all():
+        notes.append("The data names no sessions, so the causes treat all its requests as one conversation.")
     if bill.lifetimes_guessed:
         notes.append(
             "Some of Claude's writes have no logged lifetime. They are priced at 1 hour where hits after "
@@ -88,9 +91,7 @@ def bill_notes(bill: Bill, data: Data, overrides: prices.Overrides) -> list[str]
     if bill.writes_unlogged:
         notes.append("Input cost is a lower bound: a model that charges for cache writes logged none.")
     if len(data.totals):
-        notes.append(
-            "Some sessions log tokens only as a total, which is billed on the day that the session ended."
-        )
+        notes.append("Some sessions log tokens only as a total, billed on the day that the session began.")
     return notes
 
 
