@@ -20,6 +20,8 @@ from cachegap.study import Study
 from cachegap.turns import CAUSES
 
 MIN_GAPS, MIN_CONTRIBUTORS, MAX_MEMBERS = 400, 3, 24
+# A member is a copy of its rows, so this bounds the memory.
+MAX_REQUESTS = 1_000_000
 LIMITS = tuple(np.geomspace(1, 86400, 33).round(2).tolist())
 # Columns that exist, empty, even if no member has the data for them.
 OPTIONAL = [
@@ -65,7 +67,8 @@ def members(
 ) -> Iterator[tuple[dict[str, str], Study]]:
     rows, sizes = study.data.requests, _sizes(study)
     for contributor, tool in sizes.index[sizes >= min_gaps][:most]:
-        own = rows[(rows["contributor"] == contributor) & (rows["tool"] == tool)].reset_index(drop=True)
+        at = np.flatnonzero((rows["contributor"] == contributor) & (rows["tool"] == tool))
+        own = rows.iloc[at[-MAX_REQUESTS:]].reset_index(drop=True)
         data = replace(
             study.data,
             requests=own,

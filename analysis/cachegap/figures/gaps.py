@@ -110,7 +110,7 @@ def survival_by_member(axes: np.ndarray, curves: pd.DataFrame, own: str | None) 
     _survival_axes(axes.flat[0])
     axes.flat[0].set_yticks([0.001, 0.1])
     axes.flat[0].figure.supxlabel("Gap", size=10.5)
-    axes.flat[0].figure.supylabel("Share of gaps that are longer", size=10.5)
+    axes.flat[0].figure.supylabel("Share longer", size=10.5)
 
 
 def hits(ax: Axes, table: pd.DataFrame) -> None:

@@ -167,9 +167,11 @@ def spread(
             ax.plot(own[column], 0, "*", color=ORANGE, markeredgecolor=INK, markersize=14)
         if unit == "seconds":
             style.time_axis(ax, "", ticks=(1, 3, 10, 30, 2 * MINUTE, 10 * MINUTE, 60 * MINUTE, 360 * MINUTE))
-            ax.margins(x=0.25)
-            ax.set_xlim(ax.get_xlim()[0] / 2, ax.get_xlim()[1] * 2)
-        elif unit == "share":
+            # Wide enough for two ticks, however alike the members are.
+            ax.set_xlim(ax.get_xlim()[0] / 4, ax.get_xlim()[1] * 4)
+        else:
+            ax.set_xlim(0, 1.05 * ax.get_xlim()[1])
+        if unit == "share":
             style.percent_axis(ax, "", "x")
         ax.set(title=title, yticks=[], ylim=(-0.7, 0.7))
         ax.spines["left"].set_visible(False)

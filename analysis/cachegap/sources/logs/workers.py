@@ -89,6 +89,7 @@ def work() -> None:
             unreported = 0
 
     gc.freeze()
+    gc.set_threshold(200_000)  # reading makes few cycles, and looking for them is a twentieth of its time
     paths, zone = pickle.load(sys.stdin.buffer)
     send(reading.read(paths, zone, advance))
 
