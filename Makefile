@@ -25,7 +25,7 @@ lab: $(VENV)/has-lab
 	JUPYTER_CONFIG_PATH="$(CURDIR)/.jupyter" $(BIN)/jupyter-lab
 
 test: $(VENV)/has-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 # Ruff reads only .ipynb notebooks, so it gets converted copies.
 lint: $(VENV)/has-dev
@@ -50,7 +50,7 @@ check-oldest: $(VENV)/has-dev
 	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode --resolution lowest-direct -e .
 	$(BIN)/uv pip freeze --python $(VENV)-oldest --exclude-editable > $(VENV)-oldest/pins.txt
 	$(BIN)/uv pip install --python $(VENV)-oldest --compile-bytecode -c $(VENV)-oldest/pins.txt -e ".[test]"
-	$(subst $(VENV),$(VENV)-oldest,$(BIN))/pytest $(ARGS)
+	$(subst $(VENV),$(VENV)-oldest,$(BIN))/pytest -n 2 $(ARGS)
 
 $(VENV)/has-package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

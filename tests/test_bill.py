@@ -59,6 +59,8 @@ def test_costs_are_the_price_lists(model, requests):
         ).total_price
         for at, uncached, read, write, output in requests
     )
+    # In sessions of their own, so that no hit suggests a longer lifetime.
+    rows = [row | {"session": str(no)} for no, row in enumerate(rows)]
     assert bill.compute(tiny.turns(*rows, model=model)).total["cost"] == pytest.approx(float(expected))
 
 
