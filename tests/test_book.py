@@ -15,6 +15,7 @@ from books import ROOT, figure_cell, small_book
 from cachegap.book import BuildError, markup, page, publish
 from cachegap.book.build import build
 from cachegap.book.notebooks import page_texts
+from cachegap.schema import BOOK_MANIFEST
 
 SAYS_COUNT = 'page.say(f"There are {len(study.data.requests)} requests.")'
 
@@ -177,7 +178,7 @@ def test_publishing_never_overwrites_what_it_did_not_write(tmp_path, theirs):
 def test_a_damaged_manifest_deletes_nothing_outside_the_folder(tmp_path):
     outside = write(tmp_path / "outside", {"keep": b"keep"})
     listed = f"../outside/keep\n{outside / 'keep'}\nlink/keep\n"
-    out = write(tmp_path / "out", {publish.MANIFEST: listed.encode()})
+    out = write(tmp_path / "out", {BOOK_MANIFEST: listed.encode()})
     (out / "link").symlink_to(outside)
     publish.publish(write(tmp_path / "site", {"index.html": b"new"}), out)
     assert contents(outside) == {"keep": b"keep"}

@@ -11,8 +11,7 @@ import pytest
 import zstandard
 
 from cachegap import InputError, load
-from cachegap.book.publish import MANIFEST
-from cachegap.schema import TOKENS, WRITES
+from cachegap.schema import BOOK_MANIFEST, TOKENS, WRITES
 from cachegap.sources import loading
 from cachegap.sources.logs import workers
 from sample_logs import chat_response, database, encode, expected, found, iso, log_of, opencode_reply, save
@@ -217,7 +216,7 @@ def test_the_benchmarks_logs_have_the_totals_that_it_expects(tmp_path):
 def test_a_built_book_is_not_data(tmp_path):
     save(tmp_path / "log.jsonl", log_of("chat", 0))
     save(tmp_path / "site/figures/gaps.csv", [b"gap", b"3"])
-    (tmp_path / "site" / MANIFEST).touch()
+    (tmp_path / "site" / BOOK_MANIFEST).touch()
     data = load(tmp_path)
     assert (found(data), len(data.bare_gaps), data.warnings) == (expected(0), 0, ())
     with pytest.raises(InputError, match="holds a built book"):

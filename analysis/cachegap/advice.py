@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cachegap import bootstrap, keepwarm, policies, tiers, verdict, words
 from cachegap.bootstrap import Floats
 from cachegap.learner import Learner
-from cachegap.policies import CURRENT, RECORDED, Policy
+from cachegap.policies import CURRENT, NONE, RECORDED, Policy
 from cachegap.replay import AS_RECORDED, NO_CACHE, WAITS, Replay
 from cachegap.verdict import Verdict
 
@@ -44,9 +44,8 @@ class Advice:
         """The first verdict's change, or else the setting in use, under its own name if it has one."""
         if self.change:
             return self.candidate
-        names = [name for name in self.table.index[self.table["reach"] == "settable"] if "+" not in name]
-        same = [name for name in names if np.allclose(self.costs[name], self.costs[CURRENT.name], 1e-9, 0)]
-        return str(same[1] if len(same) > 1 else CURRENT.name)
+        settable = self.table.index[self.table["reach"] == "settable"].drop(CURRENT.name)
+        return verdict.name_in_use(self.costs, (name for name in settable if "+" not in name)) or CURRENT.name
 
     @property
     def policies(self) -> pd.DataFrame:
@@ -66,6 +65,8 @@ def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: Learne
     catalogue = {policy.name: policy for policy in policies.catalogue(replay, learner or Learner())}
     by_cell = {name: policy.cell_cost(replay) for name, policy in catalogue.items()}
     verdicts = _verdicts(replay, catalogue, by_cell, resamples)
+    recorded = RECORDED.cell_cost(replay)
+    saved = _what_caching_saved(replay, recorded, by_cell[NONE.name])
     costs = pd.DataFrame({name: replay.by_session(by_cell.pop(name)) for name in catalogue}, copy=False)
     half = len(costs) // 2
     later = costs.iloc[half:]
@@ -85,14 +86,13 @@ def advise(replay: Replay, resamples: int = bootstrap.RESAMPLES, learner: Learne
         (cost.sum(), cost[half:].sum()) for cost in (*perfect, *(costs[name].to_numpy() for name in real))
     ]
     least, least_later = np.min(bounds, axis=0)
-    recorded = RECORDED.cell_cost(replay)
     return Advice(
         table=table,
         costs=costs,
         actual=float(recorded.sum() / replay.plain.sum()),
         oracle=float(least / replay.plain.sum()),
         oracle_saving=float(1 - least_later / paid.sum()),
-        saved=_what_caching_saved(replay, recorded),
+        saved=saved,
         verdicts=verdicts,
     )
 
@@ -129,16 +129,14 @@ def _verdicts(
         )
         lead = f"For {agent}: {found.sentences[0]}" if len(agents) > 1 else found.sentences[0]
         sentences = (lead, *found.sentences[1:], *_baseline(replay, own))
-        steps = _steps(replay, catalogue[found.candidate], tool, seller, own) if found.change else ()
+        steps = _steps(replay, catalogue[found.candidate], tool, seller, own, by_cell) if found.change else ()
         verdicts.append(replace(found, agent=agent, sentences=sentences, settings=steps))
-    unknown = (
-        "Change nothing: cachegap knows no cache setting for these agents and models.",
-        "If the requests come from your own code, give them the tool “api”.",
-    )
-    choice = (lanes["seller"] != "other").any()
-    return tuple(sorted(verdicts, key=lambda each: (not each.change, -each.amount))) or (
-        Verdict(unknown[: 1 + choice]),
-    )
+    if verdicts:
+        return tuple(sorted(verdicts, key=lambda each: (not each.change, -each.amount)))
+    unknown = ["Change nothing: cachegap knows no cache setting for these agents and models."]
+    if (lanes["seller"] != "other").any():
+        unknown.append("If the requests come from your own code, give them the tool “api”.")
+    return (Verdict(tuple(unknown)),)
 
 
 def _baseline(replay: Replay, own: NDArray[np.bool_]) -> list[str]:
@@ -149,10 +147,12 @@ def _baseline(replay: Replay, own: NDArray[np.bool_]) -> list[str]:
     now = sorted(
         {f"{names[tier]} for {kind}" for tier, kind in zip(replay.in_use[moved], kinds[moved], strict=True)}
     )
-    return [f"The data mixes tiers, so savings are against the latest: {words.listing(now)}."] * bool(now)
+    return [f"The data mixes tiers, so savings are against the latest: {words.listing(now)}."] if now else []
 
 
-def _steps(replay: Replay, policy: Policy, tool: str, seller: str, own: NDArray[np.bool_]) -> tuple[str, ...]:
+def _steps(
+    replay: Replay, policy: Policy, tool: str, seller: str, own: NDArray[np.bool_], by_cell: dict[str, Floats]
+) -> tuple[str, ...]:
     step = policy.setting(tool, seller, replay.lanes["subagent"][own].any())
     if isinstance(policy.rule, Learner):
         pauses = own[replay.pauses["lane"].to_numpy()]
@@ -161,18 +161,17 @@ def _steps(replay: Replay, policy: Policy, tool: str, seller: str, own: NDArray[
         counts = [f"{words.count(round(usual[no]), 'time')} when {WAITING[WAITS[no]]}" for no in usual.index]
         step += f", at most {words.listing(counts)}"
     cells = own[replay.cell_lane]
-    paid, plain = (each.cell_cost(replay)[cells].sum() for each in (CURRENT, policies.NONE))
-    was_off = np.isclose(paid, plain, rtol=0.02)
-    first = ["Turn caching on: a setting or a gateway has kept it off."] * bool(was_off and policy.main)
-    return (*first, f"{step}.")
+    paid, plain = (by_cell[each.name][cells].sum() for each in (CURRENT, NONE))
+    if policy.main and np.isclose(paid, plain, rtol=0.02):
+        return "Turn caching on: a setting or a gateway has kept it off.", f"{step}."
+    return (f"{step}.",)
 
 
-def _what_caching_saved(replay: Replay, recorded: Floats) -> str:
-    plain = policies.NONE.cell_cost(replay)
+def _what_caching_saved(replay: Replay, recorded: Floats, plain: Floats) -> str:
     saved = 1 - recorded.sum() / plain.sum()
     if abs(saved) < 1e-9:
         return "Caching saved nothing: no input was read from a cache at a discount."
-    effect = f"saved {words.percent(saved)} of" if saved > 0 else f"added {words.percent(-saved)} to"
+    effect = words.saved_or_added(saved)
     if replay.is_model:
         basis = "With no token counts for requests, this is the equal-turn model on the 5-minute tier"
         return f"{basis}: caching {effect} the input bill."

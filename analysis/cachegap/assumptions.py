@@ -8,6 +8,7 @@ import pandas as pd
 from cachegap import bootstrap, gaps, mixtures
 from cachegap.bootstrap import Floats, divide
 from cachegap.errors import TooLittleData
+from cachegap.identity import firsts
 from cachegap.words import MINUTE, duration
 
 SLOW = MINUTE
@@ -37,7 +38,7 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
     rank = table["gap"].rank().to_numpy()
     score = (rank - rank.mean()) / rank.std()
     chain, session = table["chain_no"].to_numpy(), table["session_no"].to_numpy()
-    shuffled = score[np.lexsort((np.random.default_rng(0).random(len(score)), gaps.starts(chain).cumsum()))]
+    shuffled = score[np.lexsort((np.random.default_rng(0).random(len(score)), firsts(chain).cumsum()))]
     rows = []
     for lag in LAGS:
         same = chain[lag:] == chain[:-lag]
@@ -69,13 +70,13 @@ class TwoStates:
 
 def two_states(table: pd.DataFrame) -> TwoStates:
     table = _sample(table)
-    slow, begins = table["gap"].to_numpy() > SLOW, gaps.starts(table["chain_no"].to_numpy())
+    slow, begins = table["gap"].to_numpy() > SLOW, firsts(table["chain_no"].to_numpy())
     before, after = slow[:-1][~begins[1:]], slow[1:][~begins[1:]]
     if min(before.sum(), (~before).sum()) < 10:
         raise TooLittleData("The two-state test needs ten gaps on each side of one minute.")
     chain = begins.cumsum() - 1
     size, slows = np.bincount(chain), np.bincount(chain, slow)
-    changes = np.bincount(chain, gaps.starts(slow) & ~begins)
+    changes = np.bincount(chain, firsts(slow) & ~begins)
     session, column = table["session_no"].to_numpy()[begins], np.zeros(len(size), int)
     # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on average.
     expected = 2 * slows * (size - slows) / size

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import gaps, prices
+from cachegap import prices
 from cachegap.bootstrap import divide
 from cachegap.errors import InputError
+from cachegap.identity import microseconds
 from cachegap.schema import TEXT_LABELS, TOKENS, WRITES
 from cachegap.tiers import SELLERS
 from cachegap.turns import CAUSES, NEW, Turns, context_size
@@ -46,7 +47,7 @@ def output_is_partial(rows: pd.DataFrame) -> NDArray[np.bool_]:
 
 def days(rows: pd.DataFrame, zone: tzinfo | None) -> "pd.Categorical[str]":
     """Each row's date in `zone` (None: local time). Every zone's midnight is on a quarter hour."""
-    slot, slots = pd.factorize(gaps.microseconds(rows) // QUARTER_HOUR_US)
+    slot, slots = pd.factorize(microseconds(rows["time"]) // QUARTER_HOUR_US)
     moments = (datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots)
     return pd.Categorical([moment.astimezone(zone).date().isoformat() for moment in moments])[slot]
 

@@ -75,11 +75,12 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -
     if len(top) >= MIN_SESSIONS:
         picks = draws(len(top), resamples)
         residual = top - np.nan_to_num(value) * bottom
-        shift = np.nan_to_num(divide(picks @ residual, picks @ bottom))
+        drift = picks @ residual
+        shift = np.nan_to_num(divide(drift, picks @ bottom))
         spread = (
             picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
         )
-        score = divide(np.abs(picks @ residual), np.sqrt(np.maximum(spread, 0)))
+        score = divide(np.abs(drift), np.sqrt(np.maximum(spread, 0)))
         critical = np.quantile(np.nan_to_num(score), 0.95, axis=0).clip(Z, CHEBYSHEV)
         reach = critical * np.sqrt((divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0))
         reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import bill, bootstrap, gaps, policies, tiers
+from cachegap import bill, bootstrap, policies, tiers
 from cachegap.bootstrap import divide
 from cachegap.errors import InputError, TooLittleData
+from cachegap.identity import microseconds
 from cachegap.replay import Replay
 from cachegap.turns import Turns
 
@@ -102,7 +103,7 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
 def weekly(replay: Replay, began: "pd.Series[pd.Timestamp]") -> pd.DataFrame:
     """Sessions by the week (UTC) in which they `began`. `saving_1h` is against the 5-minute tier."""
     turns = replay.turns
-    week = (began.to_numpy("datetime64[us]").view(np.int64) - MONDAY_US) // WEEK_US
+    week = (microseconds(began) - MONDAY_US) // WEEK_US
     weeks = np.unique(week[began.notna().to_numpy()])[-MAX_WEEKS:]
     if len(weeks) < 2:
         raise TooLittleData("The sessions do not begin in two different weeks, or have no dates.")
@@ -133,7 +134,7 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     at = np.flatnonzero(~turns.equals("chain", "main"))
     if not len(at):
         raise TooLittleData("The data has no subagents, so there is no fan-out to measure.")
-    time = gaps.microseconds(turns.rows)[at] / 1e6
+    time = microseconds(turns.rows["time"])[at] / 1e6
     reply = (turns.rows["end"].iloc[at] - turns.rows["time"].iloc[at]).dt.total_seconds()
     family = pd.factorize(turns.session[at].astype(np.int64) * 2**20 + turns["model"][at])[0]
     # Laying the families end to end lets one search serve them all.

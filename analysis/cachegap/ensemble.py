@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cachegap import (
-    counterfactuals,
-    fitting,
-    gaps,
-)
+from cachegap import fitting, gaps
 from cachegap.errors import TooLittleData
+from cachegap.identity import firsts
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL
 from cachegap.resources import published
 from cachegap.study import Study
@@ -56,7 +53,7 @@ def around(study: Study) -> Ensemble:
 def _sizes(study: Study) -> "pd.Series[int]":
     """Gaps by member, most first."""
     rows = study.data.requests[["contributor", "tool"]]
-    later = pd.Series(~gaps.starts(study.data.requests["chain_no"].to_numpy()), rows.index)
+    later = pd.Series(~firsts(study.data.requests["chain_no"].to_numpy()), rows.index)
     return (
         later.groupby([rows["contributor"], rows["tool"]]).sum().sort_values(ascending=False, kind="stable")
     )
@@ -97,7 +94,7 @@ def profile(study: Study) -> dict[str, Any]:
         row |= {"mixed": "recorded" in table.index}
         row |= {"best": study.advice.candidate, "change": study.advice.change}
         row |= {"saving": study.advice.verdicts[0].saving}
-        if (two := counterfactuals.two_tiers(study.replay)).on_sale:
+        if (two := study.two_tiers()).on_sale:
             row |= dict(zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True))
     return row
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap import gaps, tiers
+from cachegap.identity import firsts
 from cachegap.schema import FLAGS, TEXT_DEFAULTS, TOKENS
 
 # Every ratio is the same for any turn size.
@@ -16,7 +17,7 @@ def requests(table: pd.DataFrame) -> pd.DataFrame:
 
     Gaps carry no dates, so every chain starts at time zero.
     """
-    begins = np.flatnonzero(gaps.starts(table["chain_no"].to_numpy()))
+    begins = np.flatnonzero(firsts(table["chain_no"].to_numpy()))
     gap = np.insert(gaps.seconds(table), begins, 0.0)
     first = begins + np.arange(len(begins))
     chain = np.repeat(np.arange(len(first), dtype=np.int32), np.diff(first, append=len(gap)))

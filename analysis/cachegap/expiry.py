@@ -40,7 +40,7 @@ def hits_by_gap(
 
 def late_hits(turns: Turns) -> pd.DataFrame:
     """Requests that continue a context, counted by whether their gap was within the lifetime and they hit."""
-    cell = 2 * (turns.gap > tiers.LIFETIMES[turns.tier_before]) + turns.hit
+    cell = 2 * turns.past_lifetime + turns.hit
     counts = np.bincount(cell[turns.linked], minlength=4).reshape(2, 2)
     return pd.DataFrame(counts, index=["within", "past"], columns=["missed", "hit"])
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from cachegap import bootstrap, words
 from cachegap.errors import TooLittleData
+from cachegap.identity import firsts, microseconds
 from cachegap.table import Data
 from cachegap.words import DAY, HOUR, MINUTE
 
@@ -19,20 +19,9 @@ RUN_GAPS = 91
 BAND_EDGES = (10.0, MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, T_MAX)
 
 
-def starts(numbers: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where a run of equal numbers begins."""
-    begins = np.ones(len(numbers), bool)
-    begins[1:] = numbers[1:] != numbers[:-1]
-    return begins
-
-
-def microseconds(rows: pd.DataFrame, column: str = "time") -> NDArray[np.int64]:
-    return rows[column].to_numpy("datetime64[us]").view(np.int64)
-
-
 def steps(rows: pd.DataFrame) -> NDArray[np.float64]:
     """Seconds from the row above."""
-    time = microseconds(rows)
+    time = microseconds(rows["time"])
     return np.diff(time, prepend=time[:1]) / 1e6
 
 
@@ -44,10 +33,10 @@ def measure(data: Data) -> pd.DataFrame:
     rows, bare = data.requests, data.bare_gaps
     if rows["ping"].any():
         rows = rows[~rows["ping"]]
-    later = ~starts(rows["chain_no"].to_numpy())
+    later = ~firsts(rows["chain_no"].to_numpy())
     table = rows.loc[later, ["session_no", "chain_no", "trigger"]].assign(gap=steps(rows)[later])
     if len(bare):
-        chain = np.cumsum(starts(bare["session_no"].to_numpy()), dtype=np.int32) + len(rows)
+        chain = np.cumsum(firsts(bare["session_no"].to_numpy()), dtype=np.int32) + len(rows)
         table = pd.concat([table, bare.assign(chain_no=chain)]).astype({"trigger": "category"})
     return table.reset_index(drop=True)
 

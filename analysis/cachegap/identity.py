@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cachegap.schema import COLUMNS, INPUT, LABELS, TEXT_DEFAULTS, TEXT_LABELS
 
@@ -65,7 +66,7 @@ def repeated(values: np.ndarray) -> np.ndarray:
     return np.argsort(values)[np.r_[same, False] | np.r_[False, same]]
 
 
-def firsts(ordered: np.ndarray) -> np.ndarray:
+def firsts(ordered: np.ndarray) -> NDArray[np.bool_]:
     """True where a run of equal values starts."""
     return np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]
 
@@ -89,7 +90,7 @@ def text_codes(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     return coded.indices.cast(pa.int32()).fill_null(len(texts) - 1).to_numpy(), texts
 
 
-def microseconds(column: pd.Series) -> np.ndarray:
+def microseconds(column: pd.Series) -> NDArray[np.int64]:
     """Times since 1970 in UTC. A missing time is the smallest int64, as in NumPy."""
     if not isinstance(column.dtype, pd.DatetimeTZDtype):
         column = pd.to_datetime(column, utc=True, format="ISO8601")

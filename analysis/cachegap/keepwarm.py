@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from cachegap import gaps, theory, tiers
+from cachegap import theory, tiers
 from cachegap.bootstrap import Floats
+from cachegap.identity import microseconds
 from cachegap.replay import NO_CACHE, PING_AT, WAITS, Layout, Pings, Replay
 
 THERMOS_PINGS, THERMOS_WINDOW = 4, 540.0
@@ -13,10 +14,9 @@ PI_MIN_SAVING, PI_IDLE_RETURN, PI_RUN_SECONDS, PI_IDLE_SECONDS = 0.05, 0.15, 360
 
 def miss_in_pings(replay: Replay, layout: Layout) -> Floats:
     """The price of a miss after each pause, in pings."""
-    rate, rows = replay.turns.prices.rate, replay.pauses["row"].to_numpy()
-    writes = np.array([rate(f"write_{tier.name}", rows) for tier in tiers.TIERS])
-    write = writes[replay.pause_tier(layout), np.arange(len(rows))]
-    return np.asarray(theory.break_even_pings(write, np.maximum(rate("read", rows), 1e-15)))
+    prices, rows = replay.turns.prices, replay.pauses["row"].to_numpy()
+    write = prices.write_rates(rows)[replay.pause_tier(layout), np.arange(len(rows))]
+    return np.asarray(theory.break_even_pings(write, np.maximum(prices.rate("read", rows), 1e-15)))
 
 
 def ski_rental(replay: Replay, layout: Layout) -> Pings:
@@ -40,7 +40,7 @@ def pi(replay: Replay, layout: Layout) -> Pings:
 def thermos(replay: Replay, layout: Layout) -> Pings:
     """claude-thermos's defaults: ping the main chain, but only while one of its subagents is at work."""
     rows = replay.pauses["row"].to_numpy()
-    time = gaps.microseconds(replay.turns.rows)
+    time = microseconds(replay.turns.rows["time"])
     # Laying the sessions end to end lets one search serve them all.
     seconds = (time - time.min()) / 1e6
     clock = seconds + replay.turns.session * (seconds.max() + 1e5)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import gaps, tiers
+from cachegap import tiers
 from cachegap.bootstrap import Floats, divide
+from cachegap.identity import microseconds
 from cachegap.keepwarm import miss_in_pings
 from cachegap.replay import PING_AT, WAITS, Layout, Pings, Replay
 from cachegap.resources import published
@@ -52,6 +53,12 @@ def life_table(
 
     rescued = count(needed, (gain / pauses["context"].to_numpy()).clip(0, 1))
     return np.array([at_least(sendable), rescued, at_least(sendable - (ends >= 0))])[:, :, 1:-1]
+
+
+def life_table_by_wait(replay: Replay, tier: tiers.Tier) -> Floats:
+    """The `life_table` of all pauses."""
+    every = np.ones(len(replay.pauses), bool)
+    return life_table(replay, tier, every, replay.pauses["wait"].to_numpy(), len(WAITS))
 
 
 def hazards(counts: Floats, prior: Floats | None = None) -> Floats:
@@ -138,18 +145,16 @@ class Learner:
         if "context" in self.given:
             state, finer = state * 2 + (pauses["context"].to_numpy() > LARGE_CONTEXT), finer * 2
         if "hour" in self.given:
-            hour = gaps.microseconds(replay.turns.rows)[pauses["row"].to_numpy()] // 3_600_000_000 % 24
+            hour = microseconds(replay.turns.rows["time"])[pauses["row"].to_numpy()] // 3_600_000_000 % 24
             state, finer = state * 4 + hour // 6, finer * 4
         return state, finer
 
 
 def hazard_table(replay: Replay, tier: tiers.Tier, pings: int = 20) -> pd.DataFrame:
     """By wait and ping: the share of open pauses that it rescues, as seen and as shrunk to the ensemble."""
-    every = np.ones(len(replay.pauses), bool)
-    counts = life_table(replay, tier, every, replay.pauses["wait"].to_numpy(), len(WAITS))
-    table = prior_table({tier.name: Learner().chances(replay, tier, every)}).rename(
-        columns={"rescue": "shrunk"}
-    )
+    counts = life_table_by_wait(replay, tier)
+    shrunk = hazards(counts, ensemble_priors()[tier.name])
+    table = prior_table({tier.name: shrunk}).rename(columns={"rescue": "shrunk"})
     table = table.assign(pauses=counts[0].ravel().astype(int), seen=divide(counts[1], counts[0]).ravel())
     table["seconds"] = table["ping"] * PING_AT * tier.lifetime
     return table.loc[table["ping"] <= pings, ["wait", "ping", "seconds", "pauses", "seen", "shrunk"]]

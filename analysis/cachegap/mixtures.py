@@ -111,10 +111,7 @@ def fit(gap: ArrayLike, family: Family, components: int = 2, t_max: float = gaps
     """Fit gaps in seconds. Raises `TooLittleData` rather than return a collapsed fit."""
     seconds = np.asarray(gap, float)
     edges = bin_edges(seconds, t_max)
-    return fit_counts(edges, np.histogram(seconds, edges)[0].astype(float), family, components)
-
-
-def fit_counts(edges: Floats, counts: Floats, family: Family, components: int = 2) -> Mixture:
+    counts = np.histogram(seconds, edges)[0].astype(float)
     if counts.sum() < MIN_GAPS:
         raise TooLittleData(f"A fit needs {MIN_GAPS} gaps below the cut-off; there are {counts.sum():.0f}.")
     if np.count_nonzero(counts) < 4 * components:

@@ -41,7 +41,7 @@ class Policy:
             return ""
         tier = _tier_setting(tool, self.main, self.subagents if has_subagents else None)
         if self.rule is None:
-            return tier + ', and set "cacheWarming": "off"' * (tool == "pi" and bool(tier))
+            return tier + ', and set "cacheWarming": "off"' if tier and tool == "pi" else tier
         return (
             "; then ".join(filter(None, [tier, self.ping_settings[tool]]))
             if tool in self.ping_settings
@@ -92,9 +92,8 @@ def _tier_setting(tool: str, main: Tier, subagents: Tier | None) -> str:
     """Subagents are mentioned only if the data has some, and so can speak for them."""
     split = subagents is not None and subagents != main
     if main.seller == "openai":
-        return f'OpenAI Responses API: send "prompt_cache_options": {{"ttl": "{main.name}"}}' * (
-            tool == "api"
-        )
+        options = f'"prompt_cache_options": {{"ttl": "{main.name}"}}'
+        return f"OpenAI Responses API: send {options}" if tool == "api" else ""
     if tool == "claude-code":
         keys = f'"promptCacheTtl": "{main.name}"' + (
             f', "subagentPromptCacheTtl": "{subagents.name}"' if subagents else ""

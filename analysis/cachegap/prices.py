@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.errors import InputError
+from cachegap.identity import microseconds
 from cachegap.pseudonyms import model_name
 from cachegap.schema import TOKENS
 
@@ -43,6 +44,10 @@ class Prices:
     def rate(self, name: str, rows: Any = slice(None)) -> NDArray[np.float64]:
         """Dollars per token of one kind, for each request."""
         return (self.cards[name].to_numpy(float) / MILLION)[self.card[rows]]
+
+    def write_rates(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The write rate of `rows` on every tier, in the order of `tiers.TIERS`."""
+        return np.array([self.rate(f"write_{tier.name}", rows) for tier in tiers.TIERS])
 
     def flag(self, name: str, rows: Any = slice(None)) -> NDArray[Any]:
         """`priced`, `hour_long`, or `seller` as a position in `tiers.SELLERS`, for each request."""
@@ -84,7 +89,7 @@ def assign(rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides)
     edges = sorted({start for entry in listed for start in _long_context_starts(entry)})
 
     # Requests that agree on all of these have the same rates, so each combination is looked up once.
-    key = rows["time"].to_numpy("datetime64[us]").view(np.int64) // width[model]
+    key = microseconds(rows["time"]) // width[model]
     key = key * len(names) + model
     key = key * len(labels) + (label.cat.codes.to_numpy() + 1 if "tier" in rows else 0)
     key = key * (len(edges) + 1) + np.searchsorted(edges, context)

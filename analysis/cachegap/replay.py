@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import equal_turns, gaps, tiers
+from cachegap import equal_turns, tiers
 from cachegap.bootstrap import Floats
+from cachegap.identity import microseconds
 from cachegap.returns import Returns
 from cachegap.turns import Turns
 
@@ -60,7 +61,7 @@ class Replay:
         )
         pinged = pd.Series(logged.gap[pings]).groupby(after + 1).sum()
 
-        moves = ~turns.linked | (turns.gap > SHORTEST_PAUSE) | (turns.cache_off & turns.sold_by("anthropic"))
+        moves = ~turns.linked | (turns.gap > SHORTEST_PAUSE) | turns.could_turn_on
         rows = np.flatnonzero(moves)
         group = pd.factorize(
             self.cell_lane[self._cell] * len(turns.rows["model"].cat.categories) + turns["model"]
@@ -142,7 +143,7 @@ class Replay:
     def _writes_hidden(self) -> NDArray[np.bool_]:
         """Requests whose writes the log shows as uncached input. On their own tier they stay so."""
         turns = self.turns
-        return np.asarray(~turns.marks_breakpoints & ~(turns.cache_off & turns.sold_by("anthropic")))
+        return np.asarray(~turns.marks_breakpoints & ~turns.could_turn_on)
 
     def _reprice(self) -> Floats:
         """Each cell's cost on each tier, as recorded and with no cache, if no read changed."""
@@ -165,7 +166,7 @@ class Replay:
     def _price_reads(self, rows: NDArray[np.intp]) -> Floats:
         """What one more token read saves on each tier, as recorded and with no cache."""
         turns = self.turns
-        writes = np.array([turns.prices.rate(f"write_{tier.name}", rows) for tier in tiers.TIERS])
+        writes = turns.prices.write_rates(rows)
         own = turns.tier[rows], np.arange(len(rows))
         writes[own] = np.where(self._writes_hidden[rows], writes[0], writes[own])
         saving = writes - turns.prices.rate("read", rows)
@@ -175,7 +176,7 @@ class Replay:
         """The tier of most of each lane's last three sessions, or AS_RECORDED if it hardly had another."""
         turns, states = self.turns, NO_CACHE + 1
         # A prompt too short to cache does not show that caching was off.
-        off = turns.cache_off & turns.sold_by("anthropic") & (turns.context > 4 * tiers.MINIMUM_TOKENS)
+        off = turns.could_turn_on & (turns.context > 4 * tiers.MINIMUM_TOKENS)
         slot = self._cell * states + np.where(off, NO_CACHE, turns.tier)
         tokens = np.bincount(slot, turns.context, len(self.cell_lane) * states)
         by_cell = pd.DataFrame(tokens.reshape(-1, states)).set_axis(self.cell_lane)
@@ -195,7 +196,7 @@ class Replay:
         last = np.roll(turns.first, -1)
         rows = np.flatnonzero(last | np.roll(turns.gap > SHORTEST_PAUSE, -1))
         last, after = last[rows], (rows + 1) % len(turns)
-        time = gaps.microseconds(turns.rows)
+        time = microseconds(turns.rows["time"])
         end = np.zeros(len(turns.rows["contributor"].cat.categories), np.int64)
         np.maximum.at(end, turns["contributor"][rows], time[rows])
         left = (end[turns["contributor"][rows]] - time[rows]) / 1e6

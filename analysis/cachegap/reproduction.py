@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from cachegap import counterfactuals, expiry, gaps, misses, prices, theory, words
+from cachegap import expiry, gaps, misses, prices, theory, words
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL
 from cachegap.resources import published
@@ -38,7 +38,7 @@ def _ours(study: Study) -> dict[str, Callable[[], float]]:
         return float(table["value"].iloc[0]) if len(table) and study.has_tokens else np.nan
 
     def replayed(tier: str) -> float:
-        return float(counterfactuals.two_tiers(study.replay).table["f_value"][tier])
+        return float(study.two_tiers().table["f_value"][tier])
 
     return {
         "most_saved": lambda: 1 - theory.cost_ratio(0, short),

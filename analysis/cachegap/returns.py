@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import expiry, gaps, tiers
+from cachegap import expiry, tiers
 from cachegap.bootstrap import Floats, divide
+from cachegap.identity import firsts, microseconds
 from cachegap.turns import CHANGED, Turns, previous
 
 # A request that reads this much of what it could found its entry alive.
@@ -34,7 +35,7 @@ class Returns:
         self._idle, self._same_model = _idle(turns, group)[rows], ~turns.changes("model")[rows]
         reusable, lifetime = turns.reusable[rows], tiers.LIFETIMES[self.tier]
         # With caching off, a read of zero says nothing about any entry.
-        off = turns.cache_off[rows] & turns.sold_by("anthropic")[rows]
+        off = turns.could_turn_on[rows]
 
         overdue = self.gap - pinged - lifetime
         late, intact = turns.linked[rows] & (overdue > 0) & ~off, self.read >= INTACT * reusable
@@ -100,10 +101,10 @@ class Returns:
 
 def _idle(turns: Turns, group: NDArray[np.intp]) -> Floats:
     """Seconds since any chain of the same group last sent a request."""
-    time = gaps.microseconds(turns.rows)
+    time = microseconds(turns.rows["time"])
     order = np.lexsort((time, group))
     idle = np.empty(len(order))
-    idle[order] = np.where(gaps.starts(group[order]), np.inf, (time[order] - previous(time[order])) / 1e6)
+    idle[order] = np.where(firsts(group[order]), np.inf, (time[order] - previous(time[order])) / 1e6)
     return idle
 
 
@@ -116,7 +117,7 @@ def _usual_read(read: NDArray[Any], group: NDArray[np.intp], among: NDArray[np.b
 
 def _unchanged_share(turns: Turns) -> Floats:
     """By trigger, the share of a context that survives a pause too short to have expired it."""
-    paused = turns.linked & (turns.gap > 60) & (turns.gap <= tiers.LIFETIMES[turns.tier_before])
+    paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime
     rows = np.flatnonzero(paused & ~turns.cache_off)
     triggers = len(turns.rows["trigger"].cat.categories)
     lost, whole = (

@@ -34,6 +34,9 @@ ARCHIVE_KEY = b"cachegap.archive"
 SYNTHETIC_KEY = b"cachegap.synthetic"
 ARCHIVE_VERSION = 1
 
+# Lists the files of a built book, and so marks its folder.
+BOOK_MANIFEST = ".cachegap-files"
+
 
 @dataclass(frozen=True)
 class ReadOptions:

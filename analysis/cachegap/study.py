@@ -13,8 +13,10 @@ from cachegap import advice, bill, compaction, equal_turns, gaps, misses, mixtur
 from cachegap.advice import Advice
 from cachegap.bill import Bill
 from cachegap.compaction import Estimate
+from cachegap.counterfactuals import TwoTiers, two_tiers
 from cachegap.errors import TooLittleData
 from cachegap.gaps import Summary
+from cachegap.identity import firsts
 from cachegap.replay import Replay
 from cachegap.schema import INPUT
 from cachegap.table import Data
@@ -28,6 +30,7 @@ class Study:
     data: Data
     price_file: Path | None = None
     _fits: dict[str, mixtures.Mixture] = field(default_factory=dict, init=False, repr=False)
+    _two_tiers: dict[str, TwoTiers] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def label(self) -> str:
@@ -49,7 +52,7 @@ class Study:
     @cached_property
     def sessions(self) -> int:
         return sum(
-            int(gaps.starts(rows["session_no"].to_numpy()).sum())
+            int(firsts(rows["session_no"].to_numpy()).sum())
             for rows in (self.data.requests, self.data.bare_gaps)
         )
 
@@ -71,6 +74,11 @@ class Study:
     @cached_property
     def summary(self) -> Summary:
         return gaps.summarise(self.gaps)
+
+    @cached_property
+    def mean_chain(self) -> float:
+        """Requests per chain, among the chains that have a gap."""
+        return 1 + self.summary.gaps / self.gaps["chain_no"].nunique()
 
     def fit(self, family: mixtures.Family) -> mixtures.Mixture:
         """The two-component fit."""
@@ -102,6 +110,11 @@ class Study:
     @cached_property
     def replay(self) -> Replay:
         return Replay(self.turns)
+
+    def two_tiers(self, seller: str = "anthropic") -> TwoTiers:
+        if seller not in self._two_tiers:
+            self._two_tiers[seller] = two_tiers(self.replay, seller)
+        return self._two_tiers[seller]
 
     @cached_property
     def advice(self) -> Advice:

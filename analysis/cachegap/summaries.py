@@ -28,7 +28,7 @@ from cachegap import (
 from cachegap.ensemble import MIN_CONTRIBUTORS, measure, members
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL
-from cachegap.replay import WAITS, Replay
+from cachegap.replay import Replay
 from cachegap.sources import load
 from cachegap.study import Study
 from cachegap.turns import Turns
@@ -51,8 +51,7 @@ def _assumptions(member: Study) -> dict[str, Any]:
 
 
 def _life_tables(replay: Replay) -> np.ndarray:
-    every, wait = np.ones(len(replay.pauses), bool), replay.pauses["wait"].to_numpy()
-    return np.array([learner.life_table(replay, tier, every, wait, len(WAITS)) for tier in tiers.PAID])
+    return np.array([learner.life_table_by_wait(replay, tier) for tier in tiers.PAID])
 
 
 def _priors(counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -76,7 +75,7 @@ def _checks(study: Study) -> dict[str, pd.DataFrame]:
 
 def _equal_turn_error(member: Study) -> pd.DataFrame:
     """The 1-hour tier's saving by replay, and from the gaps alone."""
-    replayed = counterfactuals.two_tiers(member.replay)
+    replayed = member.two_tiers()
     if not replayed.on_sale or member.sessions < verdict.MIN_SESSIONS:
         raise TooLittleData("This member could not be advised on a tier.")
     modelled = counterfactuals.two_tiers(Replay(Turns.of(equal_turns.requests(member.gaps))))

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import gaps, tiers
+from cachegap.identity import firsts
 from cachegap.prices import Overrides, Prices, assign
 from cachegap.schema import INPUT
 
@@ -82,7 +83,7 @@ class Turns:
 
     @cached_property
     def first(self) -> NDArray[np.bool_]:
-        return gaps.starts(self["chain_no"])
+        return firsts(self["chain_no"])
 
     @cached_property
     def gap(self) -> NDArray[np.float64]:
@@ -92,7 +93,7 @@ class Turns:
     @cached_property
     def session(self) -> NDArray[np.int32]:
         """Sessions numbered from 0 in order of their start, with no number left out."""
-        return np.cumsum(gaps.starts(self["session_no"]), dtype=np.int32) - 1
+        return np.cumsum(firsts(self["session_no"]), dtype=np.int32) - 1
 
     @property
     def sessions(self) -> int:
@@ -122,6 +123,11 @@ class Turns:
         return np.where(self.first, self.tier, previous(self.tier))
 
     @cached_property
+    def past_lifetime(self) -> NDArray[np.bool_]:
+        """Whether the gap outlasted that entry's lifetime."""
+        return np.asarray(self.gap > tiers.LIFETIMES[self.tier_before])
+
+    @cached_property
     def marks_breakpoints(self) -> NDArray[np.bool_]:
         """Whether `uncached` is a tail after the last breakpoint, which no lifetime would cache."""
         wrote = self.context > self["uncached"] + self["read"]
@@ -140,6 +146,11 @@ class Turns:
         return np.asarray(~chain & (~model | self.sold_by("anthropic")))
 
     @cached_property
+    def could_turn_on(self) -> NDArray[np.bool_]:
+        """Whether the cache was off where that is the user's choice, so that a policy can turn it on."""
+        return np.asarray(self.cache_off & self.sold_by("anthropic"))
+
+    @cached_property
     def reusable(self) -> NDArray[np.int64]:
         """Tokens that the previous request left in the cache and this one sends again."""
         stored = self.context - np.where(
@@ -156,7 +167,7 @@ class Turns:
     @cached_property
     def cause(self) -> NDArray[np.int8]:
         cause = np.full(len(self), CHANGED, np.int8)
-        cause[self.gap > tiers.LIFETIMES[self.tier_before]] = EXPIRY
+        cause[self.past_lifetime] = EXPIRY
         if "prefix_version" in self.rows:
             labelled = self["prefix_version"] >= 0
             cause[self.changes("prefix_version") & labelled & previous(labelled)] = CHANGED

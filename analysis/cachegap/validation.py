@@ -77,7 +77,7 @@ def predict_miss_rate(turns: Turns, others: Replay) -> float:
     overdue = turns.gap - tiers.LIFETIMES[turns.tier_before]
     for seller, curve in others.returns.expiry.items():
         ours, theirs = (each.sold_by(seller) for each in (turns, known))
-        live = theirs & known.linked & (known.gap <= tiers.LIFETIMES[known.tier_before])
+        live = theirs & known.linked & ~known.past_lifetime
         kept = known["read"][live].sum() / max(known.context[np.roll(live, -1)].sum(), 1)
         shared = np.minimum(np.median(known["read"][theirs & ~known.linked]), turns.context)
         alive = turns.linked * np.where(overdue > 0, curve.alive(overdue), 1)

@@ -1,5 +1,6 @@
 """Whether one agent's setting should change: choose on its earlier sessions, and test on its later ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +39,11 @@ def equal_turn_bias() -> float:
     return float((savings["modelled"] - savings["replayed"]).median())
 
 
+def name_in_use(costs: pd.DataFrame, names: Iterable[str]) -> str | None:
+    """The first of `names` that gives the bill of the setting in use, in every session."""
+    return next((name for name in names if np.allclose(costs[name], costs[CURRENT.name], 1e-9, 0)), None)
+
+
 def judge(
     costs: pd.DataFrame, dollars: pd.DataFrame, titles: dict[str, str], is_model: bool, resamples: int
 ) -> Verdict:
@@ -54,8 +60,8 @@ def judge(
     chosen_on = costs.iloc[:half].sum()
     candidate = str((chosen_on <= (1 + TIE) * chosen_on.min()).idxmax())
     if candidate == CURRENT.name:
-        same = [name for name in titles if np.allclose(costs[name], costs[candidate], 1e-9, 0)]
-        in_use = f"“{titles[same[0]]}”, which you have," if same else "the one in use"
+        same = name_in_use(costs, titles)
+        in_use = f"“{titles[same]}”, which you have," if same else "the one in use"
         beaten = f"no setting open to you beat {in_use} by {words.percent(TIE)}"
         return Verdict((f"Change nothing: on {earlier}, {beaten}.",))
 
@@ -66,7 +72,7 @@ def judge(
         ].clip(upper=1)
 
     (paid, (saving, low, high)), (priced, priced_saving) = saved(costs), saved(dollars)
-    effect = f"saved {words.percent(saving)} of" if saving >= 0 else f"added {words.percent(-saving)} to"
+    effect = words.saved_or_added(saving)
     scored = f"It was chosen on {earlier}, and on {later} would have {effect} the input bill "
     scored += f"(95% interval of the saving: {words.interval(low, high)})."
     if priced:

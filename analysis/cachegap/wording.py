@@ -67,7 +67,7 @@ def _some(names: list[str]) -> str:
 def _unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
     models = {*data.requests["model"].cat.categories, *data.totals["model"].cat.categories}
     unused = prices.unused(overrides, models) if overrides else []
-    return [f"The price file names models that are not in the data: {_some(unused)}."] * bool(unused)
+    return [f"The price file names models that are not in the data: {_some(unused)}."] if unused else []
 
 
 def bill_notes(bill: Bill, data: Data, overrides: prices.Overrides) -> list[str]:

@@ -61,6 +61,11 @@ def listing(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def saved_or_added(saving: float) -> str:
+    """Goes before "the bill": saved 5.0% of, or added 5.0% to."""
+    return f"saved {percent(saving)} of" if saving >= 0 else f"added {percent(-saving)} to"
+
+
 def interval(low: float, high: float, spell: Callable[[float], str] = percent) -> str:
     return f"{spell(low)} to {spell(high)}" if math.isfinite(low) and math.isfinite(high) else UNKNOWN
 

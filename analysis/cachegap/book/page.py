@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -85,7 +85,6 @@ def figure(
     alt: str,
     source: str | None = None,
     size: tuple[float, float] = (7, 3.6),
-    layout: Literal["constrained", "compressed", "tight"] | None = "constrained",
     **subplots: Any,
 ) -> Iterator[Any]:
     """Yield the axes of the figure `fig-NAME`, which shows `numbers`.
@@ -95,7 +94,7 @@ def figure(
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise ValueError(f"A figure's name is lower-case words joined by hyphens, not {name!r}.")
     # Not pyplot's, so that no window opens and nothing needs closing.
-    canvas = Figure(figsize=size, layout=layout)
+    canvas = Figure(figsize=size, layout="constrained")
     yield canvas.subplots(**subplots)
     label = markup.one_line(source or _label)
     said = Caption(name, markup.one_line(caption), markup.one_line(alt), label)

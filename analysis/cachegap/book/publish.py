@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cachegap.errors import InputError
-
-MANIFEST = ".cachegap-files"
+from cachegap.schema import BOOK_MANIFEST
 
 
 def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
@@ -44,15 +43,15 @@ def publish(site: Path, out: Path) -> None:
 
 def _written(out: Path) -> set[str]:
     """The files of the last build. A damaged manifest cannot name anything outside `out`."""
-    if not (out / MANIFEST).is_file():
+    if not (out / BOOK_MANIFEST).is_file():
         return set()
-    names = (out / MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
+    names = (out / BOOK_MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
     return {name for name in names if name and not Path(name).anchor and ".." not in Path(name).parts}
 
 
 def _record(out: Path, names: set[str], scratch: Path) -> None:
-    (scratch / MANIFEST).write_text("".join(f"{name}\n" for name in sorted(names)), encoding="utf-8")
-    (scratch / MANIFEST).replace(out / MANIFEST)
+    (scratch / BOOK_MANIFEST).write_text("".join(f"{name}\n" for name in sorted(names)), encoding="utf-8")
+    (scratch / BOOK_MANIFEST).replace(out / BOOK_MANIFEST)
 
 
 def _folders(out: Path, name: str) -> list[Path]:

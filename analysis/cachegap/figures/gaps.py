@@ -11,7 +11,7 @@ from cachegap.words import DAY, HOUR, MINUTE
 
 FAMILY = {"exponential": (ORANGE, "--"), "lognormal": (GREEN, "-.")}
 MARKERS = {"5m": "o", "1h": "s", "30m": "^", "12h": "v", "automatic": "D"}
-FEW_TICKS = (1, MINUTE, HOUR, DAY)
+FEW_TICKS = (1, MINUTE, HOUR)
 
 
 def _steps(ax: Axes, bins: pd.DataFrame, column: str, unit: float = 1.0, **look: object) -> None:
@@ -106,7 +106,7 @@ def survival_by_member(axes: np.ndarray, curves: pd.DataFrame, own: str | None) 
         ax.tick_params(labelsize=8)
     for ax in axes.flat[members.ngroups :]:
         ax.set_axis_off()
-    style.time_axis(axes.flat[0], "", ticks=FEW_TICKS[:3])
+    style.time_axis(axes.flat[0], "", ticks=FEW_TICKS)
     _survival_axes(axes.flat[0])
     axes.flat[0].set_yticks([0.001, 0.1])
     axes.flat[0].figure.supxlabel("Gap", size=10.5)

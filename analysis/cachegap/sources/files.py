@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cachegap.errors import InputError
+from cachegap.schema import BOOK_MANIFEST
 from cachegap.sources import tables
 from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.registry import FORMATS
@@ -14,7 +15,6 @@ from cachegap.sources.logs.registry import FORMATS
 AGENTS = [known.agent for known in FORMATS if known.agent]
 ONE_LOG = [known.one_log for known in FORMATS if known.one_log]
 PASSED_OVER = {"node_modules", *(name for agent in AGENTS for name in agent.not_logs)}
-BOOK_MANIFEST = ".cachegap-files"
 LOG_SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".txt", ".db", ".sqlite"}
 SUFFIXES = LOG_SUFFIXES.union(tables.SUFFIXES)
 
