@@ -25,8 +25,14 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as scratch:
         totals = generate(Path(scratch), arguments.megabytes)
-        rounds = [[run(command, Path(scratch)) for command in commands.values()] for _ in range(5)]
-    print(f"{arguments.megabytes:,.0f} MB, {totals['requests']:,} requests; medians of {len(rounds)} runs")
+        rounds = [
+            [run(command, Path(scratch)) for command in commands.values()]
+            for _ in range(5)
+        ]
+    print(
+        f"{arguments.megabytes:,.0f} MB, {totals['requests']:,} requests; medians of"
+        f" {len(rounds)} runs"
+    )
     for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
         print(f"\n{name}: {statistics.median(each.wall for each in runs):.2f} s")
         print(*runs[0].output.decode().splitlines()[:4], sep="\n")

@@ -24,7 +24,11 @@ import measure
 from logs import generate
 
 COUNTS = ("uncached", "write", "read", "output")
-CASES = {"month": (300, False), "large": (2000, False), "escapes": (4000, True)}  # megabytes, and which mix
+CASES = {
+    "month": (300, False),
+    "large": (2000, False),
+    "escapes": (4000, True),
+}  # megabytes, and which mix
 SAMPLE_EVERY = 0.005  # seconds
 
 
@@ -56,7 +60,9 @@ def locate(name: str, peers: Path | None) -> str | None:
     folders = [Path(sys.executable).parent]
     if peers:
         folders += [peers / ".bin", *peers.glob("@tokscale/*/bin")]
-    return shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    return shutil.which(
+        name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    )
 
 
 def forget(home: Path) -> None:
@@ -65,17 +71,25 @@ def forget(home: Path) -> None:
             shutil.rmtree(entry)
 
 
-def run(tool: Tool, program: str, home: Path, expected: dict[str, int], watch: bool = False) -> measure.Run:
+def run(
+    tool: Tool, program: str, home: Path, expected: dict[str, int], watch: bool = False
+) -> measure.Run:
     command = [program, *(word.format(home=home) for word in tool.arguments.split())]
-    done = measure.run(command, home, SAMPLE_EVERY if watch else None, TOKSCALE_PRICING_CACHE_ONLY="1")
+    done = measure.run(
+        command, home, SAMPLE_EVERY if watch else None, TOKSCALE_PRICING_CACHE_ONLY="1"
+    )
     report = json.loads(done.output)
-    totals = [(report[tool.section] if tool.section else report)[key] for key in tool.keys]
+    totals = [
+        (report[tool.section] if tool.section else report)[key] for key in tool.keys
+    ]
     if totals != [expected[name] for name in COUNTS]:
         sys.exit(f"{tool.name} counted {totals}, and the logs hold {expected}")
     return done
 
 
-def compare(programs: dict[Tool, str], megabytes: float, escapes: bool, repeats: int) -> None:
+def compare(
+    programs: dict[Tool, str], megabytes: float, escapes: bool, repeats: int
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         expected = generate(home, megabytes, escapes=escapes)
@@ -85,34 +99,55 @@ def compare(programs: dict[Tool, str], megabytes: float, escapes: bool, repeats:
         for tool, program in programs.items():
             forget(home)
             peaks[tool] = run(tool, program, home, expected, watch=True).peak_bytes
-        for _ in range(repeats):  # in turns, so that a busy moment costs every tool alike
+        for _ in range(
+            repeats
+        ):  # in turns, so that a busy moment costs every tool alike
             for tool, program in programs.items():
                 forget(home)
                 for which in ("first", "second"):
                     runs[tool, which].append(run(tool, program, home, expected))
-    size = f"{megabytes:,.0f} MB{' of escapes' * escapes}, {expected['requests']:,} requests"
+    size = (
+        f"{megabytes:,.0f} MB{' of escapes' * escapes}, {expected['requests']:,}"
+        " requests"
+    )
     print(f"\n{size}, {os.cpu_count()} cores, equal totals\n")
     print(
-        "| tool | run | wall (s) | CPU (s) | peak memory (MB) | wall, over cachegap's |\n" + "|---" * 6 + "|"
+        "| tool | run | wall (s) | CPU (s) | peak memory (MB) | wall, over"
+        " cachegap's |\n" + "|---" * 6 + "|"
     )
-    walls = {key: statistics.median(each.wall for each in done) for key, done in runs.items()}
+    walls = {
+        key: statistics.median(each.wall for each in done) for key, done in runs.items()
+    }
     for (tool, which), wall in walls.items():
         processor = statistics.median(each.processor for each in runs[tool, which])
         peak = f"{peaks[tool] / 1e6:.0f}" if which == "first" else ""
         ratio = wall / walls[TOOLS[0], which]
-        print(f"| {tool.name} | {which} | {wall:.2f} | {processor:.2f} | {peak} | {ratio:.2f} |")
+        print(
+            f"| {tool.name} | {which} | {wall:.2f} | {processor:.2f} | {peak} |"
+            f" {ratio:.2f} |"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--peers", type=Path, help="the node_modules folder with both tools; default: PATH")
+    parser.add_argument(
+        "--peers",
+        type=Path,
+        help="the node_modules folder with both tools; default: PATH",
+    )
     parser.add_argument("--cases", choices=CASES, nargs="+", default=list(CASES))
-    parser.add_argument("--scale", type=float, default=1, help="a factor on each case's size")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="a factor on each case's size"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    programs = {tool: program for tool in TOOLS if (program := locate(tool.name, arguments.peers))}
+    programs = {
+        tool: program
+        for tool in TOOLS
+        if (program := locate(tool.name, arguments.peers))
+    }
     if TOOLS[0] not in programs:
         sys.exit("cachegap is not installed")
     for tool in set(TOOLS) - set(programs):

@@ -23,19 +23,30 @@ def main() -> None:
     for seed in range(arguments.months):
         requests = traffic.schedule(seed, arguments.sessions)
         replays = [
-            Replay(Turns.of(traffic.serve(requests, tier, seed=seed))) for tier in (FIVE_MINUTES, ONE_HOUR)
+            Replay(Turns.of(traffic.serve(requests, tier, seed=seed)))
+            for tier in (FIVE_MINUTES, ONE_HOUR)
         ]
-        bills.append([*(replay.turns.cost.sum() for replay in replays), replays[0].plain.sum()])
+        bills.append(
+            [*(replay.turns.cost.sum() for replay in replays), replays[0].plain.sum()]
+        )
         found = [counterfactuals.two_tiers(replay) for replay in replays]
         intervals.append(
-            [[*two.table[["f_low", "f_high"]].to_numpy()[1:], two.saving[["low", "high"]]] for two in found]
+            [
+                [
+                    *two.table[["f_low", "f_high"]].to_numpy()[1:],
+                    two.saving[["low", "high"]],
+                ]
+                for two in found
+            ]
         )
     short, long, plain = np.sum(bills, axis=0)
     low, high = np.moveaxis(np.array(intervals, float), -1, 0)
     truth = [short / plain, long / plain, 1 - long / short]
     print(f"{arguments.months} months of {arguments.sessions} sessions\n")
     print("| recorded on | f on 5m | f on 1h | saving of 1h |\n|---|---|---|---|")
-    for tier, row in zip(("5m", "1h"), ((low <= truth) & (truth <= high)).mean(axis=0), strict=True):
+    for tier, row in zip(
+        ("5m", "1h"), ((low <= truth) & (truth <= high)).mean(axis=0), strict=True
+    ):
         print(f"| {tier} | " + " | ".join(f"{share:.1%}" for share in row) + " |")
 
 

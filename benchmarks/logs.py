@@ -33,7 +33,18 @@ CODE = (
     "    return [{0}({1}) for {1} in {2}.{3}]",
     "",
 )
-WORDS = ("buffer", "config", "handler", "index", "message", "offset", "parser", "record", "result", "stream")
+WORDS = (
+    "buffer",
+    "config",
+    "handler",
+    "index",
+    "message",
+    "offset",
+    "parser",
+    "record",
+    "result",
+    "stream",
+)
 # Lines for each request. The first kinds are linked into the conversation, and the others are not.
 ATTACHMENTS = {"hook_success": 0.55, "task_reminder": 0.12, "edited_text_file": 0.08}
 BOOKKEEPING = {
@@ -52,11 +63,20 @@ SECOND_CALL = 0.18  # of the replies that call a tool
 class Generator:
     def __init__(self, seed: int, escapes: bool) -> None:
         self.random = random.Random(seed)
-        lines = (self.random.choice(CODE).format(*self.random.sample(WORDS, 4)) for _ in range(20_000))
-        self.corpus = "\n".join(f"{number % 900:6}\t{line}" for number, line in enumerate(lines))
-        rows = ({word: self.random.choice(WORDS) for word in WORDS} for _ in range(5_000))
+        lines = (
+            self.random.choice(CODE).format(*self.random.sample(WORDS, 4))
+            for _ in range(20_000)
+        )
+        self.corpus = "\n".join(
+            f"{number % 900:6}\t{line}" for number, line in enumerate(lines)
+        )
+        rows = (
+            {word: self.random.choice(WORDS) for word in WORDS} for _ in range(5_000)
+        )
         self.results = (
-            msgspec.json.format(msgspec.json.encode(list(rows)), indent=1).decode() if escapes else ""
+            msgspec.json.format(msgspec.json.encode(list(rows)), indent=1).decode()
+            if escapes
+            else ""
         )
         self.totals: Counter[str] = Counter()
         self.size = 0
@@ -77,7 +97,14 @@ class Generator:
 class Chain:
     """One growing context, written to one file."""
 
-    def __init__(self, source: Generator, path: Path, session: str, clock: float, agent: str | None) -> None:
+    def __init__(
+        self,
+        source: Generator,
+        path: Path,
+        session: str,
+        clock: float,
+        agent: str | None,
+    ) -> None:
         self.source, self.path, self.clock, self.agent = source, path, clock, agent
         self.session = session
         self.parent: str | None = None
@@ -97,7 +124,9 @@ class Chain:
                     break
                 if not self.agent and chance.random() < 0.01:
                     agent = self.source.token("a")[:17]
-                    path = self.path.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
+                    path = (
+                        self.path.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
+                    )
                     subagent = Chain(self.source, path, self.session, self.clock, agent)
                     subagent.run(chance.randint(3, 30), size)
                     self.clock = subagent.clock
@@ -105,13 +134,27 @@ class Chain:
                     self.tool_result(file, call)
                 self.notices(file)
                 if not calls:
-                    self.write(file, "system", subtype="stop_hook_summary", hookInfos=[{"command": "check"}])
-                    self.write(file, "system", subtype="turn_duration", durationMs=48_000, isMeta=False)
+                    self.write(
+                        file,
+                        "system",
+                        subtype="stop_hook_summary",
+                        hookInfos=[{"command": "check"}],
+                    )
+                    self.write(
+                        file,
+                        "system",
+                        subtype="turn_duration",
+                        durationMs=48_000,
+                        isMeta=False,
+                    )
                     self.clock += chance.lognormvariate(4.5, 1.6)
                     self.prompt(file)
                 if self.cached > COMPACT_AT:
                     self.write(
-                        file, "system", subtype="compact_boundary", compactMetadata={"trigger": "auto"}
+                        file,
+                        "system",
+                        subtype="compact_boundary",
+                        compactMetadata={"trigger": "auto"},
                     )
                     self.cached, self.added = 0, 18_000
                     self.prompt(file, isCompactSummary=True)
@@ -124,7 +167,10 @@ class Chain:
             "type": kind,
             **fields,
             "uuid": self.source.uuid(),
-            "timestamp": f"{datetime.fromtimestamp(self.clock, UTC):%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
+            "timestamp": (
+                f"{datetime.fromtimestamp(self.clock, UTC):%Y-%m-%dT%H:%M:%S.%f}"[:-3]
+                + "Z"
+            ),
             "userType": "external",
             "entrypoint": "cli",
             "cwd": "/home/someone/code/project",
@@ -142,17 +188,37 @@ class Chain:
         source, chance = self.source, self.source.random.random
         for kind, rate in ATTACHMENTS.items():
             if chance() < rate:
-                hook = {"hookName": "check", "toolUseID": source.uuid(), "hookEvent": "PostToolUse"}
-                result = {"content": "", "stdout": source.text(200), "stderr": "", "exitCode": 0}
-                self.write(file, "attachment", attachment={"type": kind, **hook, **result, "durationMs": 172})
+                hook = {
+                    "hookName": "check",
+                    "toolUseID": source.uuid(),
+                    "hookEvent": "PostToolUse",
+                }
+                result = {
+                    "content": "",
+                    "stdout": source.text(200),
+                    "stderr": "",
+                    "exitCode": 0,
+                }
+                self.write(
+                    file,
+                    "attachment",
+                    attachment={"type": kind, **hook, **result, "durationMs": 172},
+                )
         for kind, (rate, key) in BOOKKEEPING.items():
             if chance() < rate:
                 value = source.text(80) if kind == "last-prompt" else "default"
-                self.write_bare(file, {"type": kind, key: value, "sessionId": self.session})
+                self.write_bare(
+                    file, {"type": kind, key: value, "sessionId": self.session}
+                )
         if chance() < SNAPSHOTS:
-            backups = {f"src/{word}.py": {"backupFileName": source.token(""), "version": 2} for word in WORDS}
+            backups = {
+                f"src/{word}.py": {"backupFileName": source.token(""), "version": 2}
+                for word in WORDS
+            }
             snapshot = {"messageId": self.parent, "trackedFileBackups": backups}
-            self.write_bare(file, {"type": "file-history-snapshot", "snapshot": snapshot})
+            self.write_bare(
+                file, {"type": "file-history-snapshot", "snapshot": snapshot}
+            )
 
     def prompt(self, file: BinaryIO, **fields: Any) -> None:
         text = self.source.text(200)
@@ -160,11 +226,19 @@ class Chain:
         self.write(file, "user", message={"role": "user", "content": text}, **fields)
 
     def tool_result(self, file: BinaryIO, call: str) -> None:
-        text = self.source.text(10_000 if self.source.results else 1480, 1.3, self.source.results)
+        text = self.source.text(
+            10_000 if self.source.results else 1480, 1.3, self.source.results
+        )
         self.added += len(text) // 4
         self.clock += self.source.random.lognormvariate(-0.5, 1.5)
-        message = {"role": "user", "content": [{"tool_use_id": call, "type": "tool_result", "content": text}]}
-        result = {"type": "text", "file": {"filePath": "/home/someone/code/project/a.py", "content": text}}
+        message = {
+            "role": "user",
+            "content": [{"tool_use_id": call, "type": "tool_result", "content": text}],
+        }
+        result = {
+            "type": "text",
+            "file": {"filePath": "/home/someone/code/project/a.py", "content": text},
+        }
         links = {"promptId": self.source.uuid(), "sourceToolAssistantUUID": self.parent}
         self.write(file, "user", message=message, toolUseResult=result, **links)
 
@@ -175,7 +249,14 @@ class Chain:
         write_1h = write if self.lifetime == 3600 else 0
         output = source.random.randint(40, 900)
         self.cached, self.added, self.last_start = read + write, output, self.clock
-        source.totals.update(requests=1, uncached=3, write=write, write_1h=write_1h, read=read, output=output)
+        source.totals.update(
+            requests=1,
+            uncached=3,
+            write=write,
+            write_1h=write_1h,
+            read=read,
+            output=output,
+        )
         counts = {
             "input_tokens": 3,
             "cache_creation_input_tokens": write,
@@ -196,14 +277,27 @@ class Chain:
         blocks: list[dict[str, Any]] = []
         if source.random.random() < THINKING:
             blocks.append(
-                {"type": "thinking", "thinking": source.text(300), "signature": source.token("") * 60}
+                {
+                    "type": "thinking",
+                    "thinking": source.text(300),
+                    "signature": source.token("") * 60,
+                }
             )
         if source.random.random() < TEXT or not calls:
             blocks.append({"type": "text", "text": source.text(200)})
         for call in calls:
-            edit = {"file_path": "/home/someone/code/project/a.py", "new_string": source.text(350, 1.3)}
+            edit = {
+                "file_path": "/home/someone/code/project/a.py",
+                "new_string": source.text(350, 1.3),
+            }
             blocks.append(
-                {"type": "tool_use", "id": call, "name": "Edit", "input": edit, "caller": {"type": "direct"}}
+                {
+                    "type": "tool_use",
+                    "id": call,
+                    "name": "Edit",
+                    "input": edit,
+                    "caller": {"type": "direct"},
+                }
             )
         message_id, request_id = source.token("msg_"), source.token("req_")
         for block in blocks:
@@ -223,20 +317,35 @@ class Chain:
             self.write(file, "assistant", message=message, requestId=request_id)
 
 
-def generate(home: Path, megabytes: float, seed: int = 0, escapes: bool = False) -> dict[str, int]:
+def generate(
+    home: Path, megabytes: float, seed: int = 0, escapes: bool = False
+) -> dict[str, int]:
     """Write a month of logs under `home`, and return their totals under the names that `bill` uses."""
     source, size = Generator(seed, escapes), int(megabytes * 10**6)
     while source.size < size:
         session = source.uuid()
-        project = home / ".claude" / "projects" / f"-home-someone-code-project{source.random.randrange(12)}"
-        start = FIRST_DAY + source.random.randrange(30) * DAY + source.random.uniform(8, 18) * 3600
+        project = (
+            home
+            / ".claude"
+            / "projects"
+            / f"-home-someone-code-project{source.random.randrange(12)}"
+        )
+        start = (
+            FIRST_DAY
+            + source.random.randrange(30) * DAY
+            + source.random.uniform(8, 18) * 3600
+        )
         requests = 1 + int(source.random.lognormvariate(4.2, 1.0))
-        Chain(source, project / f"{session}.jsonl", session, start, None).run(requests, size)
+        Chain(source, project / f"{session}.jsonl", session, start, None).run(
+            requests, size
+        )
     return dict(source.totals)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Generate a home folder of Claude Code logs.")
+    parser = argparse.ArgumentParser(
+        description="Generate a home folder of Claude Code logs."
+    )
     parser.add_argument("home", type=Path)
     parser.add_argument("--megabytes", type=float, default=300)
     parser.add_argument("--escapes", action="store_true")

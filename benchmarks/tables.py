@@ -30,7 +30,10 @@ FILES = 500
 
 def csv(dates: str, files: int = 1) -> Callable[[pd.DataFrame, Path], None]:
     def save(rows: pd.DataFrame, folder: Path) -> None:
-        rows, step = rows.assign(time=rows["time"].dt.strftime(dates)), -(-len(rows) // files)
+        rows, step = (
+            rows.assign(time=rows["time"].dt.strftime(dates)),
+            -(-len(rows) // files),
+        )
         for first in range(0, len(rows), step):
             rows[first : first + step].to_csv(folder / f"{first}.csv", index=False)
 
@@ -40,7 +43,9 @@ def csv(dates: str, files: int = 1) -> Callable[[pd.DataFrame, Path], None]:
 def lines(record: Callable[[Any], object]) -> Callable[[pd.DataFrame, Path], None]:
     def save(rows: pd.DataFrame, folder: Path) -> None:
         with (folder / "log.jsonl").open("wb") as file:
-            file.writelines(msgspec.json.encode(record(row)) + b"\n" for row in rows.itertuples())
+            file.writelines(
+                msgspec.json.encode(record(row)) + b"\n" for row in rows.itertuples()
+            )
 
     return save
 
@@ -53,7 +58,13 @@ def response(row: Any) -> object:
         "output_tokens": row.output,
         "service_tier": "standard",
     }
-    message = {"id": row.request, "type": "message", "role": "assistant", "model": row.model, "usage": usage}
+    message = {
+        "id": row.request,
+        "type": "message",
+        "role": "assistant",
+        "model": row.model,
+        "usage": usage,
+    }
     return {"time": row.time.isoformat(), "session": row.session, "response": message}
 
 
@@ -84,7 +95,11 @@ def span(row: Any) -> object:
         "gen_ai.usage.cache_creation.input_tokens": row.write,
         "gen_ai.usage.output_tokens": row.output,
     }
-    return {"name": "chat", "startTimeUnixNano": str(row.time.value), "attributes": attributes}
+    return {
+        "name": "chat",
+        "startTimeUnixNano": str(row.time.value),
+        "attributes": attributes,
+    }
 
 
 ISO = "%Y-%m-%dT%H:%M:%SZ"
@@ -100,7 +115,9 @@ WAYS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=200_000, help="a multiple of 100")
+    parser.add_argument(
+        "--requests", type=int, default=200_000, help="a multiple of 100"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     rows = table(arguments.requests, 100).rename(columns={"write_5m": "write"})[COLUMNS]
@@ -111,25 +128,40 @@ def main() -> None:
         for name, save in WAYS.items():
             Path(scratch, name).mkdir()
             save(rows, Path(scratch, name))
-        for _ in range(arguments.repeats):  # in turns, so that a busy moment costs every way alike
+        for _ in range(
+            arguments.repeats
+        ):  # in turns, so that a busy moment costs every way alike
             for name in WAYS:
                 shutil.rmtree(home, ignore_errors=True)
                 for which in ("first", "second"):
                     runs[name, which].append(
-                        done := run([CACHEGAP, "bill", "--json", f"{scratch}/{name}"], home)
+                        done := run(
+                            [CACHEGAP, "bill", "--json", f"{scratch}/{name}"], home
+                        )
                     )
-                    if [json.loads(done.output)[key] for key in COUNTS] != rows[COUNTS].sum().tolist():
+                    if [json.loads(done.output)[key] for key in COUNTS] != rows[
+                        COUNTS
+                    ].sum().tolist():
                         sys.exit(f"{name} gave other totals")
-    walls = {key: statistics.median(each.wall for each in done) for key, done in runs.items()}
+    walls = {
+        key: statistics.median(each.wall for each in done) for key, done in runs.items()
+    }
     print(f"{len(rows):,} requests, equal totals\n")
-    print("| saved as | first run (s) | its CPU (s) | over ISO CSV | second run (s) |\n" + "|---" * 5 + "|")
+    print(
+        "| saved as | first run (s) | its CPU (s) | over ISO CSV | second run (s) |\n"
+        + "|---" * 5
+        + "|"
+    )
     for name in WAYS:
         first, processor = (
             walls[name, "first"],
             statistics.median(each.processor for each in runs[name, "first"]),
         )
         ratio = first / walls[next(iter(WAYS)), "first"]
-        print(f"| {name} | {first:.2f} | {processor:.2f} | {ratio:.1f} | {walls[name, 'second']:.2f} |")
+        print(
+            f"| {name} | {first:.2f} | {processor:.2f} | {ratio:.1f} |"
+            f" {walls[name, 'second']:.2f} |"
+        )
 
 
 if __name__ == "__main__":

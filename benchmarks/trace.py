@@ -26,7 +26,8 @@ def application() -> pd.DataFrame:
     ).cumsum(1)
     columns = {
         "time": np.datetime_as_string(
-            np.datetime64("2026-09-01", "ms") + (1000 * seconds.ravel()).astype(int), timezone="UTC"
+            np.datetime64("2026-09-01", "ms") + (1000 * seconds.ravel()).astype(int),
+            timezone="UTC",
         ),
         "session": np.repeat(np.arange(CONVERSATIONS), TURNS),
         "model": "claude-sonnet-4-6",
@@ -45,7 +46,14 @@ def main(trace: str, peer: str) -> None:
         files = ("--salt-file", str(home / "salt"), "-o", str(home / "profile"))
         commands = {
             "the trace: cachegap advise": [CACHEGAP, "advise", trace, "--unit", "ms"],
-            "the trace: llmtrafficlens profile": [peer, "profile", "--format", "mooncake", *files, trace],
+            "the trace: llmtrafficlens profile": [
+                peer,
+                "profile",
+                "--format",
+                "mooncake",
+                *files,
+                trace,
+            ],
             "a million requests, with --shared-tokens": [
                 CACHEGAP,
                 "advise",
@@ -69,7 +77,8 @@ def main(trace: str, peer: str) -> None:
         for name, command in commands.items():
             runs = [run(command, home) for _ in range(REPEATS)]
             wall, processor = (
-                statistics.median(getattr(each, key) for each in runs) for key in ("wall", "processor")
+                statistics.median(getattr(each, key) for each in runs)
+                for key in ("wall", "processor")
             )
             print(f"| {name} | {wall:.2f} s | {processor:.2f} s |", flush=True)
 

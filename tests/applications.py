@@ -9,7 +9,12 @@ from cachegap.billing.turns import Turns
 from cachegap.table import assemble
 
 LIFETIME = {"5m": 300, "1h": 3600, "30m": 1800, "12h": 43200}
-MINIMUM = {"claude-sonnet-4-6": 1024, "claude-haiku-4-5": 4096, "claude-opus-5": 512, "gpt-5.6": 1024}
+MINIMUM = {
+    "claude-sonnet-4-6": 1024,
+    "claude-haiku-4-5": 4096,
+    "claude-opus-5": 512,
+    "gpt-5.6": 1024,
+}
 OFF = (None, None, None)
 BLOCK = 64
 
@@ -35,17 +40,40 @@ class App:
     def requests(self, seed=0):
         rng, rows = np.random.default_rng(seed), []
         weights = np.arange(1, self.tenants + 1) ** -self.skew
-        spread = np.ones(self.tenants) if self.fixed_turns else rng.uniform(0.5, 1.5, self.tenants)
+        spread = (
+            np.ones(self.tenants)
+            if self.fixed_turns
+            else rng.uniform(0.5, 1.5, self.tenants)
+        )
         lengths = self.shared + (self.tenant_tokens * spread).astype(int)
-        for start in rng.uniform(0, self.days * 86400, int(self.per_day * self.days / self.burst)):
+        for start in rng.uniform(
+            0, self.days * 86400, int(self.per_day * self.days / self.burst)
+        ):
             tenant = rng.choice(self.tenants, p=weights / weights.sum())
             for at in start + rng.uniform(0, self.burst_seconds, self.burst):
-                session, size, model = len(rows), lengths[tenant], rng.choice(self.models)
-                for _ in range(self.turns if self.fixed_turns else rng.geometric(1 / self.turns)):
+                session, size, model = (
+                    len(rows),
+                    lengths[tenant],
+                    rng.choice(self.models),
+                )
+                for _ in range(
+                    self.turns if self.fixed_turns else rng.geometric(1 / self.turns)
+                ):
                     size += (
-                        self.turn_tokens if self.fixed_turns else int(rng.gamma(3, self.turn_tokens / 3)) + 1
+                        self.turn_tokens
+                        if self.fixed_turns
+                        else int(rng.gamma(3, self.turn_tokens / 3)) + 1
                     )
-                    rows.append((round(at, 3), str(session), str(model), f"t{tenant}", lengths[tenant], size))
+                    rows.append(
+                        (
+                            round(at, 3),
+                            str(session),
+                            str(model),
+                            f"t{tenant}",
+                            lengths[tenant],
+                            size,
+                        )
+                    )
                     at += rng.exponential(self.turn_gap) + 0.01
         names = ["at", "session", "model", "prefix", "prefix_tokens", "size"]
         return pd.DataFrame(rows, columns=names).sort_values("at", ignore_index=True)
@@ -59,18 +87,24 @@ class App:
                 ((row.model, row.prefix), row.prefix_tokens),
                 ((row.model, row.prefix, row.session), row.size),
             ]
-            marks = [(*layer, ttl) for layer, ttl in zip(layers, layout, strict=True) if ttl]
+            marks = [
+                (*layer, ttl) for layer, ttl in zip(layers, layout, strict=True) if ttl
+            ]
             marks = [mark for mark in marks if mark[1] >= MINIMUM[row.model]]
             alive = [key for key, _, _ in marks if entries.get(key, (-1,))[0] >= row.at]
             began |= {key: row for key, _, _ in marks if key not in alive}
             # Others can read a new entry only once its reply has begun.
             usable = (
-                key for key in alive if began[key].session == row.session or began[key].at <= row.at - 1
+                key
+                for key in alive
+                if began[key].session == row.session or began[key].at <= row.at - 1
             )
             found = [entries[key][1] for key in usable]
             billed = {"read": (done := max(found, default=0))}
             for key, end, ttl in marks:
-                billed[f"write_{ttl}"] = billed.get(f"write_{ttl}", 0) + max(end - done, 0)
+                billed[f"write_{ttl}"] = billed.get(f"write_{ttl}", 0) + max(
+                    end - done, 0
+                )
                 entries[key], done = (row.at + LIFETIME[ttl], end), max(done, end)
             usage.append(billed | {"uncached": row.size - done})
         return requests.join(pd.DataFrame(usage).fillna(0).astype(int))
@@ -79,7 +113,13 @@ class App:
         """Each prompt's whole blocks, named by the deepest layer that they reach into."""
 
         def name(row, end):
-            owner = "" if end <= self.shared else row.prefix if end <= row.prefix_tokens else row.session
+            owner = (
+                ""
+                if end <= self.shared
+                else row.prefix
+                if end <= row.prefix_tokens
+                else row.session
+            )
             return f"{owner}:{end}"
 
         return [
@@ -90,8 +130,12 @@ class App:
 
 def table(served, without=()):
     """What a log of `served` holds."""
-    time = pd.Timestamp("2026-09-07", tz="UTC") + pd.to_timedelta(served["at"], unit="s").dt.round("ms")
-    return served.assign(time=time, request=served.index.astype(str)).drop(columns=["at", "size", *without])
+    time = pd.Timestamp("2026-09-07", tz="UTC") + pd.to_timedelta(
+        served["at"], unit="s"
+    ).dt.round("ms")
+    return served.assign(time=time, request=served.index.astype(str)).drop(
+        columns=["at", "size", *without]
+    )
 
 
 def turns(served, without=()):

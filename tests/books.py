@@ -43,17 +43,27 @@ def small_book(folder: Path, **notebooks: list[str]) -> Path:
 
     A cell that starts with "## " is Markdown.
     """
-    for name in ("_config.yml", "CITATION.cff", "book/figures.md", "book/references.bib"):
+    for name in (
+        "_config.yml",
+        "CITATION.cff",
+        "book/figures.md",
+        "book/references.bib",
+    ):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(ROOT / name, folder / name)
     shutil.copytree(ROOT / "book/_static", folder / "book/_static", dirs_exist_ok=True)
     (folder / "notebooks").mkdir(exist_ok=True)
     for name, cells in notebooks.items():
         body = "".join(
-            f"\n{c}\n" if c.startswith("## ") else f"\n```{{code-cell}}\n{c}\n```\n" for c in cells
+            f"\n{c}\n" if c.startswith("## ") else f"\n```{{code-cell}}\n{c}\n```\n"
+            for c in cells
         )
-        (folder / f"notebooks/{name}.md").write_text(FRONT.replace("TITLE", name) + body, encoding="utf-8")
-    chapters = [{"file": f"notebooks/{name}"} for name in list(notebooks)[1:]] + [{"file": "book/figures"}]
+        (folder / f"notebooks/{name}.md").write_text(
+            FRONT.replace("TITLE", name) + body, encoding="utf-8"
+        )
+    chapters = [{"file": f"notebooks/{name}"} for name in list(notebooks)[1:]] + [
+        {"file": "book/figures"}
+    ]
     contents = {
         "format": "jb-book",
         "root": "notebooks/index",
@@ -78,10 +88,19 @@ def site(tmp_path_factory, worker_id, scratch_home):
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / "stderr.txt").exists():
-            command = [sys.executable, "-c", "from cachegap.cli import app; app()", "book", "-o", "site"]
+            command = [
+                sys.executable,
+                "-c",
+                "from cachegap.cli import app; app()",
+                "book",
+                "-o",
+                "site",
+            ]
             run = subprocess.run(command, cwd=folder, capture_output=True, check=False)
             (folder / "stderr.txt").write_bytes(run.stderr)
-    assert (folder / "site/index.html").exists(), (folder / "stderr.txt").read_text(encoding="utf-8")
+    assert (folder / "site/index.html").exists(), (folder / "stderr.txt").read_text(
+        encoding="utf-8"
+    )
     return folder / "site"
 
 
@@ -103,4 +122,6 @@ def browser(chromium):
     from cachegap.book import printing
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=printing.OFFLINE_FLAGS)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=printing.OFFLINE_FLAGS
+        )

@@ -22,7 +22,9 @@ AGENT_VARIABLES = (
 
 # Tests run in parallel, and BLAS threads would only compete with them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+)
 settings.load_profile("seeded")
 
 
@@ -49,4 +51,6 @@ def shared():
 @pytest.fixture
 def cli():
     """Runs a command in this process."""
-    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return lambda *arguments: CliRunner().invoke(
+        app, list(map(str, arguments)), catch_exceptions=False
+    )

@@ -21,14 +21,22 @@ def habit(pause, tier="5m", sessions=30, start=0, step=2000, **common):
             gap = long * rng.uniform(0.8, 1.2) if turn % 5 == 4 else 10
             at, context = at + gap, 20_000 + step * turn
             read = context - step if turn and gap <= LIFETIMES[bought] else 0
-            row = {"at": at, "session": f"{start}-{no}", "read": read, f"write_{bought}": context - read}
+            row = {
+                "at": at,
+                "session": f"{start}-{no}",
+                "read": read,
+                f"write_{bought}": context - read,
+            }
             rows.append(row | {"tool": "claude-code"} | common)
     return rows
 
 
 def uncached(rows):
     """The same requests with caching off."""
-    return [row | {"uncached": row["read"] + row["write_5m"], "read": 0, "write_5m": 0} for row in rows]
+    return [
+        row | {"uncached": row["read"] + row["write_5m"], "read": 0, "write_5m": 0}
+        for row in rows
+    ]
 
 
 def study(rows):

@@ -6,7 +6,18 @@ import pandas as pd
 from cachegap import synthetic
 from cachegap.schema import INPUT
 
-COLUMNS = ["session", "chain", "tool", "model", "time", "trigger", "reset", "read", "write_5m", "output"]
+COLUMNS = [
+    "session",
+    "chain",
+    "tool",
+    "model",
+    "time",
+    "trigger",
+    "reset",
+    "read",
+    "write_5m",
+    "output",
+]
 START = pd.Timestamp("2026-09-01", tz="UTC")
 
 
@@ -16,7 +27,11 @@ def month():
 
 def gaps(values, sessions=None):
     table = pd.DataFrame({"gap_seconds": values})
-    return table.assign(session=np.arange(len(table)) * sessions // len(table)) if sessions else table
+    return (
+        table.assign(session=np.arange(len(table)) * sessions // len(table))
+        if sessions
+        else table
+    )
 
 
 def spread(size):
@@ -35,7 +50,11 @@ def clock_jump():
 
 
 def automatic():
-    return month().rename(columns={"write_5m": "uncached"}).assign(model="gpt-5.5", tool="codex")
+    return (
+        month()
+        .rename(columns={"write_5m": "uncached"})
+        .assign(model="gpt-5.5", tool="codex")
+    )
 
 
 def team(tokens=True):
@@ -54,18 +73,32 @@ ODD = {
     "none past the lifetime": lambda: gaps(spread(2000).clip(max=200), 30),
     "one timestamp": lambda: pd.DataFrame({"time": [START]}),
     "timestamps only": lambda: month()[["time"]],
-    "rounded to seconds": lambda: month().assign(time=lambda rows: rows["time"].dt.floor("s")),
-    "rounded to minutes": lambda: month().assign(time=lambda rows: rows["time"].dt.floor("min")),
+    "rounded to seconds": (
+        lambda: month().assign(time=lambda rows: rows["time"].dt.floor("s"))
+    ),
+    "rounded to minutes": (
+        lambda: month().assign(time=lambda rows: rows["time"].dt.floor("min"))
+    ),
     "one request": lambda: month().head(1),
     "one session": lambda: month().assign(session="only"),
     "a session a request": lambda: month().head(300).assign(session=range(300)),
     "no cache": no_cache,
     "all read": lambda: month().assign(read=50_000, write_5m=0),
-    "never read": lambda: month().assign(write_5m=lambda rows: rows["read"] + rows["write_5m"], read=0),
+    "never read": (
+        lambda: month().assign(
+            write_5m=lambda rows: rows["read"] + rows["write_5m"], read=0
+        )
+    ),
     "clock jump": clock_jump,
     "no model": lambda: month().drop(columns=["model", "tool", "trigger"]),
     "automatic cache": automatic,
-    "12-hour writes": lambda: month().rename(columns={"write_5m": "write_12h"}).assign(model="gpt-5.6-sol"),
+    "12-hour writes": (
+        lambda: (
+            month()
+            .rename(columns={"write_5m": "write_12h"})
+            .assign(model="gpt-5.6-sol")
+        )
+    ),
     "team": team,
     "team without tokens": lambda: team(tokens=False),
 }

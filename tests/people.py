@@ -11,7 +11,8 @@ WRITE = {"5m": 1.25, "1h": 2.0, "30m": 1.25, "12h": 2.5}
 @dataclass(frozen=True)
 class Person:
     """After one request in `every`, a pause of about `pause` seconds. Compaction restarts at `opening`
-    plus `summary` tokens once the context reaches `window`, and `regrowth` tokens are then read again."""
+    plus `summary` tokens once the context reaches `window`, and `regrowth` tokens are then read again.
+    """
 
     pause: float
     every: float = 12
@@ -47,20 +48,42 @@ def serve(person, requests, setting):
     for at, session, chain, growth in requests:
         key, shared, tier = (session, chain), chain == "main", setting(session, chain)
         old, again = sizes.get(key, 0), min(owed.get(key, 0), person.regrowth // 5)
-        size, owed[key] = (old or person.opening) + growth + again, owed.get(key, 0) - again
+        size, owed[key] = (
+            (old or person.opening) + growth + again,
+            owed.get(key, 0) - again,
+        )
         alive = at <= entries.get(key, -1)
         if reset := size >= person.window:
             bill += old * (0.1 if alive else WRITE[tier]) + 5 * person.summary
             size, owed[key] = person.opening + person.summary, person.regrowth
-        read = old if alive and not reset else person.prefix * (at <= entries.get(shared, -1))
-        sizes[key], entries[key], entries[shared] = size, at + LIFETIME[tier], at + LIFETIME[tier]
+        read = (
+            old
+            if alive and not reset
+            else person.prefix * (at <= entries.get(shared, -1))
+        )
+        sizes[key], entries[key], entries[shared] = (
+            size,
+            at + LIFETIME[tier],
+            at + LIFETIME[tier],
+        )
         bill += 0.1 * read + WRITE[tier] * (size - read)
-        row = {"at": at, "session": f"s{session}", "chain": chain, "reset": reset, "read": read}
-        rows.append(row | {f"write_{tier}": size - read, "tool": person.tool, "model": person.model})
+        row = {
+            "at": at,
+            "session": f"s{session}",
+            "chain": chain,
+            "reset": reset,
+            "read": read,
+        }
+        rows.append(
+            row
+            | {f"write_{tier}": size - read, "tool": person.tool, "model": person.model}
+        )
     return rows, bill
 
 
 def lifetimes(name):
     """The `setting` that a policy's name stands for."""
-    main, subagents = {"main-1h": ("1h", "5m"), "subagents-1h": ("5m", "1h")}.get(name, (name, name))
+    main, subagents = {"main-1h": ("1h", "5m"), "subagents-1h": ("5m", "1h")}.get(
+        name, (name, name)
+    )
     return lambda session, chain: main if chain == "main" else subagents

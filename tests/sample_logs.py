@@ -13,7 +13,9 @@ MODEL = "some-model"
 
 def iso(offset):
     return (
-        datetime.fromtimestamp(EPOCH + offset, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        datetime.fromtimestamp(EPOCH + offset, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
     )
 
 
@@ -34,7 +36,13 @@ def counts(i):
 def found(data):
     requests = data.requests
     return list(
-        zip(starts(requests), requests["uncached"], requests["read"], requests["output"], strict=True)
+        zip(
+            starts(requests),
+            requests["uncached"],
+            requests["read"],
+            requests["output"],
+            strict=True,
+        )
     )
 
 
@@ -54,7 +62,10 @@ def save(path, records):
     """Write records, or lines that are already bytes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(
-        b"".join((r if isinstance(r, bytes) else json.dumps(r).encode()) + b"\n" for r in records)
+        b"".join(
+            (r if isinstance(r, bytes) else json.dumps(r).encode()) + b"\n"
+            for r in records
+        )
     )
     return path
 
@@ -64,22 +75,44 @@ def database(path, **tables):
     with closing(sqlite3.connect(path)) as connection, connection:
         for name, rows in tables.items():
             connection.execute(f"CREATE TABLE {name} ({', '.join(rows[0])})")
-            values = [[json.dumps(v) if isinstance(v, dict) else v for v in row.values()] for row in rows]
-            connection.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows[0]))})", values)
+            values = [
+                [json.dumps(v) if isinstance(v, dict) else v for v in row.values()]
+                for row in rows
+            ]
+            connection.executemany(
+                f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows[0]))})", values
+            )
     return path
 
 
 def anthropic_usage(i, **more):
     uncached, read, output = counts(i)
-    return {"input_tokens": uncached, "cache_read_input_tokens": read, "output_tokens": output, **more}
+    return {
+        "input_tokens": uncached,
+        "cache_read_input_tokens": read,
+        "output_tokens": output,
+        **more,
+    }
 
 
 def claude_line(kind, at, uuid, parent=None, **more):
-    return {"type": kind, "uuid": uuid, "parentUuid": parent, "sessionId": "s", "timestamp": iso(at), **more}
+    return {
+        "type": kind,
+        "uuid": uuid,
+        "parentUuid": parent,
+        "sessionId": "s",
+        "timestamp": iso(at),
+        **more,
+    }
 
 
 def claude_user(i, content="hello", **more):
-    return claude_line("user", 100 * i, f"u{i}", message={"role": "user", "content": content}) | more
+    return (
+        claude_line(
+            "user", 100 * i, f"u{i}", message={"role": "user", "content": content}
+        )
+        | more
+    )
 
 
 def claude_reply(i, usage=None, stop="end_turn", **more):
@@ -89,7 +122,9 @@ def claude_reply(i, usage=None, stop="end_turn", **more):
         "stop_reason": stop,
         "usage": anthropic_usage(i) | (usage or {}),
     }
-    return claude_line("assistant", 100 * i + 5, f"a{i}", f"u{i}", message=message) | more
+    return (
+        claude_line("assistant", 100 * i + 5, f"a{i}", f"u{i}", message=message) | more
+    )
 
 
 def codex_line(kind, at, **payload):
@@ -98,11 +133,18 @@ def codex_line(kind, at, **payload):
 
 def codex_usage(i):
     uncached, read, output = counts(i)
-    return {"input_tokens": uncached + read, "cached_input_tokens": read, "output_tokens": output}
+    return {
+        "input_tokens": uncached + read,
+        "cached_input_tokens": read,
+        "output_tokens": output,
+    }
 
 
 def codex_count(i, at):
-    info = {"total_token_usage": {"input_tokens": 10**6 * (i + 1)}, "last_token_usage": codex_usage(i)}
+    info = {
+        "total_token_usage": {"input_tokens": 10**6 * (i + 1)},
+        "last_token_usage": codex_usage(i),
+    }
     return codex_line("event_msg", at, type="token_count", info=info)
 
 
@@ -118,24 +160,56 @@ def codex_turn(i):
 
 def gemini_turn(i, **more):
     uncached, read, output = counts(i)
-    tokens = {"input": uncached + read, "cached": read, "output": output - 10, "thoughts": 10}
+    tokens = {
+        "input": uncached + read,
+        "cached": read,
+        "output": output - 10,
+        "thoughts": 10,
+    }
     return [
-        {"id": f"u{i}", "type": "user", "timestamp": iso(100 * i), "content": [{"text": "hello"}]},
-        {"id": f"g{i}", "type": "gemini", "timestamp": iso(100 * i + 5), "model": MODEL, "tokens": tokens}
+        {
+            "id": f"u{i}",
+            "type": "user",
+            "timestamp": iso(100 * i),
+            "content": [{"text": "hello"}],
+        },
+        {
+            "id": f"g{i}",
+            "type": "gemini",
+            "timestamp": iso(100 * i + 5),
+            "model": MODEL,
+            "tokens": tokens,
+        }
         | more,
     ]
 
 
 def opencode_reply(i, **more):
     uncached, read, output = counts(i)
-    tokens = {"input": uncached, "output": output - 10, "reasoning": 10, "cache": {"read": read, "write": 0}}
+    tokens = {
+        "input": uncached,
+        "output": output - 10,
+        "reasoning": 10,
+        "cache": {"read": read, "write": 0},
+    }
     time = {"created": ms(100 * i), "completed": ms(100 * i + 5)}
-    return {"role": "assistant", "parentID": f"u{i}", "modelID": MODEL, "time": time, "tokens": tokens} | more
+    return {
+        "role": "assistant",
+        "parentID": f"u{i}",
+        "modelID": MODEL,
+        "time": time,
+        "tokens": tokens,
+    } | more
 
 
 def pi_entry(i, role, parent=None, **message):
     message = {"role": role, "timestamp": ms(100 * i), **message}
-    entry = {"type": "message", "id": f"{role}{i}", "parentId": parent, "timestamp": iso(100 * i + 5)}
+    entry = {
+        "type": "message",
+        "id": f"{role}{i}",
+        "parentId": parent,
+        "timestamp": iso(100 * i + 5),
+    }
     return entry | {"message": message}
 
 
@@ -144,12 +218,21 @@ def pi_usage(i, **more):
 
 
 def pi_turn(i):
-    return [pi_entry(i, "user"), pi_entry(i, "assistant", f"user{i}", model=MODEL, usage=pi_usage(i))]
+    return [
+        pi_entry(i, "user"),
+        pi_entry(i, "assistant", f"user{i}", model=MODEL, usage=pi_usage(i)),
+    ]
 
 
 def tracelab_round(i, **more):
     uncached, read, output = counts(i)
-    events = [("tool_result", -9), ("user_message", 0), ("text", 5), ("tool_result", 7), ("usage_report", 50)]
+    events = [
+        ("tool_result", -9),
+        ("user_message", 0),
+        ("text", 5),
+        ("tool_result", 7),
+        ("usage_report", 50),
+    ]
     return {
         "provider": "claude",
         "user": "user_1",
@@ -162,12 +245,19 @@ def tracelab_round(i, **more):
         "newly_append_tokens": uncached,
         "output_tokens": output,
         "first_input_event_type": "tool_result",
-        "timing_events": [{"event_type": kind, "timestamp": iso(100 * i + at)} for kind, at in events],
+        "timing_events": [
+            {"event_type": kind, "timestamp": iso(100 * i + at)} for kind, at in events
+        ],
     } | more
 
 
 def anthropic_response(i, **usage):
-    return {"type": "message", "id": f"msg_{i}", "model": MODEL, "usage": anthropic_usage(i, **usage)}
+    return {
+        "type": "message",
+        "id": f"msg_{i}",
+        "model": MODEL,
+        "usage": anthropic_usage(i, **usage),
+    }
 
 
 def chat_usage(i, written=0, **details):
@@ -181,14 +271,23 @@ def chat_usage(i, written=0, **details):
 
 
 def chat_response(i, usage=None):
-    body = {"object": "chat.completion", "id": f"chat-{i}", "created": EPOCH + 100 * i, "model": MODEL}
+    body = {
+        "object": "chat.completion",
+        "id": f"chat-{i}",
+        "created": EPOCH + 100 * i,
+        "model": MODEL,
+    }
     return body | {"usage": usage or chat_usage(i)}
 
 
 def openai_response(i, written=0, **details):
     uncached, read, output = counts(i)
     usage = {"input_tokens": uncached + read + written, "output_tokens": output}
-    usage["input_tokens_details"] = {"cached_tokens": read, "cache_write_tokens": written, **details}
+    usage["input_tokens_details"] = {
+        "cached_tokens": read,
+        "cache_write_tokens": written,
+        **details,
+    }
     return {
         "object": "response",
         "id": f"resp_{i}",
@@ -207,11 +306,25 @@ def gemini_response(i):
         "candidatesTokenCount": output - 10,
         "thoughtsTokenCount": 10,
     }
-    return {"responseId": f"r{i}", "modelVersion": MODEL, "createTime": iso(100 * i), "usageMetadata": usage}
+    return {
+        "responseId": f"r{i}",
+        "modelVersion": MODEL,
+        "createTime": iso(100 * i),
+        "usageMetadata": usage,
+    }
 
 
 def bedrock_record(i, **more):
-    usage = dict(zip(("inputTokens", "cacheReadInputTokens", "outputTokens"), counts(i), strict=True)) | more
+    usage = (
+        dict(
+            zip(
+                ("inputTokens", "cacheReadInputTokens", "outputTokens"),
+                counts(i),
+                strict=True,
+            )
+        )
+        | more
+    )
     response = {"usage": usage, "metrics": {"latencyMs": 5000}}
     return {"timestamp": iso(100 * i + 5), "model": MODEL, "response": response}
 
@@ -227,7 +340,9 @@ def litellm_payload(i, usage=None, **more):
         "endTime": EPOCH + 100.0 * i + 5,
         "prompt_tokens": usage["prompt_tokens"],
         "completion_tokens": usage["completion_tokens"],
-        "metadata": {"usage_object": {"prompt_tokens_details": usage["prompt_tokens_details"]}},
+        "metadata": {
+            "usage_object": {"prompt_tokens_details": usage["prompt_tokens_details"]}
+        },
     } | more
 
 
@@ -241,26 +356,58 @@ def otel_span(i, operation="chat", **more):
         "gen_ai.usage.cache_read.input_tokens": read,
         "gen_ai.usage.output_tokens": output,
     }
-    return {"name": operation, "startTimeUnixNano": str(ms(100 * i) * 10**6), "attributes": attributes | more}
+    return {
+        "name": operation,
+        "startTimeUnixNano": str(ms(100 * i) * 10**6),
+        "attributes": attributes | more,
+    }
 
 
 def claude_event(i, **more):
-    attributes = dict(zip(("input_tokens", "cache_read_tokens", "output_tokens"), counts(i), strict=True))
-    attributes |= {"event.name": "api_request", "event.timestamp": iso(100 * i + 5), "duration_ms": 5000}
-    return {"attributes": attributes | {"session.id": "s", "model": MODEL, "request_id": f"req_{i}"} | more}
+    attributes = dict(
+        zip(
+            ("input_tokens", "cache_read_tokens", "output_tokens"),
+            counts(i),
+            strict=True,
+        )
+    )
+    attributes |= {
+        "event.name": "api_request",
+        "event.timestamp": iso(100 * i + 5),
+        "duration_ms": 5000,
+    }
+    return {
+        "attributes": (
+            attributes
+            | {"session.id": "s", "model": MODEL, "request_id": f"req_{i}"}
+            | more
+        )
+    }
 
 
 def copilot_event(kind, at, agent=None, **data):
-    return {"type": kind, "id": f"{kind}{at}", "timestamp": iso(at), "agentId": agent, "data": data}
+    return {
+        "type": kind,
+        "id": f"{kind}{at}",
+        "timestamp": iso(at),
+        "agentId": agent,
+        "data": data,
+    }
 
 
 def copilot_turn(i):
-    reply = copilot_event("assistant.message", 100 * i + 5, model=MODEL, outputTokens=40)
+    reply = copilot_event(
+        "assistant.message", 100 * i + 5, model=MODEL, outputTokens=40
+    )
     return [copilot_event("assistant.turn_start", 100 * i), reply]
 
 
 def copilot_shutdown(at, requests):
-    usage = {"inputTokens": 1000 * requests, "cacheReadTokens": 600 * requests, "outputTokens": 10 * requests}
+    usage = {
+        "inputTokens": 1000 * requests,
+        "cacheReadTokens": 600 * requests,
+        "outputTokens": 10 * requests,
+    }
     metrics = {MODEL: {"requests": {"count": requests}, "usage": usage}}
     return copilot_event("session.shutdown", at, modelMetrics=metrics)
 
@@ -293,7 +440,9 @@ LINE_FORMATS = {
     "anthropic": (
         "api",
         [],
-        lambda i: [{"time": iso(100 * i), "session": "s", "response": anthropic_response(i)}],
+        lambda i: [
+            {"time": iso(100 * i), "session": "s", "response": anthropic_response(i)}
+        ],
     ),
     "chat": ("api", [], lambda i: [chat_response(i) | {"session": "s"}]),
     "responses": ("api", [], lambda i: [openai_response(i) | {"session": "s"}]),

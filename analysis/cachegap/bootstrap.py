@@ -31,7 +31,9 @@ def units(session: NDArray[Any]) -> tuple[NDArray[np.intp], int]:
     return unit[session], min(count, MAX_UNITS)
 
 
-def tally(session: NDArray[Any], column: NDArray[Any], columns: int, weights: Any = None) -> Floats:
+def tally(
+    session: NDArray[Any], column: NDArray[Any], columns: int, weights: Any = None
+) -> Floats:
     """Rows (or their `weights`) summed by resampling unit and column."""
     unit, count = units(session)
     sums = np.bincount(unit * columns + column, weights, count * columns)
@@ -50,7 +52,11 @@ def draws(sessions: int, resamples: int = RESAMPLES) -> Floats:
     """How often each session is picked, one row per resample."""
     picks = np.random.default_rng(0).integers(sessions, size=(resamples, sessions))
     picks += sessions * np.arange(resamples)[:, None]
-    return np.bincount(picks.ravel(), minlength=resamples * sessions).reshape(resamples, -1).astype(float)
+    return (
+        np.bincount(picks.ravel(), minlength=resamples * sessions)
+        .reshape(resamples, -1)
+        .astype(float)
+    )
 
 
 def percentile_interval(estimates: Floats) -> Floats:
@@ -58,7 +64,9 @@ def percentile_interval(estimates: Floats) -> Floats:
     return pd.DataFrame(estimates).quantile([0.025, 0.975]).to_numpy()
 
 
-def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -> pd.DataFrame:
+def ratio(
+    top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES
+) -> pd.DataFrame:
     """sum(top) / sum(bottom), with a symmetric studentised interval.
 
     A few long sessions carry most of a bill. Percentile intervals are then too narrow, so the
@@ -74,11 +82,15 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], resamples: int = RESAMPLES) -
         drift = picks @ residual
         shift = np.nan_to_num(divide(drift, picks @ bottom))
         spread = (
-            picks @ residual**2 - 2 * shift * (picks @ (residual * bottom)) + shift**2 * (picks @ bottom**2)
+            picks @ residual**2
+            - 2 * shift * (picks @ (residual * bottom))
+            + shift**2 * (picks @ bottom**2)
         )
         score = divide(np.abs(drift), np.sqrt(np.maximum(spread, 0)))
         critical = np.quantile(np.nan_to_num(score), 0.95, axis=0).clip(Z, CHEBYSHEV)
-        reach = critical * np.sqrt((divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0))
+        reach = critical * np.sqrt(
+            (divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0)
+        )
         reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan
     return pd.DataFrame({"value": value, "low": value - reach, "high": value + reach})
 
@@ -97,5 +109,8 @@ def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
         low, high = percentile_interval(divide(picks @ events, picks @ trials))
         centre = (n * value + Z**2 / 2) / (n + Z**2)
         reach = Z * np.sqrt(n * value * (1 - value) + Z**2 / 4) / (n + Z**2)
-        low, high = np.minimum(low, centre - reach).clip(0, 1), np.maximum(high, centre + reach).clip(0, 1)
+        low, high = (
+            np.minimum(low, centre - reach).clip(0, 1),
+            np.maximum(high, centre + reach).clip(0, 1),
+        )
     return pd.DataFrame({"value": value, "low": low, "high": high})

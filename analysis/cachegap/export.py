@@ -19,4 +19,6 @@ def to_csv(frame: pd.DataFrame, digits: int = 7) -> str:
     safe = frame.copy()
     for name in text:
         safe[name] = safe[name].astype(object).map(_inert)
-    return safe.rename(columns=_inert).to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n")
+    return safe.rename(columns=_inert).to_csv(
+        index=False, float_format=f"%.{digits}g", lineterminator="\n"
+    )

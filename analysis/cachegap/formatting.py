@@ -17,7 +17,9 @@ def percent(share: float, digits: int = 1) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    return f"{value:z,.{digits}f}".replace("-", "−") if math.isfinite(value) else UNKNOWN
+    return (
+        f"{value:z,.{digits}f}".replace("-", "−") if math.isfinite(value) else UNKNOWN
+    )
 
 
 def points(share: float, digits: int = 1) -> str:
@@ -52,7 +54,9 @@ def duration(seconds: float) -> str:
         rounded = round(seconds / small) * small
         if rounded < limit:
             whole, rest = divmod(rounded, big)
-            return f"{whole:,.0f} {big_name}" + (f" {rest / small:.0f} {small_name}" if rest else "")
+            return f"{whole:,.0f} {big_name}" + (
+                f" {rest / small:.0f} {small_name}" if rest else ""
+            )
     return UNKNOWN
 
 
@@ -63,11 +67,17 @@ def listing(items: list[str]) -> str:
 
 def saved_or_added(saving: float) -> str:
     """Goes before "the bill": saved 5.0% of, or added 5.0% to."""
-    return f"saved {percent(saving)} of" if saving >= 0 else f"added {percent(-saving)} to"
+    return (
+        f"saved {percent(saving)} of" if saving >= 0 else f"added {percent(-saving)} to"
+    )
 
 
 def interval(low: float, high: float, spell: Callable[[float], str] = percent) -> str:
-    return f"{spell(low)} to {spell(high)}" if math.isfinite(low) and math.isfinite(high) else UNKNOWN
+    return (
+        f"{spell(low)} to {spell(high)}"
+        if math.isfinite(low) and math.isfinite(high)
+        else UNKNOWN
+    )
 
 
 def printable(text: object) -> str:

@@ -41,14 +41,22 @@ def measure(data: Data) -> pd.DataFrame:
     if rows["ping"].any():
         rows = rows[~rows["ping"]]
     later = ~firsts(rows["chain_no"].to_numpy())
-    table = rows.loc[later, ["session_no", "chain_no", "trigger"]].assign(gap=steps(rows)[later])
+    table = rows.loc[later, ["session_no", "chain_no", "trigger"]].assign(
+        gap=steps(rows)[later]
+    )
     if len(bare):
-        chain = np.cumsum(firsts(bare["session_no"].to_numpy()), dtype=np.int32) + len(rows)
-        table = pd.concat([table, bare.assign(chain_no=chain)]).astype({"trigger": "category"})
+        chain = np.cumsum(firsts(bare["session_no"].to_numpy()), dtype=np.int32) + len(
+            rows
+        )
+        table = pd.concat([table, bare.assign(chain_no=chain)]).astype(
+            {"trigger": "category"}
+        )
     return table.reset_index(drop=True)
 
 
-def read(source: Source, sessions: ArrayLike | None = None) -> tuple[Floats, np.ndarray | None]:
+def read(
+    source: Source, sessions: ArrayLike | None = None
+) -> tuple[Floats, np.ndarray | None]:
     """Gaps in seconds, and the number of each one's session if there are several.
 
     Missing values, such as the first of a `diff()`, are left out.
@@ -68,13 +76,16 @@ def read(source: Source, sessions: ArrayLike | None = None) -> tuple[Floats, np.
     known = ~np.isnan(gap)
     if (wrong := (gap < 0) | (gap == np.inf)).any():
         raise InputError(
-            f"A gap cannot be negative or infinite, but number {wrong.argmax() + 1:,} is {gap[wrong][0]:g}. "
-            "Sort each session's times before you take their differences."
+            f"A gap cannot be negative or infinite, but number {wrong.argmax() + 1:,}"
+            f" is {gap[wrong][0]:g}. Sort each session's times before you take their"
+            " differences."
         )
     if sessions is None:
         return gap[known], None
     if np.shape(sessions) != gap.shape:
-        raise InputError(f"There are {len(gap):,} gaps, but {np.size(sessions):,} session labels.")
+        raise InputError(
+            f"There are {len(gap):,} gaps, but {np.size(sessions):,} session labels."
+        )
     session = pd.factorize(np.asarray(sessions)[known], use_na_sentinel=False)[0]
     return gap[known], session if session.any() else None
 
@@ -85,12 +96,19 @@ def _as_seconds(values: Any) -> Floats:
         if column.dtype.kind not in "Mb" and not isinstance(values, pd.DataFrame):
             column = column.dt.total_seconds() if column.dtype.kind == "m" else column
             return np.asarray(column.to_numpy(float, na_value=np.nan))
-    raise InputError("Gaps must be one column of seconds or timedeltas. For times, take their differences.")
+    raise InputError(
+        "Gaps must be one column of seconds or timedeltas. For times, take their"
+        " differences."
+    )
 
 
 def cutoff(t_max: float | str | timedelta | None) -> float:
     """A cut-off in seconds. None, like "inf", is no cut-off."""
-    text = "inf" if t_max is None else str(t_max.total_seconds() if isinstance(t_max, timedelta) else t_max)
+    text = (
+        "inf"
+        if t_max is None
+        else str(t_max.total_seconds() if isinstance(t_max, timedelta) else t_max)
+    )
     try:
         limit = float(text)
     except ValueError:
@@ -98,7 +116,10 @@ def cutoff(t_max: float | str | timedelta | None) -> float:
 
         limit = seconds_in(text.strip())
     if not limit > 0:
-        raise InputError(f"The cut-off must be a positive duration, such as 1h, 30min or 90, not {t_max!r}.")
+        raise InputError(
+            "The cut-off must be a positive duration, such as 1h, 30min or 90, not"
+            f" {t_max!r}."
+        )
     return limit
 
 
@@ -125,7 +146,9 @@ def summarise(table: pd.DataFrame) -> Summary:
     gap = seconds(table)
     median, p95 = np.quantile(gap, [0.5, 0.95]).tolist()
     over = [float(np.mean(gap > limit)) for limit in (5 * MINUTE, HOUR)]
-    return Summary(len(gap), int((gap == 0).sum()), median, p95, float(gap.max()), *over)
+    return Summary(
+        len(gap), int((gap == 0).sum()), median, p95, float(gap.max()), *over
+    )
 
 
 def seconds(table: pd.DataFrame) -> Floats:
@@ -165,13 +188,19 @@ def resolution(gap: Floats) -> float:
 
 def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Floats:
     """Log-spaced edges. With a rounded clock they fall halfway between the values that it can show."""
-    edges = np.geomspace(low, high, max(2, round(per_decade * np.log10(high / low)) + 1))
+    edges = np.geomspace(
+        low, high, max(2, round(per_decade * np.log10(high / low)) + 1)
+    )
     return np.unique((np.floor(edges / step) + 0.5) * step) if step else edges
 
 
 def log_counts(gap: Floats, per_decade: int = 8) -> tuple[Floats, np.ndarray]:
     """The edges and counts of a histogram with log-spaced bins, which holds every gap but zeros."""
     if not gap.any():
-        raise TooLittleData("Every gap is zero, so there is nothing to draw on a logarithmic axis.")
-    edges = log_edges(gap[gap > 0].min() / 1.5, gap.max() * 1.5, per_decade, resolution(gap))
+        raise TooLittleData(
+            "Every gap is zero, so there is nothing to draw on a logarithmic axis."
+        )
+    edges = log_edges(
+        gap[gap > 0].min() / 1.5, gap.max() * 1.5, per_decade, resolution(gap)
+    )
     return edges, np.histogram(gap, edges)[0]

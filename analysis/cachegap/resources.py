@@ -21,9 +21,15 @@ def published(name: str) -> pd.DataFrame:
 def digest() -> bytes:
     """A hash of what figures depend on besides the user's data: code, notebooks, `data/`, list prices."""
     total = hashlib.sha256(version("genai-prices").encode())
-    for folder, pattern in ((_PACKAGE, "**/*.py"), (ROOT / "notebooks", "*.md"), (ROOT / "data", "**/*")):
+    for folder, pattern in (
+        (_PACKAGE, "**/*.py"),
+        (ROOT / "notebooks", "*.md"),
+        (ROOT / "data", "**/*"),
+    ):
         for path in sorted(folder.glob(pattern), key=Path.as_posix):
-            hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+            hidden = any(
+                part.startswith(".") for part in path.relative_to(folder).parts
+            )
             if path.is_file() and not hidden:
                 total.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return total.digest()

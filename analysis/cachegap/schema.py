@@ -34,15 +34,34 @@ FLAGS = (
     "named",  # the contributor chose to appear under this name
     "weak_id",  # the id is missing, or too short to be unique among all requests
     "secondhand",  # telemetry or a bare time, which gives way to a fuller record of the same request
-    "stale",  # from format 1, or from an export that lost its ids: it gives way to a new reading
+    (  # from format 1, or from an export that lost its ids: it gives way to a new reading
+        "stale"
+    ),
 )
 MISS_REASONS = (
     *("tools_changed", "system_changed", "messages_changed", "model_changed"),
     *("previous_message_not_found", "unavailable"),
 )
 EVENTS = (
-    *("tool_loaded", "tools_changed", "mcp_changed", "system_changed", "mode_changed", "effort_changed"),
-    *("speed_changed", "upgrade", "resume", "rewind", "image", "retry", "command", "new_turn", "new_day"),
+    *(
+        "tool_loaded",
+        "tools_changed",
+        "mcp_changed",
+        "system_changed",
+        "mode_changed",
+        "effort_changed",
+    ),
+    *(
+        "speed_changed",
+        "upgrade",
+        "resume",
+        "rewind",
+        "image",
+        "retry",
+        "command",
+        "new_turn",
+        "new_day",
+    ),
     *("remote_control", "many_blocks"),
 )
 COLUMNS = (
@@ -80,4 +99,8 @@ class ReadOptions:
     def ignores(self, name: str) -> bool:
         """Whether `ignore` names this column or field, an object that holds it, or its last parts."""
         path = f".{name.strip().casefold()}."
-        return any(f".{part.strip().casefold()}." in path for part in (self.ignore or "").split(",") if part)
+        return any(
+            f".{part.strip().casefold()}." in path
+            for part in (self.ignore or "").split(",")
+            if part
+        )

@@ -38,16 +38,23 @@ class Study:
     shared_tokens: int | None = None
     resamples: int = bootstrap.RESAMPLES
     _fits: dict[str, mixtures.Fit] = field(default_factory=dict, init=False, repr=False)
-    _two_tiers: dict[str, TwoTiers] = field(default_factory=dict, init=False, repr=False)
+    _two_tiers: dict[str, TwoTiers] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def during(self, period: Period) -> "Study":
         """The study of some days only."""
         if not (period.since or period.until):
             return self
         if len(self.data.bare_gaps):
-            raise InputError("Bare gaps have no dates, so --since and --until cannot choose among them.")
+            raise InputError(
+                "Bare gaps have no dates, so --since and --until cannot choose among"
+                " them."
+            )
         rows = (self.data.requests, self.data.totals)
-        requests, totals = (each[period.covers(each)].reset_index(drop=True) for each in rows)
+        requests, totals = (
+            each[period.covers(each)].reset_index(drop=True) for each in rows
+        )
         if requests.empty:
             raise TooLittleData("No request falls in that period.")
         return replace(self, data=replace(self.data, requests=requests, totals=totals))
@@ -73,12 +80,19 @@ class Study:
 
         File names, ids and row order do not enter.
         """
-        given = (sorted(self.overrides.items()), self.shared_tokens, self.resamples, self.data.synthetic)
+        given = (
+            sorted(self.overrides.items()),
+            self.shared_tokens,
+            self.resamples,
+            self.data.synthetic,
+        )
         digest = hashlib.sha256(resources.digest() + repr(given).encode())
         for rows in (self.data.requests, self.data.totals, self.data.bare_gaps):
             for name in sorted(set(rows.columns) - {"request", "session", "chain"}):
                 digest.update(name.encode())
-                digest.update(pd.util.hash_pandas_object(rows[name], index=False).to_numpy().data)
+                digest.update(
+                    pd.util.hash_pandas_object(rows[name], index=False).to_numpy().data
+                )
         return digest.hexdigest()[:12]
 
     @cached_property
@@ -97,8 +111,15 @@ class Study:
     @property
     def in_runs(self) -> bool:
         """Whether the gaps came as long lists, one to a file, so that runs of them stand in for sessions."""
-        many = len(self.data.requests) + len(self.data.bare_gaps) > 2 * gaps.RUN_GAPS * self.sessions
-        return self.sessions <= max(1, len(self.data.gap_files)) and many and not self.has_tokens
+        many = (
+            len(self.data.requests) + len(self.data.bare_gaps)
+            > 2 * gaps.RUN_GAPS * self.sessions
+        )
+        return (
+            self.sessions <= max(1, len(self.data.gap_files))
+            and many
+            and not self.has_tokens
+        )
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
@@ -129,7 +150,8 @@ class Study:
             return Turns.of(self.data.requests, self.overrides)
         if self.gaps.empty and len(self.data.totals):
             raise TooLittleData(
-                "The data has only totals, which hide the pauses. `cachegap bill` prices them."
+                "The data has only totals, which hide the pauses. `cachegap bill`"
+                " prices them."
             )
         table = modelled.with_agents(self.gaps, self.data.requests)
         if self.in_runs:
@@ -140,7 +162,9 @@ class Study:
     @cached_property
     def tier(self) -> tiers.Tier:
         """The tier that carried the most tokens."""
-        return tiers.TIERS[int(np.bincount(self.turns.tier, self.turns.context).argmax())]
+        return tiers.TIERS[
+            int(np.bincount(self.turns.tier, self.turns.context).argmax())
+        ]
 
     @cached_property
     def rates(self) -> pd.DataFrame:
@@ -172,7 +196,9 @@ class Study:
     def compaction(self) -> Estimate:
         """What the rule for compaction would save by itself."""
         if not self.has_tokens:
-            raise TooLittleData("The saving from compaction needs token counts, which the data lacks.")
+            raise TooLittleData(
+                "The saving from compaction needs token counts, which the data lacks."
+            )
         return compaction.estimate(self.turns)
 
     def bill_by(self, *keys: str) -> Bill:
@@ -180,7 +206,9 @@ class Study:
         if not self.has_tokens and self.data.totals.empty:
             raise TooLittleData("A bill needs token counts, which the data lacks.")
         turns = self.turns if self.has_tokens else Turns.of(self.data.requests)
-        return bill.compute(turns, self.data.totals, keys, zone=UTC, overrides=self.overrides)
+        return bill.compute(
+            turns, self.data.totals, keys, zone=UTC, overrides=self.overrides
+        )
 
     @cached_property
     def session_starts(self) -> "pd.Series[pd.Timestamp]":

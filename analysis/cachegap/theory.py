@@ -42,21 +42,29 @@ def miss_probability(ttl: Value, weight: Value, slow: Value, fast: Value) -> Val
     return weight * np.exp(-ttl / slow) + (1 - weight) * np.exp(-ttl / fast)
 
 
-def slow_gap_advantage(slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> Value:
+def slow_gap_advantage(
+    slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR
+) -> Value:
     """g: what the longer tier saves on one slow gap, per token of context."""
     return sum(
-        sign * (tier.write - READ) * np.exp(-tier.lifetime / slow) for sign, tier in ((1, short), (-1, long))
+        sign * (tier.write - READ) * np.exp(-tier.lifetime / slow)
+        for sign, tier in ((1, short), (-1, long))
     )
 
 
 def crossover_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
     """The slow scale beyond which the longer tier loses however long the session."""
-    return float((long.lifetime - short.lifetime) / np.log((long.write - READ) / (short.write - READ)))
+    return float(
+        (long.lifetime - short.lifetime)
+        / np.log((long.write - READ) / (short.write - READ))
+    )
 
 
 def best_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
     """The slow scale at which g is largest."""
-    ratio = long.lifetime * (long.write - READ) / (short.lifetime * (short.write - READ))
+    ratio = (
+        long.lifetime * (long.write - READ) / (short.lifetime * (short.write - READ))
+    )
     return float((long.lifetime - short.lifetime) / np.log(ratio))
 
 

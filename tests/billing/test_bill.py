@@ -46,7 +46,10 @@ def cost(**row):
 )
 def test_costs_are_the_price_lists(model, requests):
     rows = [
-        dict(zip(("at", "uncached", "read", "write_unknown", "output"), row, strict=True)) for row in requests
+        dict(
+            zip(("at", "uncached", "read", "write_unknown", "output"), row, strict=True)
+        )
+        for row in requests
     ]
     expected = sum(
         calc_price(
@@ -63,11 +66,15 @@ def test_costs_are_the_price_lists(model, requests):
     )
     # In sessions of their own, so that no hit suggests a longer lifetime.
     rows = [row | {"session": str(no)} for no, row in enumerate(rows)]
-    assert bill.compute(tiny.turns(*rows, model=model)).total["cost"] == pytest.approx(float(expected))
+    assert bill.compute(tiny.turns(*rows, model=model)).total["cost"] == pytest.approx(
+        float(expected)
+    )
 
 
 def test_writes_are_priced_by_lifetime():
-    assert cost(uncached=3, read=30_000, write_5m=2000, write_1h=3000, output=300) == pytest.approx(0.065015)
+    assert cost(
+        uncached=3, read=30_000, write_5m=2000, write_1h=3000, output=300
+    ) == pytest.approx(0.065015)
     plain = cost(model="gpt-5.6-sol", uncached=1000)
     assert cost(model="gpt-5.6-sol", write_12h=1000) == pytest.approx(2.5 * plain)
     assert cost(model="gpt-5.6-sol", write_unknown=1000) == pytest.approx(1.25 * plain)
@@ -91,22 +98,34 @@ def test_spellings_and_pricing_tiers(row, times):
 def test_an_unknown_model_is_named_and_never_free():
     result = bill.compute(
         tiny.turns(
-            {"at": 0, "uncached": 100_000}, {"at": 1, "model": "mystery", "read": 100_000, "output": 5}
+            {"at": 0, "uncached": 100_000},
+            {"at": 1, "model": "mystery", "read": 100_000, "output": 5},
         ),
         by=("model",),
     )
-    assert (result.unpriced, result.total["cost"]) == ({"mystery": 100_005}, pytest.approx(0.5))
+    assert (result.unpriced, result.total["cost"]) == (
+        {"mystery": 100_005},
+        pytest.approx(0.5),
+    )
     assert np.isnan(result.groups.set_index("model")["cost"]["mystery"])
     assert result.total["cost_ratio"] == pytest.approx((1 + 0.1) / 2)
 
 
 def test_a_price_file_overrides_the_list(tmp_path):
     path = tmp_path / "prices.csv"
-    path.write_text("Model;Input;Output;Read\nMystery;2,5;10;\nclaude-opus-4-8;1;;0,2\n")
+    path.write_text(
+        "Model;Input;Output;Read\nMystery;2,5;10;\nclaude-opus-4-8;1;;0,2\n"
+    )
     rows = tiny.data(
-        {"at": 0}, {"at": 1, "model": "mystery"}, read=10**6, write_1h=10**6, output=10**6
+        {"at": 0},
+        {"at": 1, "model": "mystery"},
+        read=10**6,
+        write_1h=10**6,
+        output=10**6,
     ).requests
-    groups = bill.compute(Turns.of(rows, prices.read_overrides(path)), by=("model",)).groups
+    groups = bill.compute(
+        Turns.of(rows, prices.read_overrides(path)), by=("model",)
+    ).groups
     assert groups["cost"].tolist() == pytest.approx([0.2 + 2 + 25, 0.25 + 5 + 10])
 
 
@@ -131,7 +150,13 @@ def test_each_cause_by_hand():
         {"at": 1000, "read": 2000, "write_5m": 10_000},
         {"at": 1010, "read": 5000, "write_5m": 8000},
         {"at": 1020, "write_5m": 14_000, "model": "claude-opus-4-7"},
-        {"at": 9000, "read": 2000, "write_5m": 3000, "model": "claude-opus-4-7", "reset": True},
+        {
+            "at": 9000,
+            "read": 2000,
+            "write_5m": 3000,
+            "model": "claude-opus-4-7",
+            "reset": True,
+        },
     )
     causes = bill.compute(turns).causes.set_index("cause")
     expected = {
@@ -143,23 +168,42 @@ def test_each_cause_by_hand():
     }
     assert causes["tokens"].to_dict() == expected
     assert causes["extra"].to_numpy() == pytest.approx(causes["tokens"] * 5e-6 * 1.15)
-    assert misses.rates(turns)["value"]["structural"] == pytest.approx(17_000 / turns.context.sum())
-    assert misses.costliest(turns)["cause"].tolist() == ["model switch", "expiry", "changed prefix"]
+    assert misses.rates(turns)["value"]["structural"] == pytest.approx(
+        17_000 / turns.context.sum()
+    )
+    assert misses.costliest(turns)["cause"].tolist() == [
+        "model switch",
+        "expiry",
+        "changed prefix",
+    ]
 
 
 def test_the_lifetime_is_that_of_the_last_write():
-    turns = tiny.turns({"at": 0, "write_1h": 9000}, {"at": 5, "read": 9000}, {"at": 1000, "write_5m": 9000})
-    assert bill.compute(turns).causes.set_index("cause")["tokens"]["changed prefix"] == 9000
+    turns = tiny.turns(
+        {"at": 0, "write_1h": 9000},
+        {"at": 5, "read": 9000},
+        {"at": 1000, "write_5m": 9000},
+    )
+    assert (
+        bill.compute(turns).causes.set_index("cause")["tokens"]["changed prefix"]
+        == 9000
+    )
 
 
 def test_with_caching_off_no_prefix_is_blamed():
-    causes = bill.compute(tiny.turns({"at": 0, "uncached": 9000}, {"at": 5, "uncached": 9500})).causes
+    causes = bill.compute(
+        tiny.turns({"at": 0, "uncached": 9000}, {"at": 5, "uncached": 9500})
+    ).causes
     assert causes.set_index("cause")["share"]["new tokens"] == 1
 
 
 ROWS = st.fixed_dictionaries(
     {name: st.integers(0, 50_000) for name in ("at", "read", "write_5m", "write_1h")}
-    | {"uncached": st.integers(1, 500), "reset": st.booleans(), "session": st.sampled_from("ab")}
+    | {
+        "uncached": st.integers(1, 500),
+        "reset": st.booleans(),
+        "session": st.sampled_from("ab"),
+    }
     | {"model": st.sampled_from(["claude-opus-4-8", "gpt-5.5", "mystery"])}
 )
 
@@ -170,17 +214,25 @@ def test_causes_and_terms_add_up_to_the_miss_rate(rows):
     result, chains = bill.compute(turns, by=("session",)), misses.decompose(turns)
     m = 1 - turns["read"].sum() / turns.context.sum()
     assert (result.causes["tokens"] >= 0).all()
-    assert result.causes["tokens"].sum() == result.total["uncached"] + result.total["write"]
+    assert (
+        result.causes["tokens"].sum()
+        == result.total["uncached"] + result.total["write"]
+    )
     assert result.groups["read"].sum() == result.total["read"]
-    assert chains[list(misses.TERMS)].sum(axis=1).to_numpy() == pytest.approx(chains["m"])
-    assert (result.total["miss_rate"], misses.pool(chains)["m"]) == pytest.approx((m, m))
+    assert chains[list(misses.TERMS)].sum(axis=1).to_numpy() == pytest.approx(
+        chains["m"]
+    )
+    assert (result.total["miss_rate"], misses.pool(chains)["m"]) == pytest.approx(
+        (m, m)
+    )
 
 
 def test_the_covariance_term_is_numpys():
     context, p = np.array([4000, 5000, 9000, 9500]), np.array([1 / 3, 0, 0, 1])
     before = np.array([0, *context[:-1]])
     rows = [
-        {"at": no, "read": read, "write_5m": context[no] - read} for no, read in enumerate((1 - p) * before)
+        {"at": no, "read": read, "write_5m": context[no] - read}
+        for no, read in enumerate((1 - p) * before)
     ]
     assert misses.decompose(tiny.turns(*rows))["covariance"][0] == pytest.approx(
         np.cov(p, before, ddof=0)[0, 1] / context.mean()
@@ -188,9 +240,15 @@ def test_the_covariance_term_is_numpys():
 
 
 def test_days_are_local_and_a_period_keeps_its_causes():
-    turns = tiny.turns({"at": 18 * 3600, "write_5m": 9000}, {"at": 19 * 3600, "write_5m": 9500})
-    assert bill.compute(turns, by=("day",), zone=UTC).groups["day"].tolist() == ["2026-09-15"]
-    later = bill.compute(turns, by=("day",), since=date(2026, 9, 16), zone=ZoneInfo("Asia/Kathmandu"))
+    turns = tiny.turns(
+        {"at": 18 * 3600, "write_5m": 9000}, {"at": 19 * 3600, "write_5m": 9500}
+    )
+    assert bill.compute(turns, by=("day",), zone=UTC).groups["day"].tolist() == [
+        "2026-09-15"
+    ]
+    later = bill.compute(
+        turns, by=("day",), since=date(2026, 9, 16), zone=ZoneInfo("Asia/Kathmandu")
+    )
     assert later.groups["day"].tolist() == ["2026-09-16"]
     assert later.causes.set_index("cause")["tokens"]["expiry"] == 9000
     assert bill.compute(turns, until=date(2026, 9, 14), zone=UTC).total["requests"] == 0
@@ -200,7 +258,9 @@ def test_before_and_after_finds_a_planted_change_and_no_other():
     rows = synthetic.month().requests
     rows = rows.assign(output=rows["output"] + 100 * (rows["prefix_version"] == "v2"))
     table = compare.before_after(Turns.of(rows)).table.set_index("measure")
-    assert 50 < table["low"]["output tokens"] < 100 < table["high"]["output tokens"] < 150
+    assert (
+        50 < table["low"]["output tokens"] < 100 < table["high"]["output tokens"] < 150
+    )
     assert table["low"]["latency"] < 0 < table["high"]["latency"]
     by_date = compare.before_after(Turns.of(rows), "2026-09-10")
     assert (by_date.side == 0).sum() == (rows["time"] < "2026-09-10").sum()
@@ -229,17 +289,25 @@ def test_a_price_file_matches_models_as_logged_or_as_listed(tmp_path):
     )
     overrides = prices.read_overrides(path)
     rows = tiny.data(
-        {"at": 0, "model": "claude-opus-4-5-20251101"}, {"at": 1, "model": "/models/q.gguf"}, read=10**6
+        {"at": 0, "model": "claude-opus-4-5-20251101"},
+        {"at": 1, "model": "/models/q.gguf"},
+        read=10**6,
     ).requests
-    assert bill.compute(Turns.of(rows, overrides)).total["cost"] == pytest.approx(0.5 + 0.2)
+    assert bill.compute(Turns.of(rows, overrides)).total["cost"] == pytest.approx(
+        0.5 + 0.2
+    )
     assert prices.unused(overrides, rows["model"]) == ["x"]
 
 
 def test_the_bill_knows_where_it_is_a_lower_bound():
-    early = tiny.turns({"at": -250 * DAY, "tool": "claude-code", "write_5m": 9000, "output": 1})
+    early = tiny.turns(
+        {"at": -250 * DAY, "tool": "claude-code", "write_5m": 9000, "output": 1}
+    )
     assert bill.compute(early).total["output_is_lower_bound"]
     for model, expected in (("gpt-5.6-sol", True), ("gpt-5.5", False)):
         assert (
-            bill.compute(tiny.turns({"at": 0, "model": model, "uncached": 900, "read": 9000})).writes_unlogged
+            bill.compute(
+                tiny.turns({"at": 0, "model": model, "uncached": 900, "read": 9000})
+            ).writes_unlogged
             == expected
         )

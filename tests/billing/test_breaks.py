@@ -22,7 +22,9 @@ def conversation(length, changes, write="write_5m", step=10, **common):
     rows = []
     for no in range(length):
         context = 25_600 + 1280 * no
-        row = {"at": step * no, "read": context - 1280 if no else 0} | changes.get(no, {})
+        row = {"at": step * no, "read": context - 1280 if no else 0} | changes.get(
+            no, {}
+        )
         row[write] = row.pop("context", context) - row["read"]
         rows.append({"session": "s", "trigger": "tool"} | common | row)
     return rows
@@ -49,18 +51,40 @@ def named(*rows):
         ({"events": "made_up"}, {}, ("unknown", None, "none")),
         ({"read": 30_000}, {}, ("messages", None, "inferred")),
         ({"read": 30_000}, {"session": "all"}, ("unknown", None, "none")),
-        ({"agent_version": "2"}, {"agent_version": "1"}, ("unknown", "upgrade", "inferred")),
-        ({"prefix_version": "2"}, {"prefix_version": "1"}, ("unknown", "prefix_version", "inferred")),
-        ({"trigger": "human"}, {"model": "claude-sonnet-4-5"}, ("messages", "thinking_dropped", "inferred")),
-        ({"trigger": "human"}, {"model": "claude-sonnet-4-6"}, ("unknown", None, "none")),
+        (
+            {"agent_version": "2"},
+            {"agent_version": "1"},
+            ("unknown", "upgrade", "inferred"),
+        ),
+        (
+            {"prefix_version": "2"},
+            {"prefix_version": "1"},
+            ("unknown", "prefix_version", "inferred"),
+        ),
+        (
+            {"trigger": "human"},
+            {"model": "claude-sonnet-4-5"},
+            ("messages", "thinking_dropped", "inferred"),
+        ),
+        (
+            {"trigger": "human"},
+            {"model": "claude-sonnet-4-6"},
+            ("unknown", None, "none"),
+        ),
         ({}, GPT, ("unknown", "routing", "inferred")),
         ({"events": "effort_changed"}, GPT, ("unknown", "effort_changed", "inferred")),
-        ({"read": 30_000, "context": 40_000}, GPT, ("messages", "context_shrank", "inferred")),
+        (
+            {"read": 30_000, "context": 40_000},
+            GPT,
+            ("messages", "context_shrank", "inferred"),
+        ),
         ({"read": 60_000}, GPT, ("unknown", "unstored_tail", "inferred")),
     ],
 )
 def test_one_break_is_named_on_its_evidence(change, common, kind):
-    assert named(*conversation(31, {30: {"read": 9000} | change}, **common)) == {30: kind}
+    assert named(*conversation(31, {30: {"read": 9000} | change}, **common)) == {
+        30: kind
+    }
 
 
 def test_a_best_effort_cache_that_always_misses_is_not_put_down_to_routing():
@@ -74,18 +98,29 @@ def test_the_guilty_event_is_blamed_and_a_bystander_is_not(seed):
     retry, image, chance = (random.random(2000) < share for share in (0.03, 0.3, 0.02))
     changes = {}
     for no in range(1, 2000):
-        changes[no] = {"events": "+".join(["image"] * int(image[no]) + ["retry"] * int(retry[no]))}
+        changes[no] = {
+            "events": "+".join(["image"] * int(image[no]) + ["retry"] * int(retry[no]))
+        }
         changes[no] |= {"read": 0} if retry[no] or chance[no] else {}
-    blamed = {row: event for row, (_, event, _) in named(*conversation(2000, changes)).items() if event}
+    blamed = {
+        row: event
+        for row, (_, event, _) in named(*conversation(2000, changes)).items()
+        if event
+    }
     assert blamed == {no: "retry" for no in np.flatnonzero(retry) if no}
 
 
 @pytest.mark.parametrize("since", [None, *(date(2026, 9, day) for day in (16, 17, 30))])
 @pytest.mark.parametrize("model", ["claude-opus-4-8", "claude-unpriced"])
 def test_breaks_add_up_to_the_changed_prefix_in_any_period(since, model):
-    changes = {no: {"read": 40 * no, "events": ["resume", None][no % 2]} for no in range(7, 900, 37)}
+    changes = {
+        no: {"read": 40 * no, "events": ["resume", None][no % 2]}
+        for no in range(7, 900, 37)
+    }
     result = bill.compute(
-        tiny.turns(*conversation(900, changes, step=290, model=model)), since=since, zone=UTC
+        tiny.turns(*conversation(900, changes, step=290, model=model)),
+        since=since,
+        zone=UTC,
     )
     cause = result.causes.set_index("cause").loc["changed prefix"]
     assert result.breaks["tokens"].sum() == cause["tokens"]
@@ -94,7 +129,12 @@ def test_breaks_add_up_to_the_changed_prefix_in_any_period(since, model):
 
 
 def test_every_event_has_words_and_routing_has_no_remedy():
-    assert set(BREAKS) == {*breaks.PARTS, *breaks.PARTS.values(), "prefix_version", "context_shrank"}
+    assert set(BREAKS) == {
+        *breaks.PARTS,
+        *breaks.PARTS.values(),
+        "prefix_version",
+        "context_shrank",
+    }
     assert advice_for("routing", "unknown", "codex") == ()
     assert advice_for("context_shrank", "messages", "codex") == ()
     assert advice_for("context_shrank", "messages", "api")
@@ -107,26 +147,47 @@ def test_every_event_has_words_and_routing_has_no_remedy():
 @pytest.fixture
 def table(tmp_path):
     change = {"read": 0, "events": "tool_loaded", "miss_reason": "tools_changed"}
-    rows = pd.DataFrame(conversation(3, {2: change}, model="claude-opus-4-8", session="find-me", prefix="p"))
+    rows = pd.DataFrame(
+        conversation(
+            3, {2: change}, model="claude-opus-4-8", session="find-me", prefix="p"
+        )
+    )
     rows["time"] = tiny.START + pd.to_timedelta(rows.pop("at") + 20 * 3600, unit="s")
     rows.to_csv(tmp_path / "requests.csv", index=False)
     return tmp_path / "requests.csv"
 
 
 def test_the_command_gives_the_breaks_and_where_to_find_the_miss(cli, table):
-    report = json.loads(cli("bill", table, "--json", "--timezone", "Asia/Tokyo", "--by", "day,prefix").stdout)
+    report = json.loads(
+        cli(
+            "bill", table, "--json", "--timezone", "Asia/Tokyo", "--by", "day,prefix"
+        ).stdout
+    )
     extra = pytest.approx(26_880 * (6.25 - 0.5) / 1e6)
     kind = {"part": "tools", "event": "tool_loaded", "evidence": "provider"}
-    assert report["breaks"] == [kind | {"requests": 1, "tokens": 26_880, "extra": extra}]
-    assert [(group["day"], group["prefix"]) for group in report["groups"]] == [("2026-09-16", "p")]
+    assert report["breaks"] == [
+        kind | {"requests": 1, "tokens": 26_880, "extra": extra}
+    ]
+    assert [(group["day"], group["prefix"]) for group in report["groups"]] == [
+        ("2026-09-16", "p")
+    ]
     text = cli("bill", table, "--timezone", "Asia/Tokyo").stdout
-    assert "2026-09-16 05:00 JST" in text and "find-me" in text and "first prompt" in text
-    assert "find-me" not in cli("bill", table, "--timezone", "Asia/Tokyo", "--until", "2026-09-15").stdout
+    assert (
+        "2026-09-16 05:00 JST" in text and "find-me" in text and "first prompt" in text
+    )
+    assert (
+        "find-me"
+        not in cli(
+            "bill", table, "--timezone", "Asia/Tokyo", "--until", "2026-09-15"
+        ).stdout
+    )
 
 
 def test_a_daily_total_keeps_its_date_west_of_greenwich():
     data = tiny.data({"at": 0, "uncached": 5000, "sums": 3})
-    result = bill.compute(Turns.of(data.requests), data.totals, ("day",), zone=ZoneInfo("America/Denver"))
+    result = bill.compute(
+        Turns.of(data.requests), data.totals, ("day",), zone=ZoneInfo("America/Denver")
+    )
     assert result.groups["day"].tolist() == ["2026-09-15"]
     assert result.breaks.empty
 
@@ -148,9 +209,12 @@ def test_the_score_hides_the_reasons():
 
 def test_the_published_tables_are_what_the_real_logs_give(shared):
     homes = [path for path in (shared / "logs").iterdir() if path.is_dir()]
-    samples = (Turns.of(load(*paths).requests) for paths in ([shared / "diagnosed"], homes))
+    samples = (
+        Turns.of(load(*paths).requests) for paths in ([shared / "diagnosed"], homes)
+    )
     for name, table in diagnosis.measure(*samples).items():
         ours, theirs = (
-            each.select_dtypes("number").to_numpy() for each in (table, published(f"breaks/{name}"))
+            each.select_dtypes("number").to_numpy()
+            for each in (table, published(f"breaks/{name}"))
         )
         assert ours == pytest.approx(theirs, rel=1e-4)

@@ -19,8 +19,12 @@ DECEMBER = datetime(2026, 12, 15, 12, tzinfo=UTC)
 
 def card(model, when=DECEMBER, size=1000, own=None, sums=0, **labels):
     """The rates of one request, which has a paid one beside it."""
-    rows = pd.DataFrame([{"model": model, **labels}, {"model": "gpt-5"}]).astype("category")
-    rows = rows.assign(time=pd.Timestamp(when).as_unit("us"), sums=sums, **dict.fromkeys(WRITES, 0))
+    rows = pd.DataFrame([{"model": model, **labels}, {"model": "gpt-5"}]).astype(
+        "category"
+    )
+    rows = rows.assign(
+        time=pd.Timestamp(when).as_unit("us"), sums=sums, **dict.fromkeys(WRITES, 0)
+    )
     found = prices.assign(rows, np.array([size, 1]), own or {})
     return found.cards.iloc[found.card[0]]
 
@@ -38,7 +42,11 @@ def card(model, when=DECEMBER, size=1000, own=None, sums=0, **labels):
         ("us.anthropic.claude-opus-4-8", {"region": "us", "tier": "batch"}, 2.75),
         ("us.openai.gpt-6-sol", {}, 2.2),
         ("gpt-5", {"tier": "Priority", "when": datetime(2026, 1, 1, tzinfo=UTC)}, 2.5),
-        ("gpt-5", {"tier": "priority (label)", "region": "us", "provider": "my-gateway"}, 1.25),
+        (
+            "gpt-5",
+            {"tier": "priority (label)", "region": "us", "provider": "my-gateway"},
+            1.25,
+        ),
         ("gpt-5", {"tier": "gold"}, 1.25),
         ("gemini-3.1-pro-preview", {"tier": "priority"}, 3.6),
         ("deepseek/deepseek-v4-pro", {"provider": "openrouter"}, 1.416),
@@ -76,9 +84,14 @@ def test_a_modifier_without_a_price_is_never_standard(model, labels):
 def test_rates_agree_with_the_price_list_at_any_date_and_size():
     chance = np.random.default_rng(0)
     makers = ("anthropic", "openai", "google", "deepseek")
-    providers = [each for each in data_snapshot.get_snapshot().providers if each.id in makers]
+    providers = [
+        each for each in data_snapshot.get_snapshot().providers if each.id in makers
+    ]
     changing = [
-        (each.id, model.id) for each in providers for model in each.models if type(model.prices) is list
+        (each.id, model.id)
+        for each in providers
+        for model in each.models
+        if type(model.prices) is list
     ]
     checked = 0
     for provider, model in changing * 3:
@@ -86,9 +99,14 @@ def test_rates_agree_with_the_price_list_at_any_date_and_size():
         size = int(chance.choice([1000, 200_000, 200_001, 500_000]))
         if (found := card(model, when, size, provider=provider))["priced"]:
             listed = calc_price(
-                Usage(input_tokens=size), model, provider_id=provider, genai_request_timestamp=when
+                Usage(input_tokens=size),
+                model,
+                provider_id=provider,
+                genai_request_timestamp=when,
             )
-            assert found["uncached"] * size / 1e6 == pytest.approx(float(listed.input_price)), model
+            assert found["uncached"] * size / 1e6 == pytest.approx(
+                float(listed.input_price)
+            ), model
             checked += 1
     assert checked > 20
 
@@ -118,10 +136,12 @@ def test_the_list_is_loaded_only_for_what_is_not_remembered(tmp_path):
 
     def run(model):
         code = (
-            "import sys; from cachegap.billing.listing import *;"
-            f"print('genai_prices' in (found := listings([Offer({model!r})]), sys.modules)[1], found)"
+            "import sys; from cachegap.billing.listing import *;print('genai_prices'"
+            f" in (found := listings([Offer({model!r})]), sys.modules)[1], found)"
         )
-        output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        output = subprocess.check_output(
+            [sys.executable, "-c", code], env=environment, text=True
+        )
         return output.split(" ", 1)
 
     first, second = run("gpt-5"), run("gpt-5")

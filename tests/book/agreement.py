@@ -35,7 +35,9 @@ PLACES = {
         "conclusion": rf"Gaps over 5 minutes 4\.46% {N}% \S+% \S+% Requests",
     },
     **{
-        f"{name} policy": dict.fromkeys(("advice", "keep-warm"), rf"the {name} lifetime {N}%")
+        f"{name} policy": dict.fromkeys(
+            ("advice", "keep-warm"), rf"the {name} lifetime {N}%"
+        )
         for name in ("5-minute", "1-hour")
     },
 }
@@ -46,8 +48,12 @@ def stated(texts):
     """Each quantity's value and rounding, in percent, on each page that states it."""
     found = {}
     for quantity, places in PLACES.items():
-        matches = {page: re.search(pattern, texts[page]) for page, pattern in places.items()}
-        found[quantity] = {page: _value(match[1]) for page, match in matches.items() if match}
+        matches = {
+            page: re.search(pattern, texts[page]) for page, pattern in places.items()
+        }
+        found[quantity] = {
+            page: _value(match[1]) for page, match in matches.items() if match
+        }
     return found
 
 
@@ -61,7 +67,10 @@ def check(texts):
     """Asserts that no two pages disagree, and returns the pages that state each quantity."""
     found = stated(texts)
     for quantity, pages in found.items():
-        lows, highs = ([value + side * reach for value, reach in pages.values()] for side in (-1, 1))
+        lows, highs = (
+            [value + side * reach for value, reach in pages.values()]
+            for side in (-1, 1)
+        )
         assert max(lows, default=0) <= min(highs, default=0) + 1e-9, (quantity, pages)
     assert not re.findall(OTHER_NAMES, " ".join(texts.values()))
     return found
@@ -71,11 +80,17 @@ def check_baselines(texts):
     """The hour's saving follows, with its sign, from both other ways in which the book compares lifetimes."""
     found = stated(texts)
     saving = found[HOUR]["miss-rate"][0] / 100
-    short, long = (1 - found[f"{name} policy"]["advice"][0] / 100 for name in ("5-minute", "1-hour"))
+    short, long = (
+        1 - found[f"{name} policy"]["advice"][0] / 100
+        for name in ("5-minute", "1-hour")
+    )
     assert 1 - long / short == pytest.approx(saving, abs=0.002)
     short, long = (
-        float(re.search(rf"{name} (\d\.\d+)", texts["miss-rate"])[1]) for name in ("minute", "hour")
+        float(re.search(rf"{name} (\d\.\d+)", texts["miss-rate"])[1])
+        for name in ("minute", "hour")
     )
     assert 1 - long / short == pytest.approx(saving, abs=0.008)
-    baseline = re.search(r"would have saved on this data, against (.*?)\.", texts["keep-warm"])[1]
+    baseline = re.search(
+        r"would have saved on this data, against (.*?)\.", texts["keep-warm"]
+    )[1]
     assert f"as a share of the input bill, against {baseline}." in texts["advice"]

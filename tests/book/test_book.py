@@ -25,7 +25,9 @@ SAYS_COUNT = 'page.say(f"There are {len(study.data.requests)} requests.")'
 
 def contents(folder):
     return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
     }
 
 
@@ -51,10 +53,16 @@ def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     source = small_book(
         folder / "source",
-        index=[SAYS_COUNT, 'page.say("[Drawn](other.md#fig-squares), [absent](other.md#fig-thin).")'],
+        index=[
+            SAYS_COUNT,
+            'page.say("[Drawn](other.md#fig-squares), [absent](other.md#fig-thin).")',
+        ],
         other=[
             figure_cell("squares"),
-            "import warnings\nwarnings.warn('a stray warning')\nprint('printed')\n6 * 7",
+            (
+                "import warnings\nwarnings.warn('a stray"
+                " warning')\nprint('printed')\n6 * 7"
+            ),
         ],
     )
     return build(None, folder / "site", source=source).parent
@@ -64,8 +72,16 @@ def test_a_figure_is_numbered_linkable_and_labelled_in_every_format(small):
     figure = soup(small / "notebooks/other.html").find("figure", id="fig-squares")
     assert figure.find(class_="caption-number").text.strip() == "Fig. 1.1"
     assert figure.img["alt"] == "A rising line"
-    files = [(small / "notebooks" / link["href"]).resolve() for link in figure.select("a[download]")]
-    assert [file.name for file in files] == ["squares.svg", "squares.pdf", "squares.png", "squares.csv"]
+    files = [
+        (small / "notebooks" / link["href"]).resolve()
+        for link in figure.select("a[download]")
+    ]
+    assert [file.name for file in files] == [
+        "squares.svg",
+        "squares.pdf",
+        "squares.png",
+        "squares.csv",
+    ]
     assert all(b"Synthetic" in file.read_bytes() for file in files)
     assert "<!-- Synthetic month · cachegap" in files[0].read_text(encoding="utf-8"), (
         "drawn, not only metadata"
@@ -77,8 +93,13 @@ def test_a_figure_is_numbered_linkable_and_labelled_in_every_format(small):
 def test_the_index_cites_each_figure_with_version_and_fingerprint(small):
     from pybtex.database import parse_string
 
-    fingerprint = soup(small / "notebooks/other.html").select_one(".data-banner code").text
-    sentence, bibtex = (block.text for block in soup(small / "book/figures.html").select("#cite-squares pre"))
+    fingerprint = (
+        soup(small / "notebooks/other.html").select_one(".data-banner code").text
+    )
+    sentence, bibtex = (
+        block.text
+        for block in soup(small / "book/figures.html").select("#cite-squares pre")
+    )
     (entry,) = parse_string(bibtex, "bibtex").entries.values()
     assert entry.fields["title"] == "Squares of x"
     for citation in (sentence, entry.fields["note"]):
@@ -87,7 +108,11 @@ def test_the_index_cites_each_figure_with_version_and_fingerprint(small):
 
 def test_tagged_cells_are_folded_and_warnings_stay_out(small):
     article = soup(small / "notebooks/other.html").article
-    unfolded = [block.text.strip() for block in article.select("pre") if not block.find_parent("details")]
+    unfolded = [
+        block.text.strip()
+        for block in article.select("pre")
+        if not block.find_parent("details")
+    ]
     assert unfolded[0] == figure_cell("squares") and unfolded[2:] == ["printed", "42"]
     (fold,) = article.select("details.code:not([open])")
     assert "DATA = None" in fold.text and "page.start" in fold.text
@@ -96,7 +121,9 @@ def test_tagged_cells_are_folded_and_warnings_stay_out(small):
 def test_a_link_to_a_figure_that_was_left_out_becomes_text(small):
     paragraph = soup(small / "notebooks/index.html").article.find_all("p")[-2]
     assert paragraph.text == "Drawn, absent."
-    assert [link["href"] for link in paragraph.find_all("a")] == ["other.html#fig-squares"]
+    assert [link["href"] for link in paragraph.find_all("a")] == [
+        "other.html#fig-squares"
+    ]
 
 
 def test_computed_prose_can_be_searched_but_not_folded_code(small):
@@ -119,33 +146,57 @@ def test_a_downloaded_notebook_runs_alone_in_a_kernel(small, tmp_path):
 
 def test_start_rereads_a_file_that_changed(tmp_path):
     path = tmp_path / "requests.parquet"
-    before, after = page.start(requests_file(path, 5)), page.start([str(requests_file(path, 6))])
+    before, after = (
+        page.start(requests_file(path, 5)),
+        page.start([str(requests_file(path, 6))]),
+    )
     assert (len(before.data.requests), len(after.data.requests)) == (5, 6)
     assert before.fingerprint != after.fingerprint
 
 
 def test_books_on_different_contributors_have_different_fingerprints():
-    rows = pd.DataFrame({"time": pd.date_range("2026-03-02", periods=3, freq="47s", tz="UTC")})
-    ann, bob = (page.study_of(combine([rows.assign(contributor=name)])) for name in ("ann", "bob"))
+    rows = pd.DataFrame(
+        {"time": pd.date_range("2026-03-02", periods=3, freq="47s", tz="UTC")}
+    )
+    ann, bob = (
+        page.study_of(combine([rows.assign(contributor=name)]))
+        for name in ("ann", "bob")
+    )
     assert ann.fingerprint != bob.fingerprint
 
 
-def test_start_takes_reading_options_and_prices_and_shows_what_was_skipped(tmp_path, monkeypatch):
+def test_start_takes_reading_options_and_prices_and_shows_what_was_skipped(
+    tmp_path, monkeypatch
+):
     shown = []
-    monkeypatch.setattr(page, "display", lambda bundle, **_: shown.append(bundle["text/html"]))
-    rows = "time,model,input_tokens\n03/02/2026 09:00,mine,1000000\n03/02/2026 09:01,mine,1000000\n"
+    monkeypatch.setattr(
+        page, "display", lambda bundle, **_: shown.append(bundle["text/html"])
+    )
+    rows = (
+        "time,model,input_tokens\n03/02/2026 09:00,mine,1000000\n03/02/2026"
+        " 09:01,mine,1000000\n"
+    )
     prices = "model,input,output\nmine,7,7\nunused,1,1\n"
     write(tmp_path, {"rows.csv": rows.encode(), "prices.csv": prices.encode()})
-    study = page.start(tmp_path / "rows.csv", tmp_path / "prices.csv", day_first=True, timezone="Asia/Tokyo")
+    study = page.start(
+        tmp_path / "rows.csv",
+        tmp_path / "prices.csv",
+        day_first=True,
+        timezone="Asia/Tokyo",
+    )
     assert study.data.requests["time"][0] == pd.Timestamp("2026-02-03 00:00Z")
     assert study.bill_by("model").groups["cost"].tolist() == pytest.approx([14])
     assert "1 row for models not in the data" in markup.plain(shown[0])
 
 
-def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(small, tmp_path):
+def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(
+    small, tmp_path
+):
     out = write(tmp_path / "my böök", {**contents(small), "figures/mine.svg": b"mine"})
     before = contents(out)
-    unsaveable = figure_cell("broken").replace("page.", "ax.set_title('$\\\\nonsense$')\npage.")
+    unsaveable = figure_cell("broken").replace(
+        "page.", "ax.set_title('$\\\\nonsense$')\npage."
+    )
     with pytest.raises(BuildError, match="figure broken"):
         build(None, out, source=small_book(tmp_path / "bad", index=[unsaveable]))
     assert contents(out) == before
@@ -160,8 +211,13 @@ def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(small
 
 def test_a_notebook_error_names_the_file_the_line_and_the_cause(tmp_path):
     source = small_book(tmp_path / "source", index=["x = 1\nx / 0"])
-    line = (source / "notebooks/index.md").read_text(encoding="utf-8").splitlines().index("x / 0") + 1
-    with pytest.raises(BuildError, match=rf"(?s)index\.md failed at line {line}\b.*x / 0.*ZeroDivisionError"):
+    line = (source / "notebooks/index.md").read_text(
+        encoding="utf-8"
+    ).splitlines().index("x / 0") + 1
+    with pytest.raises(
+        BuildError,
+        match=rf"(?s)index\.md failed at line {line}\b.*x / 0.*ZeroDivisionError",
+    ):
         build(None, tmp_path / "out", source=source)
     assert not (tmp_path / "out").exists()
 
@@ -170,8 +226,14 @@ def test_a_notebook_error_names_the_file_the_line_and_the_cause(tmp_path):
     ("notebooks", "message"),
     [
         ({"index": ["left_over = 1"], "next": ["left_over"]}, "NameError"),
-        ({"index": [figure_cell("twice")], "next": [figure_cell("twice")]}, "named twice"),
-        ({"index": [figure_cell("one")], "next": [figure_cell("two")]}, "titled Squares"),
+        (
+            {"index": [figure_cell("twice")], "next": [figure_cell("twice")]},
+            "named twice",
+        ),
+        (
+            {"index": [figure_cell("one")], "next": [figure_cell("two")]},
+            "titled Squares",
+        ),
         ({"index": ["x = ("]}, "SyntaxError"),
         ({"index": ["%no_such_magic"]}, "no_such_magic"),
         ({"index": [figure_cell("../up")]}, "lower-case words"),
@@ -183,11 +245,21 @@ def test_faulty_books_are_refused(tmp_path, notebooks, message):
 
 
 def test_page_texts_hold_prose_tables_and_captions_but_no_code(tmp_path):
-    cells = [figure_cell("squares"), 'page.table(pd.DataFrame({"<b>": ["$1"]}), "A **table**")']
+    cells = [
+        figure_cell("squares"),
+        'page.table(pd.DataFrame({"<b>": ["$1"]}), "A **table**")',
+    ]
     source = small_book(tmp_path, index=["1 / 0"], other=cells)
     (text,) = page_texts(None, only=["other"], figures=tmp_path, source=source).values()
     assert all(
-        part in text for part in ("Squares of $x$. They grow.", "A rising line", "A table", "<b>", "$1")
+        part in text
+        for part in (
+            "Squares of $x$. They grow.",
+            "A rising line",
+            "A table",
+            "<b>",
+            "$1",
+        )
     )
     assert "DataFrame" not in text
 
@@ -217,7 +289,10 @@ def test_escaped_text_reads_back_unchanged(value):
 
 def test_say_dedents_around_inserted_lines():
     items = "- one\n  - nested\n- two"
-    assert markup.dedent(f"\n    First.\n\n    {items}\n\n    Last.\n    ") == f"First.\n\n{items}\n\nLast."
+    assert (
+        markup.dedent(f"\n    First.\n\n    {items}\n\n    Last.\n    ")
+        == f"First.\n\n{items}\n\nLast."
+    )
 
 
 def test_columns_of_numbers_are_right_aligned():
@@ -230,12 +305,19 @@ def test_columns_of_numbers_are_right_aligned():
         }
     )
     headers = BeautifulSoup(markup.html_table(frame), "html.parser").find_all("th")
-    assert [header["style"].split()[-1] for header in headers] == ["left", "right", "right", "left"]
+    assert [header["style"].split()[-1] for header in headers] == [
+        "left",
+        "right",
+        "right",
+        "left",
+    ]
 
 
 def test_the_whole_book_builds_without_a_warning(site):
     assert not re.search(
-        "warning|error", (site.parent / "stderr.txt").read_text(encoding="utf-8"), re.IGNORECASE
+        "warning|error",
+        (site.parent / "stderr.txt").read_text(encoding="utf-8"),
+        re.IGNORECASE,
     )
     assert {path.stem for path in (site / "notebooks").glob("*.ipynb")} == {
         path.stem for path in (ROOT / "notebooks").glob("*.md")
@@ -243,14 +325,32 @@ def test_the_whole_book_builds_without_a_warning(site):
 
 
 def test_the_same_data_gives_the_same_figure_files(site, tmp_path, monkeypatch):
-    monkeypatch.setattr("cachegap.book.build.LARGE", 0)  # Even if they are saved late, as for large data.
+    monkeypatch.setattr(
+        "cachegap.book.build.LARGE", 0
+    )  # Even if they are saved late, as for large data.
     again = contents(build(None, tmp_path, only=["index", "gaps"]).parent / "figures")
-    assert again and [name for name in again if again[name] != (site / "figures" / name).read_bytes()] == []
+    assert (
+        again
+        and [
+            name
+            for name in again
+            if again[name] != (site / "figures" / name).read_bytes()
+        ]
+        == []
+    )
 
 
 def test_figure_files_suit_a_publisher(site):
-    assert [path.name for path in site.glob("figures/*.pdf") if b"/Type3" in path.read_bytes()] == []
-    assert [path.name for path in site.glob("figures/*.csv") if pd.read_csv(path)["mark"].isna().any()] == []
+    assert [
+        path.name
+        for path in site.glob("figures/*.pdf")
+        if b"/Type3" in path.read_bytes()
+    ] == []
+    assert [
+        path.name
+        for path in site.glob("figures/*.csv")
+        if pd.read_csv(path)["mark"].isna().any()
+    ] == []
     assert len(soup(site / "book/figures.html").select(".indexed img")) == len(
         list(site.glob("figures/*.svg"))
     )
@@ -266,11 +366,18 @@ def test_make_understands_a_tilde(shell):
     assert f'book "{Path.home()}" -o "{Path.home()}/site"' in planned
 
 
-def test_the_digest_follows_the_code_the_notebooks_and_the_bundled_data(tmp_path, monkeypatch):
+def test_the_digest_follows_the_code_the_notebooks_and_the_bundled_data(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(resources, "ROOT", tmp_path)
     monkeypatch.setattr(resources, "_PACKAGE", tmp_path / "package")
     seen = [resources.digest.__wrapped__()]
-    for name in ("package/a/b.py", "notebooks/a.md", "data/ensemble/a.csv", "data/.DS_Store"):
+    for name in (
+        "package/a/b.py",
+        "notebooks/a.md",
+        "data/ensemble/a.csv",
+        "data/.DS_Store",
+    ):
         write(tmp_path, {name: b"1"})
         seen.append(resources.digest.__wrapped__())
     assert len(set(seen)) == 4 and seen[-1] == seen[-2]

@@ -23,14 +23,24 @@ MODEL = "=hostile<blink>**m**</blink> $\\oops$ {ref}`x` [l](x.md)"
 
 def log_lines(session, random):
     time, context = datetime(2026, 3, 2, 9, tzinfo=UTC) + timedelta(days=session), 0
-    common = {"sessionId": f"{SECRET}-{session}", "cwd": f"/home/{SECRET}", "gitBranch": SECRET}
+    common = {
+        "sessionId": f"{SECRET}-{session}",
+        "cwd": f"/home/{SECRET}",
+        "gitBranch": SECRET,
+    }
     for turn in range(60):
         gap = random.lognormal(6 if random.random() < 0.15 else 2, 1)
         time += timedelta(seconds=gap)
         read, context = context if gap < 300 else 0, context + 2000
         name = f"{SECRET}-{session}-{turn}"
         prompt = {"role": "user", "content": f"My password is {SECRET}."}
-        yield {**common, "type": "user", "uuid": f"u{name}", "timestamp": time.isoformat(), "message": prompt}
+        yield {
+            **common,
+            "type": "user",
+            "uuid": f"u{name}",
+            "timestamp": time.isoformat(),
+            "message": prompt,
+        }
         reply = {
             "id": name,
             "role": "assistant",
@@ -45,7 +55,13 @@ def log_lines(session, random):
             },
         }
         ids = {"uuid": f"a{name}", "parentUuid": f"u{name}", "requestId": name}
-        yield {**common, **ids, "type": "assistant", "timestamp": time.isoformat(), "message": reply}
+        yield {
+            **common,
+            **ids,
+            "type": "assistant",
+            "timestamp": time.isoformat(),
+            "message": reply,
+        }
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +71,13 @@ def data(tmp_path_factory):
     project.mkdir(parents=True)
     random = np.random.default_rng(0)
     for session in range(24):
-        lines = [*map(json.dumps, log_lines(session, random)), f'{{"type": "assistant", "usage": {SECRET}']
-        (project / f"{SECRET}-{session}.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        lines = [
+            *map(json.dumps, log_lines(session, random)),
+            f'{{"type": "assistant", "usage": {SECRET}',
+        ]
+        (project / f"{SECRET}-{session}.jsonl").write_text(
+            "\n".join(lines) + "\n", encoding="utf-8"
+        )
     data = cachegap.load(folder)
     assert len(data.requests) == 24 * 60
     labels = {
@@ -66,9 +87,13 @@ def data(tmp_path_factory):
     }
     sessions = data.requests["session_no"]
     columns = {
-        name: pd.Categorical.from_codes(sessions % len(values), values) for name, values in labels.items()
+        name: pd.Categorical.from_codes(sessions % len(values), values)
+        for name, values in labels.items()
     }
-    warnings = (*data.warnings, f"{project / SECRET}.csv: the column '{SECRET}' was read as UTC.")
+    warnings = (
+        *data.warnings,
+        f"{project / SECRET}.csv: the column '{SECRET}' was read as UTC.",
+    )
     return replace(data, requests=data.requests.assign(**columns), warnings=warnings)
 
 
@@ -80,15 +105,26 @@ def private(data, tmp_path_factory):
 
 
 def test_each_page_that_uses_the_data_says_what_was_skipped_or_assumed(private):
-    pages = [BeautifulSoup(path.read_bytes(), "html.parser") for path in private.glob("notebooks/*.html")]
+    pages = [
+        BeautifulSoup(path.read_bytes(), "html.parser")
+        for path in private.glob("notebooks/*.html")
+    ]
     using = [page for page in pages if "page.start" in page.text]
     assert len(using) > 10
     for banner in (page.select_one(".data-banner").text for page in using):
-        assert all(part in banner for part in ("24 damaged lines", "read as UTC", "1 row for models"))
+        assert all(
+            part in banner
+            for part in ("24 damaged lines", "read as UTC", "1 row for models")
+        )
 
 
 def test_no_secret_or_local_path_reaches_the_site(private):
-    forbidden = [SECRET, str(ROOT), sys.prefix + "/lib", tempfile.gettempdir() + "/cachegap-"]
+    forbidden = [
+        SECRET,
+        str(ROOT),
+        sys.prefix + "/lib",
+        tempfile.gettempdir() + "/cachegap-",
+    ]
     leaks = [
         (path.name, word)
         for path in private.rglob("*")
@@ -105,14 +141,23 @@ def test_no_page_or_download_lists_the_requests(data, private):
     gaps = times.diff().dt.total_seconds().dropna()
     telltales = {*times.dt.strftime("%H:%M:%S"), *(f"{gap:.7g}" for gap in gaps)}
     for path in [*private.glob("figures/*.csv"), *private.glob("notebooks/*.html")]:
-        numbers = re.findall(r"\d\d:\d\d:\d\d|\d+\.\d+", path.read_text(encoding="utf-8"))
+        numbers = re.findall(
+            r"\d\d:\d\d:\d\d|\d+\.\d+", path.read_text(encoding="utf-8")
+        )
         assert len(telltales.intersection(numbers)) < 0.1 * len(times), path.name
 
 
 def test_a_hostile_model_name_adds_no_markup_or_formula(private):
     assert [
-        path.name for path in private.rglob("*.html") if re.search("<blink|<private", path.read_text("utf-8"))
+        path.name
+        for path in private.rglob("*.html")
+        if re.search("<blink|<private", path.read_text("utf-8"))
     ] == []
     for path in private.glob("figures/*.csv"):
-        cells = path.read_text(encoding="utf-8").replace("\n", ",").replace('"', "").split(",")
+        cells = (
+            path.read_text(encoding="utf-8")
+            .replace("\n", ",")
+            .replace('"', "")
+            .split(",")
+        )
         assert not any(cell.startswith("=") for cell in cells), path.name

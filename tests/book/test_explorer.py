@@ -20,8 +20,12 @@ PLACES = """() => [...document.querySelectorAll("input")].map((input) => {
 
 @pytest.fixture
 def tab(browser, tmp_path):
-    widget = Template(files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8"))
-    html = '<meta charset="utf-8">' + widget.safe_substitute(weight=0.07, fast=11, slow=1500, requests=91)
+    widget = Template(
+        files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
+    )
+    html = '<meta charset="utf-8">' + widget.safe_substitute(
+        weight=0.07, fast=11, slow=1500, requests=91
+    )
     for name in ("explorer.html", "other.html"):
         (tmp_path / name).write_text(html, encoding="utf-8")
     tab = browser.new_page(viewport={"width": 330, "height": 740}, offline=True)
@@ -35,13 +39,19 @@ def slide(tab, **values):
         tab.eval_on_selector(f"input[name={name}]", SLIDE, math.log(value))
 
 
-@pytest.mark.parametrize(("rate", "turns", "pause"), [(6, 1, 60), (2, 4, 200), (0.5, 3, 30)])
+@pytest.mark.parametrize(
+    ("rate", "turns", "pause"), [(6, 1, 60), (2, 4, 200), (0.5, 3, 30)]
+)
 def test_the_shared_case_agrees_with_plan(tab, rate, turns, pause):
     tab.select_option("select", "shared")
     slide(tab, rate=rate, turns=turns, pause=pause)
-    choice = planning.plan(planning.Described(rate / 3600, 8000, turns, 500, pause), "claude-sonnet-4-6")
+    choice = planning.plan(
+        planning.Described(rate / 3600, 8000, turns, 500, pause), "claude-sonnet-4-6"
+    )
     ratios = {layout.name: choice.ratio(layout) for layout in choice.costs}
-    shown = tab.eval_on_selector_all("[data-f]", "(rows) => rows.map((row) => +row.dataset.f)")
+    shown = tab.eval_on_selector_all(
+        "[data-f]", "(rows) => rows.map((row) => +row.dataset.f)"
+    )
     assert shown == pytest.approx([ratios["5m"], ratios["1h"], min(ratios.values())])
 
 

@@ -38,15 +38,32 @@ def test_lines_bands_and_reference_lines_keep_their_names_and_units(ax):
 
 def test_rows_are_named_as_the_user_wrote_them(ax):
     common.forest(
-        ax, pd.DataFrame({"who": ["a", "$b$"], "value": [2, 5], "low": [1, 4], "high": [3, 7]}), "who"
+        ax,
+        pd.DataFrame(
+            {"who": ["a", "$b$"], "value": [2, 5], "low": [1, 4], "high": [3, 7]}
+        ),
+        "who",
     )
-    assert {"series": "interval", "mark": "interval", "x, from": 4, "x, to": 7, "y": "$b$"} in rows(ax)
+    assert {
+        "series": "interval",
+        "mark": "interval",
+        "x, from": 4,
+        "x, to": 7,
+        "y": "$b$",
+    } in rows(ax)
 
 
 def test_seaborn_hues_are_named_from_the_legend(ax):
-    days = pd.DataFrame({"day": pd.to_datetime(["2026-03-02", "2026-03-03"] * 2), "cost": [1, 2, 3, 4]})
+    days = pd.DataFrame(
+        {"day": pd.to_datetime(["2026-03-02", "2026-03-03"] * 2), "cost": [1, 2, 3, 4]}
+    )
     sns.lineplot(
-        days.assign(tier=["5m", "5m", "1h", "1h"]), x="day", y="cost", hue="tier", errorbar=None, ax=ax
+        days.assign(tier=["5m", "5m", "1h", "1h"]),
+        x="day",
+        y="cost",
+        hue="tier",
+        errorbar=None,
+        ax=ax,
     )
     assert rows(ax)[-1] == {
         "series": "1h",
@@ -63,7 +80,10 @@ def test_a_stepped_area_keeps_every_step(ax):
 
 def test_a_heat_map_gives_each_cell_its_value(ax):
     ax.figure.colorbar(ax.pcolormesh([0, 1, 2], [0, 10], [[7, 8]]), label="f")
-    assert marks.table(ax.figure)[["x, from", "y, to", "f"]].to_numpy().tolist() == [[0, 10, 7], [1, 10, 8]]
+    assert marks.table(ax.figure)[["x, from", "y, to", "f"]].to_numpy().tolist() == [
+        [0, 10, 7],
+        [1, 10, 8],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -78,12 +98,18 @@ def test_a_heat_map_gives_each_cell_its_value(ax):
         lambda ax: ax.stackplot([1, 2], [1, 2], [3, 4]),
         lambda ax: ax.twinx().bar(["a", "b"], [1, 2]),
         lambda ax: (ax.plot([1, 2]), ax.secondary_xaxis("top")),
-        lambda ax: (ax.scatter([], [], facecolors="none", label="none"), ax.plot([1]), ax.legend()),
+        lambda ax: (
+            ax.scatter([], [], facecolors="none", label="none"),
+            ax.plot([1]),
+            ax.legend(),
+        ),
         lambda ax: sns.boxplot(x=["a", "a", "b"], y=[1, 2, 3], ax=ax),
         lambda ax: sns.violinplot(y=[1, 2, 4], ax=ax),
         lambda ax: sns.kdeplot([1, 2, 4], fill=True, ax=ax),
         lambda ax: sns.heatmap([[1, 2], [3, 4]], ax=ax),
-        lambda ax: pd.Series([1, 2], pd.date_range("2026-03-02", periods=2)).plot(ax=ax),
+        lambda ax: pd.Series([1, 2], pd.date_range("2026-03-02", periods=2)).plot(
+            ax=ax
+        ),
     ],
 )
 def test_ordinary_plots_give_rows(ax, draw):

@@ -23,12 +23,18 @@ ORDINARY = [
     'sp.sqrt(sp.Symbol("x"))',
     "%%capture\nprint('captured')",
     figure_cell("squares"),
-    "## Equations\n\n$$ a = b $$ (eq-first)\n\n$$ c = d $$ (eq-second)\n\n"
-    "See {eq}`eq-second`, {cite:p}`clauset2009` and [the start](index.md).\n\n```{bibliography}\n```",
+    (
+        "## Equations\n\n$$ a = b $$ (eq-first)\n\n$$ c = d $$ (eq-second)\n\nSee"
+        " {eq}`eq-second`, {cite:p}`clauset2009` and [the"
+        " start](index.md).\n\n```{bibliography}\n```"
+    ),
 ]
 THIN = [
     "fit = 'an older value'",
-    "kept = 'still here'\nplt.plot([1])\npage.need(False, 'A fit needs gaps.')\nfit = 'new'",
+    (
+        "kept = 'still here'\nplt.plot([1])\npage.need(False, 'A fit needs gaps.')\nfit"
+        " = 'new'"
+    ),
     "share = fit.upper()",
     "page.say(share)",
     "page.say(kept)",
@@ -55,7 +61,9 @@ def builds(tmp_path_factory):
 
 
 def article(site, name):
-    return BeautifulSoup((site / f"{name}.html").read_text(encoding="utf-8"), "html.parser").article
+    return BeautifulSoup(
+        (site / f"{name}.html").read_text(encoding="utf-8"), "html.parser"
+    ).article
 
 
 def test_both_builds_give_the_same_pages_figures_and_downloads(builds):
@@ -73,13 +81,21 @@ def test_both_builds_give_the_same_pages_figures_and_downloads(builds):
 
 def test_ordinary_cells_show_as_in_jupyter(builds):
     page = article(builds[0], "notebooks/cells")
-    assert [figure["id"] for figure in page.select("figure")] == ["fig-cells-1", "fig-cells-2", "fig-squares"]
+    assert [figure["id"] for figure in page.select("figure")] == [
+        "fig-cells-1",
+        "fig-cells-2",
+        "fig-squares",
+    ]
     assert [number.text.strip() for number in page.select(".caption-number")] == [
         "Fig. 1.1",
         "Fig. 1.2",
         "Fig. 1.3",
     ]
-    assert pd.read_csv(builds[0] / "figures/cells-1.csv")["Count, to"].tolist() == [2, 1, 1]
+    assert pd.read_csv(builds[0] / "figures/cells-1.csv")["Count, to"].tolist() == [
+        2,
+        1,
+        1,
+    ]
     assert [block.text.strip() for block in page.select(".printed, p > strong")] == [
         "before",
         "bold",
@@ -98,27 +114,39 @@ def test_thin_data_skips_a_cell_and_those_that_need_it(builds):
 
 def test_a_download_numbers_and_cites_as_its_page_does(builds):
     download = (builds[0] / "notebooks/cells.ipynb").read_text(encoding="utf-8")
-    assert "See (1.2), [Clauset et al., 2009] and the start." in article(builds[0], "notebooks/cells").text
+    assert (
+        "See (1.2), [Clauset et al., 2009] and the start."
+        in article(builds[0], "notebooks/cells").text
+    )
     assert r"c = d \\tag{1.2} $$" in download
-    assert "See (1.2), ([Clauset et al., 2009](https://doi.org/10.1137/070710111)) and the start." in download
+    assert (
+        "See (1.2), ([Clauset et al., 2009](https://doi.org/10.1137/070710111)) and the"
+        " start." in download
+    )
     assert "/a/path" not in download
 
 
-def test_no_download_has_a_raw_directive_or_a_dead_link_and_all_number_as_the_book(site):
+def test_no_download_has_a_raw_directive_or_a_dead_link_and_all_number_as_the_book(
+    site,
+):
     for path in site.glob("notebooks/*.ipynb"):
         cells = nbformat.read(path, as_version=4).cells
         prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-        assert not re.findall(r"\{[a-z:]+\}`|```\{|^:::|\]\((?!https?:)|\(eq-|\(\*\)", prose, re.MULTILINE), (
-            path.name
-        )
+        assert not re.findall(
+            r"\{[a-z:]+\}`|```\{|^:::|\]\((?!https?:)|\(eq-|\(\*\)", prose, re.MULTILINE
+        ), path.name
         numbers = [
-            number.text.strip("()#") for number in article(site, f"notebooks/{path.stem}").select(".eqno")
+            number.text.strip("()#")
+            for number in article(site, f"notebooks/{path.stem}").select(".eqno")
         ]
         assert re.findall(r"\\tag\{(.*?)\}", prose) == numbers, path.name
 
 
 def test_the_lab_links_its_copies_and_keeps_what_a_reader_saved(tmp_path):
-    source, lab = small_book(tmp_path, index=["## Go [on](next.md#fig-x)"], next=[]), tmp_path / "lab"
+    source, lab = (
+        small_book(tmp_path, index=["## Go [on](next.md#fig-x)"], next=[]),
+        tmp_path / "lab",
+    )
     standalone.write(lab, source, linked=True)
     assert "[on](next.ipynb)" in (lab / "index.ipynb").read_text(encoding="utf-8")
     (lab / "next.ipynb").write_text("the reader's work")

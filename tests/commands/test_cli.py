@@ -30,8 +30,15 @@ def strict_json(result):
 
 
 def test_json_has_the_designed_keys(cli, month):
-    fit, bill, advice = (strict_json(cli(command, month, "--json")) for command in ("fit", "bill", "advise"))
-    assert (fit["gaps"], fit["p95"], round(fit["share_over_5m"], 4)) == (8121, pytest.approx(256), 0.0446)
+    fit, bill, advice = (
+        strict_json(cli(command, month, "--json"))
+        for command in ("fit", "bill", "advise")
+    )
+    assert (fit["gaps"], fit["p95"], round(fit["share_over_5m"], 4)) == (
+        8121,
+        pytest.approx(256),
+        0.0446,
+    )
     assert fit["double_exponential"].keys() >= {"weights", "scales"}
     assert fit["double_lognormal"].keys() >= {"weights", "medians", "sigmas"}
     assert bill.keys() >= {
@@ -47,8 +54,17 @@ def test_json_has_the_designed_keys(cli, month):
     assert sum(day["cost"] for day in bill["groups"]) == pytest.approx(bill["cost"])
     policies = {policy["name"]: policy for policy in advice["policies"]}
     assert policies["none"]["cost_ratio"] == pytest.approx(1)
-    assert policies["5m"]["cost_ratio"] == pytest.approx(advice["actual"]) == bill["cost_ratio"]
-    assert advice["oracle"] < policies["1h"]["low"] < policies["1h"]["cost_ratio"] < policies["1h"]["high"]
+    assert (
+        policies["5m"]["cost_ratio"]
+        == pytest.approx(advice["actual"])
+        == bill["cost_ratio"]
+    )
+    assert (
+        advice["oracle"]
+        < policies["1h"]["low"]
+        < policies["1h"]["cost_ratio"]
+        < policies["1h"]["high"]
+    )
     assert advice["recommended"] == "main-1h"
 
 
@@ -64,12 +80,22 @@ def test_bare_gaps_get_labelled_advice_and_no_bill(cli, tmp_path):
 def test_odd_data_gets_a_result_or_a_reason(cli, tmp_path, name):
     rows = odd_data.ODD[name]()
     rows.to_parquet(tmp_path / "odd.parquet")
-    refused = {"bill": "read" not in rows and "uncached" not in rows, "advise": name == "one timestamp"}
+    refused = {
+        "bill": "read" not in rows and "uncached" not in rows,
+        "advise": name == "one timestamp",
+    }
     refused["fit"] = name in ("one timestamp", "one request", "a session a request")
     for command in ("fit", "bill", "advise"):
         result = cli(command, tmp_path / "odd.parquet")
-        assert result.exit_code == (2 if refused[command] else 0), (command, result.stderr)
-        assert ("Error: " in result.stderr) == bool(result.exit_code) != bool(result.stdout)
+        assert result.exit_code == (2 if refused[command] else 0), (
+            command,
+            result.stderr,
+        )
+        assert (
+            ("Error: " in result.stderr)
+            == bool(result.exit_code)
+            != bool(result.stdout)
+        )
         assert not {"nan", "nan%", "inf", "None"} & set(result.stdout.split())
 
 
@@ -94,18 +120,26 @@ def test_bad_arguments_exit_2_with_the_cause(cli, month, arguments, reason):
 def test_a_negative_gap_is_named_by_file_and_line(cli, tmp_path):
     (tmp_path / "gaps.txt").write_text("5\n-3\n")
     result = cli("fit", tmp_path / "gaps.txt")
-    assert (result.exit_code, "gaps.txt" in result.stderr, "line 2" in result.stderr) == (2, True, True)
+    assert (
+        result.exit_code,
+        "gaps.txt" in result.stderr,
+        "line 2" in result.stderr,
+    ) == (2, True, True)
 
 
 def test_labels_stay_text(cli, tmp_path):
     path = tmp_path / "labels.parquet"
-    odd_data.month().head(5).assign(model=HOSTILE, prefix_version=HOSTILE).to_parquet(path)
+    odd_data.month().head(5).assign(model=HOSTILE, prefix_version=HOSTILE).to_parquet(
+        path
+    )
     shown = cli("bill", path, "--by", "model,prefix_version").stdout
     assert all(name in shown for name in HOSTILE if "\x1b" not in name)
     assert "\x1b" not in shown
     cells = [
         row["model"]
-        for row in csv.DictReader(io.StringIO(cli("bill", path, "--by", "model", "--csv").stdout))
+        for row in csv.DictReader(
+            io.StringIO(cli("bill", path, "--by", "model", "--csv").stdout)
+        )
     ]
     assert "'=HYPERLINK(1)" in cells
 
@@ -113,7 +147,10 @@ def test_labels_stay_text(cli, tmp_path):
 def test_a_narrow_console_encoding_ends_nothing(month):
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(
-        [sys.executable, "-m", "cachegap", "advise", month], capture_output=True, env=environment, check=True
+        [sys.executable, "-m", "cachegap", "advise", month],
+        capture_output=True,
+        env=environment,
+        check=True,
     )
     assert b"Caching saved" in done.stdout
 
@@ -132,16 +169,29 @@ def test_help_imports_nothing_heavy():
 
 def test_an_archive_gives_the_same_bill(cli, month, tmp_path):
     archive = tmp_path / "archive.parquet"
-    added = [strict_json(cli("collect", month, "-o", archive, "--json"))["added"] for _ in range(2)]
+    added = [
+        strict_json(cli("collect", month, "-o", archive, "--json"))["added"]
+        for _ in range(2)
+    ]
     assert added == [len(pd.read_parquet(month)), 0]
-    before, after = (strict_json(cli("bill", path, "--json")) for path in (month, archive))
+    before, after = (
+        strict_json(cli("bill", path, "--json")) for path in (month, archive)
+    )
     assert after["cost"] == pytest.approx(before["cost"])
-    assert [cause["tokens"] for cause in after["causes"]] == [cause["tokens"] for cause in before["causes"]]
+    assert [cause["tokens"] for cause in after["causes"]] == [
+        cause["tokens"] for cause in before["causes"]
+    ]
 
 
 @pytest.mark.parametrize(
     ("seconds", "spelt"),
-    [(0.25, "0.25 s"), (59.97, "1 min"), (256, "4 min 16 s"), (3599.8, "1 h"), (234_000, "2 d 17 h")],
+    [
+        (0.25, "0.25 s"),
+        (59.97, "1 min"),
+        (256, "4 min 16 s"),
+        (3599.8, "1 h"),
+        (234_000, "2 d 17 h"),
+    ],
 )
 def test_durations(seconds, spelt):
     assert formatting.duration(seconds) == spelt
@@ -149,7 +199,9 @@ def test_durations(seconds, spelt):
 
 def test_a_console_without_a_minus_sign_still_shows_a_loss(month):
     command = [sys.executable, "-m", "cachegap", "advise", "--all", month]
-    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, text=True)
+    shown = subprocess.check_output(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, text=True
+    )
     assert re.search(r" -\d", shown)
     assert not re.search(r"\?[$\d]", shown)
 
@@ -161,7 +213,9 @@ def test_ollamas_counts_are_read(cli, tmp_path):
         "prompt_eval_count": 900,
         "eval_count": 40,
     }
-    (log := tmp_path / "ollama.jsonl").write_text(json.dumps(call | {"eval_duration": 5}) + "\n")
+    (log := tmp_path / "ollama.jsonl").write_text(
+        json.dumps(call | {"eval_duration": 5}) + "\n"
+    )
     report = strict_json(cli("bill", log, "--json"))
     assert (report["uncached"], report["output"]) == (900, 40)
 
@@ -172,4 +226,6 @@ def test_a_consoles_long_context_rows_keep_their_price_in_an_archive(cli, tmp_pa
         f"{header}\n2026-09-21,claude-sonnet-4-5,200k - 1M,1000000,0\n"
     )
     cli("collect", export, "-o", archive := tmp_path / "archive.parquet")
-    assert [strict_json(cli("bill", each, "--json"))["cost"] for each in (export, archive)] == [6, 6]
+    assert [
+        strict_json(cli("bill", each, "--json"))["cost"] for each in (export, archive)
+    ] == [6, 6]

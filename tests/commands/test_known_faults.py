@@ -12,18 +12,29 @@ FOLDERS = sorted(path.parent.name for path in SHARED.glob("faults/*/expected.jso
 
 @pytest.mark.parametrize("name", FOLDERS or ["absent"])
 def test_the_bill_is_right_or_refused(shared, cli, tmp_path, name):
-    folder = shutil.copytree(shared / "faults" / name, tmp_path / name, ignore=lambda *_: ["expected.json"])
+    folder = shutil.copytree(
+        shared / "faults" / name, tmp_path / name, ignore=lambda *_: ["expected.json"]
+    )
     expected = json.loads((shared / "faults" / name / "expected.json").read_text())
     del expected["about"]
     is_whole = expected.pop("whole_folder", False) or any(folder.glob(".*"))
-    arguments = [*([folder] if is_whole else folder.iterdir()), *expected.pop("options", []), "--json"]
+    arguments = [
+        *([folder] if is_whole else folder.iterdir()),
+        *expected.pop("options", []),
+        "--json",
+    ]
     fit, may_refuse = expected.pop("fit", {}), expected.pop("or_refused", False)
 
     result = cli("bill", *arguments)
     if may_refuse and result.exit_code == 2:
         assert "--" in result.stderr, "a refusal names the option that settles it"
         return
-    for report, right in ((result, expected), *([(cli("fit", *arguments), fit)] if fit else [])):
+    for report, right in (
+        (result, expected),
+        *([(cli("fit", *arguments), fit)] if fit else []),
+    ):
         found = json.loads(report.stdout)
         for key, value in right.items():
-            assert found[key] == (pytest.approx(value, rel=1e-4) if isinstance(value, float) else value), key
+            assert found[key] == (
+                pytest.approx(value, rel=1e-4) if isinstance(value, float) else value
+            ), key

@@ -14,7 +14,14 @@ from scipy import stats
 
 from cachegap import gaps, mixtures
 from cachegap.errors import InputError, TooLittleData
-from cachegap.mixtures import EXPONENTIAL, LOG_LOGISTIC, LOGNORMAL, WEIBULL, Mixture, fitting
+from cachegap.mixtures import (
+    EXPONENTIAL,
+    LOG_LOGISTIC,
+    LOGNORMAL,
+    WEIBULL,
+    Mixture,
+    fitting,
+)
 
 TRUTHS = [
     Mixture(EXPONENTIAL, (0.85, 0.15), (10, 500), (1, 1)),
@@ -38,7 +45,9 @@ def frozen(truth):
 
 
 def by_scipy(truth, function, at):
-    return np.array(truth.weights) @ [getattr(part, function)(at) for part in frozen(truth)]
+    return np.array(truth.weights) @ [
+        getattr(part, function)(at) for part in frozen(truth)
+    ]
 
 
 def sample(truth, size, seed=0):
@@ -60,10 +69,21 @@ def test_recovers_parameters_from_a_truncated_sample(truth):
 @pytest.mark.parametrize("truth", TRUTHS)
 def test_the_distribution_is_scipys(truth):
     at = np.geomspace(0.1, 1e4, 9)
-    for ours, theirs in ((truth.pdf, "pdf"), (truth.cdf, "cdf"), (truth.survival, "sf")):
+    for ours, theirs in (
+        (truth.pdf, "pdf"),
+        (truth.cdf, "cdf"),
+        (truth.survival, "sf"),
+    ):
         assert ours(at) == pytest.approx(by_scipy(truth, theirs, at))
-    assert (truth.pdf(-1), truth.cdf(-1), truth.survival(np.inf)) == pytest.approx((0, 0, 0))
-    assert stats.kstest(truth.sample(20_000, seed=0), lambda t: by_scipy(truth, "cdf", t)).pvalue > 0.01
+    assert (truth.pdf(-1), truth.cdf(-1), truth.survival(np.inf)) == pytest.approx(
+        (0, 0, 0)
+    )
+    assert (
+        stats.kstest(
+            truth.sample(20_000, seed=0), lambda t: by_scipy(truth, "cdf", t)
+        ).pvalue
+        > 0.01
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -80,12 +100,17 @@ def test_agrees_with_surpyval(truth):
     params = np.reshape(theirs.params, (2, -1))
     scales = np.exp(params[:, 0]) if truth.family.has_width else 1 / params[:, 0]
     assert ours.scales == pytest.approx(np.sort(scales), rel=0.01)
-    assert ours.weights == pytest.approx(np.asarray(theirs.w)[np.argsort(scales)], abs=0.003)
+    assert ours.weights == pytest.approx(
+        np.asarray(theirs.w)[np.argsort(scales)], abs=0.003
+    )
 
 
 def test_a_clock_rounded_to_seconds_gives_the_same_fit():
     values = sample(TRUTHS[0], 50_000)
-    fine, rounded = (mixtures.fit(each, EXPONENTIAL) for each in (values, np.diff(np.floor(values.cumsum()))))
+    fine, rounded = (
+        mixtures.fit(each, EXPONENTIAL)
+        for each in (values, np.diff(np.floor(values.cumsum())))
+    )
     assert rounded.scales == pytest.approx(fine.scales, rel=0.02)
 
 
@@ -94,9 +119,17 @@ def test_a_clock_rounded_to_seconds_gives_the_same_fit():
     [
         ([12.5], LOGNORMAL, "needs 50 gaps"),
         ([30.0] * 500, EXPONENTIAL, "too few different values"),
-        (np.random.default_rng(0).exponential(20, 5000), EXPONENTIAL, "gains too little"),
+        (
+            np.random.default_rng(0).exponential(20, 5000),
+            EXPONENTIAL,
+            "gains too little",
+        ),
         (np.random.default_rng(0).lognormal(2, 1, 5000), LOGNORMAL, "gains too little"),
-        ([*np.random.default_rng(0).lognormal(2, 1, 2000), *[270.0] * 500], LOGNORMAL, "collapses"),
+        (
+            [*np.random.default_rng(0).lognormal(2, 1, 2000), *[270.0] * 500],
+            LOGNORMAL,
+            "collapses",
+        ),
         (np.round(sample(TRUTHS[2], 5000) / 60) * 60, EXPONENTIAL, "collapses"),
     ],
 )
@@ -108,22 +141,32 @@ def test_refuses_a_fit_that_would_mislead(values, family, reason):
 def test_a_doubtful_fit_can_be_had_with_its_doubt():
     values = np.random.default_rng(0).lognormal(2, 1, 5000)
     one, two = (mixtures.fit(values, "lognormal", k, strict=False) for k in (1, 2))
-    assert (one.doubt, "gains too little" in str(two), one.bic < two.bic) == ("", True, True)
+    assert (one.doubt, "gains too little" in str(two), one.bic < two.bic) == (
+        "",
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("stray", [1, 200, 10_000])
 def test_unrounded_gaps_among_whole_seconds_do_not_move_the_fit(stray):
     exact = sample(Mixture(EXPONENTIAL, (0.85, 0.15), (3, 500), (1, 1)), 20_000)
     mixed = np.concatenate([exact[:stray], exact[stray:].round()])
-    whole, found = (mixtures.fit(each, EXPONENTIAL).survival(300) for each in (exact.round(), mixed))
+    whole, found = (
+        mixtures.fit(each, EXPONENTIAL).survival(300) for each in (exact.round(), mixed)
+    )
     assert found == pytest.approx(whole, rel=1e-3)
 
 
-@pytest.mark.parametrize("scales", [(3, 100, 5000), (1, 20, 400, 8000), (0.5, 6, 70, 900, 10_000)])
+@pytest.mark.parametrize(
+    "scales", [(3, 100, 5000), (1, 20, 400, 8000), (0.5, 6, 70, 900, 10_000)]
+)
 def test_any_number_of_components(scales):
     k = len(scales)
     weights = 0.5 ** np.arange(k) / (0.5 ** np.arange(k)).sum()
-    fit = mixtures.fit(sample(Mixture(LOGNORMAL, weights, scales, (0.5,) * k), 50_000), components=k)
+    fit = mixtures.fit(
+        sample(Mixture(LOGNORMAL, weights, scales, (0.5,) * k), 50_000), components=k
+    )
     assert fit.scales == pytest.approx(scales, rel=0.05)
     found = fit.intervals(refits=5)["value"]
     assert found.filter(like="_scale").tolist() == list(fit.scales)
@@ -133,7 +176,9 @@ def test_any_number_of_components(scales):
 def test_intervals_cover_the_truth():
     truth, covered = pd.Series(fitting.describe(TRUTHS[0])), []
     for seed in range(30):
-        fit = mixtures.fit(sample(TRUTHS[0], 3000, seed), EXPONENTIAL, sessions=np.arange(3000) // 50)
+        fit = mixtures.fit(
+            sample(TRUTHS[0], 3000, seed), EXPONENTIAL, sessions=np.arange(3000) // 50
+        )
         found = fit.intervals(refits=80)
         covered += list(truth.between(found["low"], found["high"]))
     assert 0.86 <= np.mean(covered) < 1
@@ -142,7 +187,9 @@ def test_intervals_cover_the_truth():
 def test_intervals_use_the_cut_off_of_their_fit():
     # The wrong family, so that its slow scale depends on the cut-off.
     values = sample(TRUTHS[2], 20_000)
-    hour, usual = (mixtures.fit(values, EXPONENTIAL, t_max=t_max) for t_max in ("1h", gaps.T_MAX))
+    hour, usual = (
+        mixtures.fit(values, EXPONENTIAL, t_max=t_max) for t_max in ("1h", gaps.T_MAX)
+    )
     found = hour.intervals(refits=60)
     assert found["value"].between(found["low"], found["high"]).all()
     assert found["high"]["slow_scale"] < usual.scales[1]
@@ -151,19 +198,22 @@ def test_intervals_use_the_cut_off_of_their_fit():
 def test_intervals_resample_sessions_and_need_five():
     values = np.repeat(sample(TRUTHS[0], 400), 25)
     singly, together, few = (
-        mixtures.fit(values, EXPONENTIAL, sessions=sessions).intervals(refits=100).loc["slow_weight"]
+        mixtures.fit(values, EXPONENTIAL, sessions=sessions)
+        .intervals(refits=100)
+        .loc["slow_weight"]
         for sessions in (None, np.arange(10_000) // 25, np.arange(10_000) % 4)
     )
-    assert (together["high"] - together["low"]) / (singly["high"] - singly["low"]) == pytest.approx(
-        5, rel=0.3
-    )
+    assert (together["high"] - together["low"]) / (
+        singly["high"] - singly["low"]
+    ) == pytest.approx(5, rel=0.3)
     assert few[["low", "high"]].isna().all()
 
 
 def test_a_comparison_finds_only_the_difference_that_exists():
     slower = Mixture(EXPONENTIAL, (0.85, 0.15), (10, 800), (1, 1))
     this, other = (
-        mixtures.fit(sample(each, 9000, no), EXPONENTIAL) for no, each in enumerate((slower, TRUTHS[0]))
+        mixtures.fit(sample(each, 9000, no), EXPONENTIAL)
+        for no, each in enumerate((slower, TRUTHS[0]))
     )
     found = this.compare(other, refits=100)
     assert 0 < found["low"]["slow_scale"] < 300 < found["high"]["slow_scale"]
@@ -176,21 +226,37 @@ def test_a_comparison_finds_only_the_difference_that_exists():
 def test_the_likelihood_is_scipys(t_max):
     values, unseen = (sample(TRUTHS[2], 3000, seed) for seed in (0, 1))
     fit = mixtures.fit(values, t_max=t_max)
-    for given, t in ((None, values[values <= t_max]), (unseen, unseen[unseen <= t_max])):
+    for given, t in (
+        (None, values[values <= t_max]),
+        (unseen, unseen[unseen <= t_max]),
+    ):
         exact = np.log(by_scipy(fit, "pdf", t) / by_scipy(fit, "cdf", t_max)).sum()
         assert fit.log_likelihood(given) == pytest.approx(exact)
     assert fit.aic == pytest.approx(10 - 2 * fit.log_likelihood())
-    assert fit.expected([0, t_max]).to_numpy().sum() == pytest.approx((values <= t_max).sum())
+    assert fit.expected([0, t_max]).to_numpy().sum() == pytest.approx(
+        (values <= t_max).sum()
+    )
 
 
 def test_every_form_of_the_same_gaps_gives_one_fit(tmp_path):
     values = sample(TRUTHS[2], 2000).round(3)
     pd.DataFrame({"gap_seconds": values}).to_csv(tmp_path / "gaps.csv", index=False)
     times = pd.Series(pd.to_datetime(np.r_[0, values.cumsum()].round(3), unit="s"))
-    forms = [values.tolist(), pd.Series(values, dtype="Float64"), pd.DataFrame({"gap": values}), times.diff()]
-    forms += [[timedelta(seconds=each) for each in values], tmp_path / "gaps.csv", str(tmp_path / "gaps.csv")]
+    forms = [
+        values.tolist(),
+        pd.Series(values, dtype="Float64"),
+        pd.DataFrame({"gap": values}),
+        times.diff(),
+    ]
+    forms += [
+        [timedelta(seconds=each) for each in values],
+        tmp_path / "gaps.csv",
+        str(tmp_path / "gaps.csv"),
+    ]
     for form in forms:
-        assert mixtures.fit(form).scales == pytest.approx(mixtures.fit(values).scales, rel=1e-4)
+        assert mixtures.fit(form).scales == pytest.approx(
+            mixtures.fit(values).scales, rel=1e-4
+        )
 
 
 @pytest.mark.parametrize(
@@ -224,9 +290,15 @@ def test_a_fit_prints_pickles_and_plots():
 
 
 def test_fitting_does_not_import_matplotlib():
-    code = "from cachegap.mixtures import fit; import sys; str(fit(range(1, 99), components=1))"
+    code = (
+        "from cachegap.mixtures import fit; import sys; str(fit(range(1, 99),"
+        " components=1))"
+    )
     assert (
-        subprocess.run([sys.executable, "-c", f"{code}; exit('matplotlib' in sys.modules)"]).returncode == 0
+        subprocess.run(
+            [sys.executable, "-c", f"{code}; exit('matplotlib' in sys.modules)"]
+        ).returncode
+        == 0
     )
 
 
@@ -239,7 +311,10 @@ def test_the_command_takes_a_cut_off_and_components(cli, tmp_path):
     assert report["double_lognormal"]["medians"] == pytest.approx(truth.scales, rel=0.1)
     assert "middle scale" in cli(*command).stdout
     assert "needs 50 gaps" in cli(*command, "--t-max", "0.0001").stdout
-    assert [cli(*command, *bad).exit_code for bad in (["--t-max", "soon"], ["--components", 0])] == [2, 2]
+    assert [
+        cli(*command, *bad).exit_code
+        for bad in (["--t-max", "soon"], ["--components", 0])
+    ] == [2, 2]
 
 
 def test_what_reading_a_file_has_to_say_is_a_warning(tmp_path):

@@ -20,7 +20,9 @@ UNSAID = ["prefix", "prefix_tokens"]
 
 def advice(app, logged_with=OFF, shared_tokens=None, without=(), **columns):
     served = app.serve(app.requests(), logged_with).assign(**columns)
-    return Study(assemble([applications.table(served, without)]), shared_tokens=shared_tokens).advice
+    return Study(
+        assemble([applications.table(served, without)]), shared_tokens=shared_tokens
+    ).advice
 
 
 def verdict(*arguments, **options):
@@ -36,7 +38,11 @@ def test_layouts_keep_to_each_sellers_rules():
         lifetimes = [tier.lifetime if tier else 0 for tier in each]
         assert lifetimes == sorted(lifetimes, reverse=True)
     assert len(names("anthropic", (2000, 4000))) == 10
-    assert not [name for name in names("openai", (2000, 4000)) if "30m" in name and "12h" in name]
+    assert not [
+        name
+        for name in names("openai", (2000, 4000))
+        if "30m" in name and "12h" in name
+    ]
     assert not [name for name in names("anthropic", (500, 4000)) if "shared" in name]
     assert names("anthropic", (500, 900)) == {"none", "5m", "1h"}
 
@@ -48,9 +54,15 @@ def test_single_questions_get_an_hour_on_the_prefix_and_no_write_for_the_questio
         "prefix 1h only",
         "Cache only the prefix for 1 h.",
     )
-    assert all(part in action.steps[1] for part in ('"ttl": "1h"', "all requests share", "each prefix"))
+    assert all(
+        part in action.steps[1]
+        for part in ('"ttl": "1h"', "all requests share", "each prefix")
+    )
     assert "latest message" not in " ".join(action.steps)
-    before, after = (applications.turns(ONE_TURN.serve(requests, each)) for each in (OFF, ("1h", "1h", None)))
+    before, after = (
+        applications.turns(ONE_TURN.serve(requests, each))
+        for each in (OFF, ("1h", "1h", None))
+    )
     saved = 1 - after.cost.sum() / before.cost.sum()
     assert action.low < action.monthly_saving < action.high
     assert found.oracle <= found.table["cost_ratio"]["prefix 1h only"]
@@ -58,7 +70,8 @@ def test_single_questions_get_an_hour_on_the_prefix_and_no_write_for_the_questio
 
 
 @pytest.mark.parametrize(
-    ("app", "logged_with"), [(ONE_TURN, ("1h", "1h", None)), (App(), ("1h", "1h", "5m"))]
+    ("app", "logged_with"),
+    [(ONE_TURN, ("1h", "1h", None)), (App(), ("1h", "1h", "5m"))],
 )
 def test_someone_who_followed_the_advice_is_told_to_stay(app, logged_with):
     found = verdict(app, logged_with, without=["prefix_tokens"])
@@ -75,32 +88,48 @@ def test_where_nothing_shows_what_is_shared_both_answers_are_given():
     assert found.sentences[0].startswith("If prompts begin alike")
     assert found.low == pytest.approx(0, abs=1e-9) and found.high > 0
     assert all(
-        part in " ".join(found.sentences) for part in ("nothing more is", "cache nothing", "--shared-tokens")
+        part in " ".join(found.sentences)
+        for part in ("nothing more is", "cache nothing", "--shared-tokens")
     )
     assert verdict(ONE_TURN, shared_tokens=0, without=UNSAID).candidate == "none"
-    assert "prefix_tokens column" in " ".join(verdict(ONE_TURN, without=["prefix_tokens"]).sentences)
+    assert "prefix_tokens column" in " ".join(
+        verdict(ONE_TURN, without=["prefix_tokens"]).sentences
+    )
 
 
 @pytest.mark.parametrize("model", ["claude-sonnet-4-6", "gpt-5", "unknown"])
 @pytest.mark.parametrize("unlogged", [False, True])
 def test_the_intervals_of_both_lifetimes_span_both_answers(model, unlogged):
     open_, *told = (
-        advice(ONE_TURN, shared_tokens=shared, without=UNSAID, model=model, cache_unlogged=unlogged).table
+        advice(
+            ONE_TURN,
+            shared_tokens=shared,
+            without=UNSAID,
+            model=model,
+            cache_unlogged=unlogged,
+        ).table
         for shared in (None, 0, ONE_TURN.shared)
     )
     for table in told:
         assert all(
-            open_["low"][name] - 1e-9 <= table["cost_ratio"][name] <= open_["high"][name] + 1e-9
+            open_["low"][name] - 1e-9
+            <= table["cost_ratio"][name]
+            <= open_["high"][name] + 1e-9
             for name in ("5m", "1h")
         )
 
 
 def test_a_breakpoint_only_at_the_end_does_not_show_that_nothing_is_shared():
-    assert verdict(ONE_TURN, (None, None, "5m"), without=UNSAID).recommended == "prefix 1h only"
+    assert (
+        verdict(ONE_TURN, (None, None, "5m"), without=UNSAID).recommended
+        == "prefix 1h only"
+    )
 
 
 def test_a_prefix_under_the_minimum_gets_no_breakpoint():
-    app = App(models=("claude-haiku-4-5",), shared=3000, tenants=1, tenant_tokens=0, turns=1)
+    app = App(
+        models=("claude-haiku-4-5",), shared=3000, tenants=1, tenant_tokens=0, turns=1
+    )
     found = advice(app, shared_tokens=3000)
     assert found.verdicts[0].candidate == "none" and "minimum is 4,096" in " ".join(
         found.verdicts[0].sentences
@@ -113,24 +142,38 @@ def test_another_providers_ratio_is_that_of_serving_the_traffic_there():
         advice(app, shared_tokens=app.shared).applications[0].choice
         for app in (App(), App(models=("gpt-5.6",)))
     )
-    assert (here.elsewhere[0].best, here.elsewhere[0].ratio()) == (there.best, pytest.approx(there.ratio()))
-    assert "prompt_cache_options" in layout.steps(there)[1] and "cache_control" not in " ".join(
-        layout.steps(there)
+    assert (here.elsewhere[0].best, here.elsewhere[0].ratio()) == (
+        there.best,
+        pytest.approx(there.ratio()),
     )
+    assert "prompt_cache_options" in layout.steps(there)[
+        1
+    ] and "cache_control" not in " ".join(layout.steps(there))
 
 
 def test_a_layer_under_another_providers_minimum_is_still_paid_for_there():
     app = App(models=("claude-opus-5",), shared=600)
     openai, _ = advice(app, shared_tokens=600).applications[0].choice.elsewhere
     assert openai.costs[layouts.Breakpoints(*OFF)] == pytest.approx(openai.plain)
-    there = advice(App(models=("gpt-5.6",), shared=600), shared_tokens=600).applications[0].choice
-    assert [*map(openai.ratio, there.costs)] == pytest.approx([*map(there.ratio, there.costs)])
+    there = (
+        advice(App(models=("gpt-5.6",), shared=600), shared_tokens=600)
+        .applications[0]
+        .choice
+    )
+    assert [*map(openai.ratio, there.costs)] == pytest.approx(
+        [*map(there.ratio, there.costs)]
+    )
 
 
 def test_a_log_without_cache_counts_is_advised_against_no_caching_only_if_it_says_what_is_shared():
-    (told,), (truth,) = (advice(ONE_TURN, cache_unlogged=unlogged).actions for unlogged in (True, False))
+    (told,), (truth,) = (
+        advice(ONE_TURN, cache_unlogged=unlogged).actions for unlogged in (True, False)
+    )
     assert (told.steps, told.monthly_saving) == (truth.steps, truth.monthly_saving)
-    assert ["against no caching" in each.reason for each in (told, truth)] == [True, False]
+    assert ["against no caching" in each.reason for each in (told, truth)] == [
+        True,
+        False,
+    ]
     assert advice(ONE_TURN, without=UNSAID, cache_unlogged=True).actions == ()
 
 
@@ -142,7 +185,10 @@ def test_no_fields_are_given_for_an_unknown_model_or_an_automatic_cache(model):
 
 
 def test_prefixes_that_the_log_does_not_name_are_pointed_out():
-    told = (verdict(App(), ("5m",) * 3, without=without).sentences for without in (UNSAID, ["prefix_tokens"]))
+    told = (
+        verdict(App(), ("5m",) * 3, without=without).sentences
+        for without in (UNSAID, ["prefix_tokens"])
+    )
     assert [layout.DOUBTS["unlabelled"] in each for each in told] == [True, False]
 
 
@@ -170,9 +216,20 @@ def test_an_agent_gets_no_layout():
 def test_a_plan_agrees_with_the_replay_of_such_traffic(shape):
     usual = {"tenants": 1, "tenant_tokens": 0, "skew": 0, "fixed_turns": True}
     app = App(days=3000 / shape["per_day"], **usual | shape)
-    sizes = (app.shared, app.turns, app.turn_tokens, app.turn_gap, app.tenants, app.tenant_tokens)
-    planned = planning.plan(planning.Described(app.per_day * app.turns / 86400, *sizes), app.models[0])
-    (logged,) = layouts.applications(Replay(applications.turns(app.serve(app.requests(), OFF)), app.shared))
+    sizes = (
+        app.shared,
+        app.turns,
+        app.turn_tokens,
+        app.turn_gap,
+        app.tenants,
+        app.tenant_tokens,
+    )
+    planned = planning.plan(
+        planning.Described(app.per_day * app.turns / 86400, *sizes), app.models[0]
+    )
+    (logged,) = layouts.applications(
+        Replay(applications.turns(app.serve(app.requests(), OFF)), app.shared)
+    )
     assert planned.best == logged.choice.best
     assert [*map(planned.ratio, planned.costs)] == pytest.approx(
         [*map(logged.choice.ratio, planned.costs)], rel=0.04
@@ -181,8 +238,12 @@ def test_a_plan_agrees_with_the_replay_of_such_traffic(shape):
 
 def test_the_break_even_gaps_are_where_simulated_arrivals_cost_as_much_as_no_cache():
     for tier, minutes in ((tiers.FIVE_MINUTES, 20), (tiers.ONE_HOUR, 80)):
-        gaps = np.random.default_rng(0).exponential(planning.break_even_gap(tier), 200_000)
-        assert np.where(gaps > tier.lifetime, tier.write, 0.1).mean() == pytest.approx(1, abs=0.005)
+        gaps = np.random.default_rng(0).exponential(
+            planning.break_even_gap(tier), 200_000
+        )
+        assert np.where(gaps > tier.lifetime, tier.write, 0.1).mean() == pytest.approx(
+            1, abs=0.005
+        )
         assert round(gaps.mean() / 60) == minutes
 
 
@@ -190,8 +251,14 @@ def test_the_plan_command(cli):
     described = ("--prefix-tokens", 9500, "--model", "claude-sonnet-4-6")
     report = json.loads(cli("plan", "--rate", "1000/day", *described, "--json").stdout)
     # 30,000 requests of 10,000 tokens at $3 a million; the prefix is always read, at a tenth.
-    assert (report["monthly_uncached"], report["monthly_cost"]) == pytest.approx((900, 130.5))
-    assert (report["pays"], report["recommended"], report["warnings"]) == (True, "prefix 1h only", [])
+    assert (report["monthly_uncached"], report["monthly_cost"]) == pytest.approx(
+        (900, 130.5)
+    )
+    assert (report["pays"], report["recommended"], report["warnings"]) == (
+        True,
+        "prefix 1h only",
+        [],
+    )
     assert "Caching does not pay" in cli("plan", "--rate", "2/day", *described).stdout
     for wrong, cause in (
         (("--rate", "300"), "300/day"),

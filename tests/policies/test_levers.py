@@ -11,11 +11,14 @@ PRICE = 5e-6
 
 
 def test_the_saving_from_compacting_is_that_of_a_conversation_that_does():
-    usual = pd.DataFrame([{"tool": "all", "summary": 4000, "kept": 6000, "regrowth": 6000}])
+    usual = pd.DataFrame(
+        [{"tool": "all", "summary": 4000, "kept": 6000, "regrowth": 6000}]
+    )
 
     def conversation(contexts):
         reads = [
-            min(old, new) if new >= old else 6000 for old, new in zip([0, *contexts], contexts, strict=False)
+            min(old, new) if new >= old else 6000
+            for old, new in zip([0, *contexts], contexts, strict=False)
         ]
         return [
             {"at": no, "read": read, "write_5m": size - read}
@@ -40,8 +43,13 @@ def test_short_conversations_are_not_told_to_compact_and_long_ones_are():
 
 def test_only_a_large_context_after_over_an_hour_is_worth_a_fresh_start():
     def returns(pause, size):
-        rows = [{"at": 0, "write_5m": 20_000}, {"at": 1, "read": 20_000, "write_5m": size - 20_000}]
-        return compaction.large_returns(tiny.turns(*rows, {"at": pause, "write_5m": size}))
+        rows = [
+            {"at": 0, "write_5m": 20_000},
+            {"at": 1, "read": 20_000, "write_5m": size - 20_000},
+        ]
+        return compaction.large_returns(
+            tiny.turns(*rows, {"at": pause, "write_5m": size})
+        )
 
     assert returns(3000, 300_000).empty and returns(9000, 90_000).empty
     ((extra, saved),) = returns(9000, 300_000)[["extra", "saved"]].to_numpy()
@@ -53,7 +61,11 @@ def broken(tier, **options):
     """Sessions whose twentieth request follows a change of effort, and reads nothing."""
     rows = habit(20, tier, **options)
     for row in rows[19::30]:
-        row |= {f"write_{tier}": row["read"] + row[f"write_{tier}"], "read": 0, "events": "effort_changed"}
+        row |= {
+            f"write_{tier}": row["read"] + row[f"write_{tier}"],
+            "read": 0,
+            "events": "effort_changed",
+        }
     return rows
 
 
@@ -71,11 +83,17 @@ def test_two_actions_add_up_to_the_saving_from_doing_both():
 
 
 def compacting(rows):
-    return next(each.monthly_saving for each in study(rows).advice.actions if each.lever == "compaction")
+    return next(
+        each.monthly_saving
+        for each in study(rows).advice.actions
+        if each.lever == "compaction"
+    )
 
 
 def test_compaction_is_not_credited_with_misses_that_the_hour_avoids():
-    assert compacting(habit(1500, step=20_000)) == pytest.approx(compacting(habit(20, step=20_000)))
+    assert compacting(habit(1500, step=20_000)) == pytest.approx(
+        compacting(habit(20, step=20_000))
+    )
 
 
 def test_compaction_is_not_credited_with_the_write_price_that_a_shorter_lifetime_saves():

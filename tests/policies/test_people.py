@@ -13,7 +13,13 @@ from people import Person, lifetimes, serve, work
 
 PRICE = 5e-6
 THINKER, SPRINTER = Person(pause=1200, subagents=0.03), Person(pause=40, subagents=0.03)
-OPENAI = {"model": "gpt-5.6-sol", "opening": 19_000, "prefix": 10_700, "summary": 3400, "regrowth": 28_400}
+OPENAI = {
+    "model": "gpt-5.6-sol",
+    "opening": 19_000,
+    "prefix": 10_700,
+    "summary": 3400,
+    "regrowth": 28_400,
+}
 
 
 def log(person, setting, sessions=30, seed=0, days=30):
@@ -26,7 +32,11 @@ def lifetime_actions(advice):
 
 def saving(person, old, new, sessions, seed):
     requests = work(person, sessions, seed)
-    return 1 - serve(person, requests, lifetimes(new))[1] / serve(person, requests, lifetimes(old))[1]
+    return (
+        1
+        - serve(person, requests, lifetimes(new))[1]
+        / serve(person, requests, lifetimes(old))[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +64,9 @@ def test_promises_from_a_few_sessions_are_kept_on_average():
         old = ("5m", "1h")[seed % 2]
         (verdict,) = study(log(person, old, 5, seed)).advice.verdicts
         if verdict.change and "+" not in verdict.candidate:
-            told.append((verdict.saving, saving(person, old, verdict.candidate, 30, 100 + seed)))
+            told.append(
+                (verdict.saving, saving(person, old, verdict.candidate, 30, 100 + seed))
+            )
     promised, delivered = np.mean(told, axis=0)
     assert len(told) >= 10 and promised == pytest.approx(delivered, abs=0.04)
 
@@ -71,37 +83,64 @@ def changing(strays=(), new="1h"):
     """Thirty sessions of which the last twelve, but for `strays`, are on the `new` lifetime."""
     person = replace(THINKER, subagents=0)
     requests, old = work(person, 30, 0), {"1h": "5m", "5m": "1h"}[new]
-    rows, paid = serve(person, requests, lambda no, chain: new if no >= 18 and no not in strays else old)
-    return study(rows).advice, (serve(person, requests, lifetimes(old))[1] - paid) * PRICE
+    rows, paid = serve(
+        person,
+        requests,
+        lambda no, chain: new if no >= 18 and no not in strays else old,
+    )
+    return (
+        study(rows).advice,
+        (serve(person, requests, lifetimes(old))[1] - paid) * PRICE,
+    )
 
 
 @pytest.mark.parametrize("strays", [(), (24,), (28,)])
 def test_a_change_midway_is_credited_whatever_stray_follows(strays):
     advice, saved = changing(strays)
     (switch,) = advice.verdicts[0].switches
-    assert (switch.after, switch.sessions, switch.settled, lifetime_actions(advice)) == ("1h", 12, True, [])
+    assert (
+        switch.after,
+        switch.sessions,
+        switch.settled,
+        lifetime_actions(advice),
+    ) == ("1h", 12, True, [])
     assert switch.dollars == pytest.approx(saved, rel=0.08)
 
 
 def test_a_change_for_the_worse_is_undone_and_promised_no_more_than_it_cost():
     advice, saved = changing(new="5m")
     (verdict,), (action,) = advice.verdicts, lifetime_actions(advice)
-    assert verdict.recommended == "1h" and verdict.switches[0].dollars == pytest.approx(saved, rel=0.08)
+    assert verdict.recommended == "1h" and verdict.switches[0].dollars == pytest.approx(
+        saved, rel=0.08
+    )
     assert action.monthly_saving == pytest.approx(-saved, rel=0.12)
 
 
 def test_one_who_changed_setting_with_their_habits_is_left_alone():
-    rows = habit(lambda no: 20 if no < 50 else 1500, lambda no: "5m" if no < 50 else "1h", sessions=55)
+    rows = habit(
+        lambda no: 20 if no < 50 else 1500,
+        lambda no: "5m" if no < 50 else "1h",
+        sessions=55,
+    )
     (verdict,) = study(rows).advice.verdicts
-    assert (verdict.candidate, verdict.recommended, verdict.change) == ("5m", "1h", False)
+    assert (verdict.candidate, verdict.recommended, verdict.change) == (
+        "5m",
+        "1h",
+        False,
+    )
     assert verdict.saving < 0 < verdict.switches[0].saving
 
 
 def test_a_saving_that_was_already_taken_is_not_promised_again():
     rows = habit(20, lambda no: "5m" if no < 20 else "1h")
-    off = [row | {"uncached": row["read"] + row["write_5m"], "read": 0, "write_5m": 0} for row in rows[:600]]
+    off = [
+        row | {"uncached": row["read"] + row["write_5m"], "read": 0, "write_5m": 0}
+        for row in rows[:600]
+    ]
     (verdict,) = study(off + rows[600:]).advice.verdicts
-    assert verdict.saving == pytest.approx(1 - bill(habit(20)) / bill(habit(20, "1h")), rel=0.1)
+    assert verdict.saving == pytest.approx(
+        1 - bill(habit(20)) / bill(habit(20, "1h")), rel=0.1
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,8 +153,13 @@ def test_a_saving_that_was_already_taken_is_not_promised_again():
     ],
 )
 def test_compaction_saves_what_a_smaller_window_does(person, setting):
-    requests, smaller = work(person, 30, 1), replace(person, window=min(person.window, compaction.SIZE))
-    (rows, paid), (_, then) = (serve(each, requests, lifetimes(setting)) for each in (person, smaller))
+    requests, smaller = (
+        work(person, 30, 1),
+        replace(person, window=min(person.window, compaction.SIZE)),
+    )
+    (rows, paid), (_, then) = (
+        serve(each, requests, lifetimes(setting)) for each in (person, smaller)
+    )
     turns = tiny.turns(*rows)
     truth = (paid - then) * turns.prices.rate("uncached")[0]
     assert compaction.saving(turns).sum() == pytest.approx(truth, rel=0.15)
@@ -127,11 +171,15 @@ def test_one_day_is_a_wide_guess_at_a_month_but_not_in_a_teams_month():
     (alone,), (bob, ann) = study(day).advice.actions, study(day + month).advice.actions
     assert alone.monthly_saving == pytest.approx(14 * ann.monthly_saving)
     assert alone.high / alone.monthly_saving > 2 * ann.high / ann.monthly_saving
-    assert bob.monthly_saving == pytest.approx(study(month).advice.actions[0].monthly_saving)
+    assert bob.monthly_saving == pytest.approx(
+        study(month).advice.actions[0].monthly_saving
+    )
 
 
 def test_idle_months_do_not_dilute_a_month():
-    (action,) = study(habit(1500, sessions=15) + habit(1500, sessions=15, start=200 * 86_400)).advice.actions
+    (action,) = study(
+        habit(1500, sessions=15) + habit(1500, sessions=15, start=200 * 86_400)
+    ).advice.actions
     assert action.monthly_saving == pytest.approx(
         study(habit(1500)).advice.actions[0].monthly_saving, rel=0.02
     )
@@ -143,7 +191,13 @@ def test_an_applications_month_is_that_of_its_whole_log():
 
 
 def test_a_few_cents_a_month_are_no_reason_to_change():
-    rows = habit(20, "1h", sessions=1, step=100) + habit(20, "1h", sessions=1, step=100, start=29 * 86_400)
+    rows = habit(20, "1h", sessions=1, step=100) + habit(
+        20, "1h", sessions=1, step=100, start=29 * 86_400
+    )
     advice = study(rows).advice
     assert advice.table["saving"]["5m"] > 0.1
-    assert (advice.verdicts[0].candidate, advice.verdicts[0].change, advice.actions) == ("5m", False, ())
+    assert (
+        advice.verdicts[0].candidate,
+        advice.verdicts[0].change,
+        advice.actions,
+    ) == ("5m", False, ())

@@ -46,7 +46,9 @@ def test_a_longer_lifetime_rescues_an_expiry():
     ],
 )
 def test_a_longer_lifetime_rescues_nothing_else(second):
-    replay = Replay(tiny.turns(OPENING, {"write_5m": 51_000} | second, prefix_version="v1"))
+    replay = Replay(
+        tiny.turns(OPENING, {"write_5m": 51_000} | second, prefix_version="v1")
+    )
     assert units(replay, "1h") == pytest.approx(2 * 101_000)
 
 
@@ -66,14 +68,18 @@ def test_an_expired_request_reads_what_other_chains_kept_warm():
 
 
 def test_each_model_keeps_its_own_multipliers():
-    replay = Replay(tiny.turns(OPENING, {"at": 1200, "write_5m": 50_000}, model="claude-opus-5-5"))
+    replay = Replay(
+        tiny.turns(OPENING, {"at": 1200, "write_5m": 50_000}, model="claude-opus-5-5")
+    )
     assert PLAIN["1h"].cost(replay).sum() == pytest.approx(4e-6 * 50_000 * (2 + 0.05))
 
 
 def test_a_tier_leaves_other_providers_alone():
     gpt = {"at": 0, "session": "b", "model": "gpt-5.5", "uncached": 9000}
     replay = Replay(tiny.turns(OPENING, gpt | {"at": 1}))
-    assert (PLAIN["1h"].cost(replay) / RECORDED.cost(replay)).tolist() == pytest.approx([1.6, 1])
+    assert (PLAIN["1h"].cost(replay) / RECORDED.cost(replay)).tolist() == pytest.approx(
+        [1.6, 1]
+    )
 
 
 def test_pings_are_paid_for_wasted_and_cut_off_by_the_end_of_the_data():
@@ -89,7 +95,10 @@ def test_pings_are_paid_for_wasted_and_cut_off_by_the_end_of_the_data():
 
 
 def test_fixed_rules():
-    main = [{"at": 0, "write_5m": 200_000}, {"at": 9000, "write_5m": 200_000, "trigger": "tool"}]
+    main = [
+        {"at": 0, "write_5m": 200_000},
+        {"at": 9000, "write_5m": 200_000, "trigger": "tool"},
+    ]
     worker = [{"at": at, "chain": "a", "write_5m": 2000} for at in (10, 200)]
     replay = Replay(tiny.turns(*main, *worker))
     layout = PLAIN["5m"].layout(replay)
@@ -99,25 +108,45 @@ def test_fixed_rules():
 
 
 ROWS = st.fixed_dictionaries(
-    {"at": st.integers(0, 9000), "read": st.integers(0, 60_000), "write": st.integers(1, 30_000)}
-    | {"session": st.sampled_from("abc"), "chain": st.sampled_from(["main", "a"]), "reset": st.booleans()}
-    | {"uncached": st.integers(0, 50), "model": st.sampled_from(["claude-opus-4-8", "claude-sonnet-5-5"])}
+    {
+        "at": st.integers(0, 9000),
+        "read": st.integers(0, 60_000),
+        "write": st.integers(1, 30_000),
+    }
+    | {
+        "session": st.sampled_from("abc"),
+        "chain": st.sampled_from(["main", "a"]),
+        "reset": st.booleans(),
+    }
+    | {
+        "uncached": st.integers(0, 50),
+        "model": st.sampled_from(["claude-opus-4-8", "claude-sonnet-5-5"]),
+    }
 )
 
 
-@given(st.lists(ROWS, min_size=1, max_size=14), st.sampled_from(["5m", "1h"]), st.integers(0, 12))
+@given(
+    st.lists(ROWS, min_size=1, max_size=14),
+    st.sampled_from(["5m", "1h"]),
+    st.integers(0, 12),
+)
 def test_the_tier_in_use_gives_the_bill_and_the_oracle_is_a_bound(rows, name, limit):
     replay = Replay(
         tiny.turns(
             *(
-                {f"write_{name}" if key == "write" else key: value for key, value in row.items()}
+                {
+                    f"write_{name}" if key == "write" else key: value
+                    for key, value in row.items()
+                }
                 for row in rows
             )
         )
     )
     assert units(replay, name) == pytest.approx(replay.turns.cost.sum() / PRICE)
     assert RECORDED.cost(replay).sum() == pytest.approx(replay.turns.cost.sum())
-    assert units(replay, name, keepwarm.oracle) <= units(replay, name, fixed(limit)) * (1 + 1e-6)
+    assert units(replay, name, keepwarm.oracle) <= units(replay, name, fixed(limit)) * (
+        1 + 1e-6
+    )
 
 
 @pytest.mark.parametrize("tool", ["api", "claude-code"])
@@ -128,11 +157,25 @@ def test_counterfactuals_match_traffic_served_under_the_other_policy(tool):
         for tier, pings in ((FIVE_MINUTES, 0), (ONE_HOUR, 0), (FIVE_MINUTES, 4)):
             log = traffic.serve(requests, tier, pings, seed).assign(tool=tool)
             logs[tier.name, pings] = Turns.of(log.astype({"tool": "category"}))
-        for recorded, name, pings in (("5m", "1h", 0), ("1h", "5m", 0), ("5m", "5m", 4), ("1h", "5m", 4)):
+        for recorded, name, pings in (
+            ("5m", "1h", 0),
+            ("1h", "5m", 0),
+            ("5m", "5m", 4),
+            ("1h", "5m", 4),
+        ):
             replay, truth = Replay(logs[recorded, 0]), logs[name, pings].cost.sum()
             replayed = PRICE * units(replay, name, fixed(pings))
-            rows.append((recorded, pings, replayed / truth - 1, replay.turns.cost.sum() / truth - 1))
-    checks = pd.DataFrame(rows, columns=["recorded", "pings", "error", "without_replay"])
+            rows.append(
+                (
+                    recorded,
+                    pings,
+                    replayed / truth - 1,
+                    replay.turns.cost.sum() / truth - 1,
+                )
+            )
+    checks = pd.DataFrame(
+        rows, columns=["recorded", "pings", "error", "without_replay"]
+    )
     assert checks["error"].abs().max() < 0.02
     bias = checks.groupby(["pings", "recorded"])["error"].mean()
     # An application's prefix is replayed as expiring on the dot, and here it lingers.
@@ -146,12 +189,17 @@ def test_soft_expiry_is_recovered():
     overdue = rng.lognormal(5, 2, 20_000)
     alive = (rng.exponential(120, 20_000) > overdue) | (rng.random(20_000) < 0.1)
     curve = expiry.fit(overdue, alive, expiry.USUAL["anthropic"])
-    assert (curve.grace, curve.floor) == (pytest.approx(120, rel=0.2), pytest.approx(0.1, abs=0.021))
+    assert (curve.grace, curve.floor) == (
+        pytest.approx(120, rel=0.2),
+        pytest.approx(0.1, abs=0.021),
+    )
 
 
 def test_no_interval_from_a_handful_of_sessions_and_none_that_claims_certainty():
     assert bootstrap.ratio(np.arange(4), np.ones(4))["low"].isna().all()
-    assert bootstrap.share(np.zeros(10), np.ones(10))["high"][0] == pytest.approx(0.2775, abs=1e-4)
+    assert bootstrap.share(np.zeros(10), np.ones(10))["high"][0] == pytest.approx(
+        0.2775, abs=1e-4
+    )
 
 
 def test_pooling_many_sessions_keeps_the_width():

@@ -12,13 +12,22 @@ PROMPT = SYSTEM.then("question", 100)
 
 def test_a_hit_restarts_the_lifetime():
     cache = Cache(lifetime=300)
-    assert [cache.send(time, PROMPT).read for time in (0, 300, 600, 901)] == [0, 3100, 3100, 0]
+    assert [cache.send(time, PROMPT).read for time in (0, 300, 600, 901)] == [
+        0,
+        3100,
+        3100,
+        0,
+    ]
 
 
 def test_a_change_loses_its_level_and_all_later_ones():
     cache = Cache()
     cache.send(0, PROMPT, [TOOLS, SYSTEM, PROMPT])
-    for tools, system, read in (("tools", "other", 2000), ("other", "system", 0), ("tools", "system", 3100)):
+    for tools, system, read in (
+        ("tools", "other", 2000),
+        ("other", "system", 0),
+        ("tools", "system", 3100),
+    ):
         marks = [
             first := EMPTY.then(tools, 2000),
             second := first.then(system, 1000),
@@ -45,4 +54,6 @@ def test_minimum_length_tail_and_breakpoint_limit():
 
 def test_an_entry_is_usable_only_once_its_reply_has_begun():
     cache = Cache()
-    assert [cache.send(time, PROMPT, first_token_after=2).read for time in (0, 1, 2)] == [0, 0, 3100]
+    assert [
+        cache.send(time, PROMPT, first_token_after=2).read for time in (0, 1, 2)
+    ] == [0, 0, 3100]

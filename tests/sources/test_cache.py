@@ -39,7 +39,11 @@ def place(tmp_path_factory, monkeypatch):
 def run(tmp_path, monkeypatch):
     """Loads the folder, checks it against a fresh read, and gives the names of the files that were read."""
     opened, read = [], reading.read
-    monkeypatch.setattr(reading, "read", lambda path, *rest: opened.append(path.name) or read(path, *rest))
+    monkeypatch.setattr(
+        reading,
+        "read",
+        lambda path, *rest: opened.append(path.name) or read(path, *rest),
+    )
 
     def run(**options):
         time.sleep(2 * cache.TICK)
@@ -48,7 +52,10 @@ def run(tmp_path, monkeypatch):
         data = load(tmp_path, options=ReadOptions(**options))
         pd.testing.assert_frame_equal(data.requests, fresh.requests)
         pd.testing.assert_frame_equal(data.totals, fresh.totals)
-        assert (data.skipped_lines, data.warnings) == (fresh.skipped_lines, fresh.warnings)
+        assert (data.skipped_lines, data.warnings) == (
+            fresh.skipped_lines,
+            fresh.warnings,
+        )
         return sorted(opened)
 
     return run
@@ -124,14 +131,23 @@ def test_a_deleted_log_is_gone(log, run):
 
 
 def test_other_options_and_other_code_read_afresh(tmp_path, run, monkeypatch):
-    save(tmp_path / "log.jsonl", [{"time": "2026-07-01T10:00:00", "response": anthropic_response(0)}])
-    assert (run(), run(timezone="Asia/Tokyo"), run()) == (["log.jsonl"], ["log.jsonl"], [])
+    save(
+        tmp_path / "log.jsonl",
+        [{"time": "2026-07-01T10:00:00", "response": anthropic_response(0)}],
+    )
+    assert (run(), run(timezone="Asia/Tokyo"), run()) == (
+        ["log.jsonl"],
+        ["log.jsonl"],
+        [],
+    )
     monkeypatch.setattr(cache, "_code", lambda: b"the next version")
     assert run() == ["log.jsonl"]
 
 
 def test_any_change_to_the_code_is_a_new_version(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache.cachegap, "__file__", str(save(tmp_path / "__init__.py", [])))
+    monkeypatch.setattr(
+        cache.cachegap, "__file__", str(save(tmp_path / "__init__.py", []))
+    )
     versions = set()
     for text in (b"a = 1", b"a = 2"):
         save(tmp_path / "sources" / "reader.py", [text])
@@ -140,7 +156,10 @@ def test_any_change_to_the_code_is_a_new_version(tmp_path, monkeypatch):
 
 
 def test_a_database_is_always_read(tmp_path, run):
-    database(tmp_path / "opencode.db", message=[{"id": "m", "session_id": "s", "data": opencode_reply(0)}])
+    database(
+        tmp_path / "opencode.db",
+        message=[{"id": "m", "session_id": "s", "data": opencode_reply(0)}],
+    )
     assert run() == run() == ["opencode.db"]
 
 
@@ -148,11 +167,15 @@ def test_a_database_is_always_read(tmp_path, run):
 def test_damaged_or_swapped_entries_are_replaced(log, run, place, seed):
     run()
     chance, entries = random.Random(seed), sorted(place.iterdir())
-    for entry, other in zip(entries, [each.read_bytes() for each in reversed(entries)], strict=True):
+    for entry, other in zip(
+        entries, [each.read_bytes() for each in reversed(entries)], strict=True
+    ):
         own = entry.read_bytes()
         cut = chance.randrange(len(own))
         flipped = own[:cut] + bytes([own[cut] ^ 1]) + own[cut + 1 :]
-        entry.write_bytes([b"", own[:cut], flipped, chance.randbytes(500), other, own * 2][seed])
+        entry.write_bytes(
+            [b"", own[:cut], flipped, chance.randbytes(500), other, own * 2][seed]
+        )
     assert (run(), run()) == (["log.jsonl", "other.jsonl"], [])
 
 
@@ -178,7 +201,11 @@ def test_it_can_be_turned_off(log, run, place, monkeypatch, cli):
 
 
 def test_it_is_private(tmp_path, run, place):
-    labels = {"session": "/home/secret/project", "contributor": "secret@example.com", "prompt": "secret"}
+    labels = {
+        "session": "/home/secret/project",
+        "contributor": "secret@example.com",
+        "prompt": "secret",
+    }
     save(tmp_path / "secret.jsonl", [chat_response(0) | labels])
     run()
     (entry,) = place.iterdir()
@@ -209,7 +236,15 @@ def test_workers_fill_it(log, run, monkeypatch):
 def test_two_runs_at_once(tmp_path, run):
     for number in range(200):
         save(tmp_path / f"{number}.jsonl", log_of("claude-code", number))
-    script = "import cachegap, sys; print(cachegap.load(sys.argv[1]).requests['output'].sum())"
-    both = [subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE) for _ in "ab"]
+    script = (
+        "import cachegap, sys;"
+        " print(cachegap.load(sys.argv[1]).requests['output'].sum())"
+    )
+    both = [
+        subprocess.Popen(
+            [sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE
+        )
+        for _ in "ab"
+    ]
     assert [int(each.communicate()[0]) for each in both] == [sum(range(40, 240))] * 2
     assert run() == []

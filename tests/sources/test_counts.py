@@ -9,21 +9,38 @@ from cachegap import InputError, load
 from cachegap.schema import TOKENS
 from sample_logs import iso, save
 
-CHAT = {"prompt_tokens": 900, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 800}}
+CHAT = {
+    "prompt_tokens": 900,
+    "completion_tokens": 50,
+    "prompt_tokens_details": {"cached_tokens": 800},
+}
 RIGHT = {"uncached": 100, "read": 800, "output": 50}
 CLAUDE = {"input_tokens": 900, "cache_read_input_tokens": 800, "output_tokens": 50}
 BARE = {"prompt_tokens": 900, "completion_tokens": 50}
-LITELLM = {"call_type": "completion", "startTime": iso(0), **BARE, "metadata": {"usage_object": CHAT}}
+LITELLM = {
+    "call_type": "completion",
+    "startTime": iso(0),
+    **BARE,
+    "metadata": {"usage_object": CHAT},
+}
 
 
 @pytest.fixture(params=["log", "flat table", "table with JSON cells"])
 def read(request, tmp_path):
     def read(*calls):
-        records = [{"time": iso(n), "session": "s"} | call for n, call in enumerate(calls)]
+        records = [
+            {"time": iso(n), "session": "s"} | call for n, call in enumerate(calls)
+        ]
         if request.param == "log":
             return load(save(tmp_path / "log.jsonl", records)).requests
-        frame = pd.json_normalize(records) if request.param == "flat table" else pd.DataFrame(records)
-        cells = frame.map(lambda cell: json.dumps(cell) if isinstance(cell, dict | list) else cell)
+        frame = (
+            pd.json_normalize(records)
+            if request.param == "flat table"
+            else pd.DataFrame(records)
+        )
+        cells = frame.map(
+            lambda cell: json.dumps(cell) if isinstance(cell, dict | list) else cell
+        )
         cells.to_csv(tmp_path / "table.csv", index=False)
         return load(tmp_path / "table.csv").requests
 
@@ -39,9 +56,22 @@ def sums(requests):
     [
         {"usage": BARE, "tags": [{"key": "cached_tokens", "value": 800}]},
         {"usage": BARE | {"details": [{"type": "cache_read", "count": 800}]}},
-        {"usage": CHAT, "cache_hit": True, "access_token": "123456", "prompt_cache_retention": "24h"},
-        {"usage": CHAT, "headers": {"x-ratelimit-reset-tokens": "6m0s"}, "cache_breakpoints": 2},
-        {"usage": CHAT, "prompt": '{"input_tokens": 7}', "diagnostics": {"cache_missed_input_tokens": 7}},
+        {
+            "usage": CHAT,
+            "cache_hit": True,
+            "access_token": "123456",
+            "prompt_cache_retention": "24h",
+        },
+        {
+            "usage": CHAT,
+            "headers": {"x-ratelimit-reset-tokens": "6m0s"},
+            "cache_breakpoints": 2,
+        },
+        {
+            "usage": CHAT,
+            "prompt": '{"input_tokens": 7}',
+            "diagnostics": {"cache_missed_input_tokens": 7},
+        },
         {
             "usageDetails": {
                 "input": 100,
@@ -60,12 +90,35 @@ def test_counts_are_found_and_other_numbers_left(read, call):
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        ({"usage": BARE | {"prompt_tokens_details": "Details(cached_tokens=800)"}}, "cached_tokens"),
-        ({"usage": BARE, "metadata": "usage: " + json.dumps({"cached_tokens": 800})}, "cached_tokens"),
-        ({"usage": BARE, "headers": {"acme-warm-tokens": "800"}}, "acme-warm-tokens"),
-        ({"usage": BARE | {"promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 900}]}}, "AUDIO"),
         (
-            {"usage": CLAUDE | {"cache_creation_input_tokens": 5, "ephemeral_1h_input_tokens": 9}},
+            {"usage": BARE | {"prompt_tokens_details": "Details(cached_tokens=800)"}},
+            "cached_tokens",
+        ),
+        (
+            {"usage": BARE, "metadata": "usage: " + json.dumps({"cached_tokens": 800})},
+            "cached_tokens",
+        ),
+        ({"usage": BARE, "headers": {"acme-warm-tokens": "800"}}, "acme-warm-tokens"),
+        (
+            {
+                "usage": (
+                    BARE
+                    | {
+                        "promptTokensDetails": [
+                            {"modality": "AUDIO", "tokenCount": 900}
+                        ]
+                    }
+                )
+            },
+            "AUDIO",
+        ),
+        (
+            {
+                "usage": (
+                    CLAUDE
+                    | {"cache_creation_input_tokens": 5, "ephemeral_1h_input_tokens": 9}
+                )
+            },
             "by lifetime",
         ),
     ],
@@ -76,18 +129,34 @@ def test_a_count_is_never_lost(read, call, named):
 
 
 def test_anthropics_own_counts_settle_those_of_a_framework(read):
-    usage = {"inputTokens": 900, "cachedInputTokens": 800, "outputTokens": 50, "totalTokens": 950}
-    assert read({"usage": usage, "providerMetadata": {"anthropic": {"usage": CLAUDE}}})["uncached"][0] == 900
+    usage = {
+        "inputTokens": 900,
+        "cachedInputTokens": 800,
+        "outputTokens": 50,
+        "totalTokens": 950,
+    }
+    assert (
+        read({"usage": usage, "providerMetadata": {"anthropic": {"usage": CLAUDE}}})[
+            "uncached"
+        ][0]
+        == 900
+    )
 
 
 def test_an_input_count_may_hold_the_reads_and_not_the_writes(read):
-    calls = ({"usage": CHAT | {"cache_creation_input_tokens": written}} for written in (5000, 60))
+    calls = (
+        {"usage": CHAT | {"cache_creation_input_tokens": written}}
+        for written in (5000, 60)
+    )
     assert read(*calls)["uncached"].tolist() == [100, 100]
 
 
 @pytest.mark.parametrize(
     ("more", "provider"),
-    [({"id": "gen-1", "provider": "Groq"}, "openrouter"), ({"system_fingerprint": "fp_ollama"}, "ollama")],
+    [
+        ({"id": "gen-1", "provider": "Groq"}, "openrouter"),
+        ({"system_fingerprint": "fp_ollama"}, "ollama"),
+    ],
 )
 def test_a_response_shows_who_billed_it(read, more, provider):
     assert read({"usage": CHAT} | more)["provider"][0] == provider
@@ -105,11 +174,24 @@ def test_a_parent_that_adds_up_its_children_is_left_out(read):
         "prompt_tokens_details": {"cached_tokens": 1600},
     }
     children = ({"id": name, "parent_run_id": "chain", "usage": CHAT} for name in "ab")
-    assert read({"id": "chain", "usage": double}, *children)["read"].tolist() == [800, 800]
+    assert read({"id": "chain", "usage": double}, *children)["read"].tolist() == [
+        800,
+        800,
+    ]
 
 
 def test_an_answer_from_litellms_own_cache_is_left_out(read):
-    assert sums(read(*(LITELLM | {"startTime": iso(n), "cache_hit": n == 1} for n in range(2)))) == RIGHT
+    assert (
+        sums(
+            read(
+                *(
+                    LITELLM | {"startTime": iso(n), "cache_hit": n == 1}
+                    for n in range(2)
+                )
+            )
+        )
+        == RIGHT
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ def read(tmp_path, lines):
 
 
 def labels(data, name="events"):
-    return data.requests.reindex(columns=[name])[name].astype(object).fillna("").tolist()
+    return (
+        data.requests.reindex(columns=[name])[name].astype(object).fillna("").tolist()
+    )
 
 
 def reply(i, **message):
@@ -43,10 +45,16 @@ def command(name):
 @pytest.mark.parametrize(
     ("between", "events"),
     [
-        ([result(1, [{"type": "tool_reference", "tool_name": "secret"}])], "tool_loaded"),
+        (
+            [result(1, [{"type": "tool_reference", "tool_name": "secret"}])],
+            "tool_loaded",
+        ),
         ([result(1, '[{"type": "tool_reference"}]')], ""),
         ([result(1, [1, "odd"])], ""),
-        ([claude_user(1, [{"type": "image"}, {"type": "text", "text": "look"}])], "image"),
+        (
+            [claude_user(1, [{"type": "image"}, {"type": "text", "text": "look"}])],
+            "image",
+        ),
         (
             [attachment("deferred_tools_delta"), attachment("mcp_instructions_delta")],
             "tools_changed+mcp_changed",
@@ -61,7 +69,10 @@ def command(name):
         ([command("clear")], ""),
         ([claude_user(1, permissionMode="plan")], "mode_changed"),
         ([claude_user(1, permissionMode="default")], ""),
-        ([claude_user(0.5, parentUuid="a0"), claude_user(1, parentUuid="a0")], "rewind"),
+        (
+            [claude_user(0.5, parentUuid="a0"), claude_user(1, parentUuid="a0")],
+            "rewind",
+        ),
         ([claude_line("system", 90, "x", subtype="api_error")], "retry"),
         ([result(1, "ok")] * 19, "many_blocks"),
         ([result(1, "ok")] * 18, ""),
@@ -70,15 +81,26 @@ def command(name):
     ],
 )
 def test_claude_codes_events_belong_to_the_next_request_only(tmp_path, between, events):
-    first = [attachment("deferred_tools_delta"), claude_user(0, permissionMode="default"), claude_reply(0)]
-    data = read(tmp_path, [*first, *between, claude_reply(1), claude_user(2), claude_reply(2)])
+    first = [
+        attachment("deferred_tools_delta"),
+        claude_user(0, permissionMode="default"),
+        claude_reply(0),
+    ]
+    data = read(
+        tmp_path, [*first, *between, claude_reply(1), claude_user(2), claude_reply(2)]
+    )
     assert labels(data) == ["", events, ""]
 
 
 def test_the_reason_the_version_and_the_effort_are_read(tmp_path):
-    reasons = [None, {"cache_miss_reason": {"type": "tools_changed"}}, {"cache_miss_reason": {"type": "?"}}]
+    reasons = [
+        None,
+        {"cache_miss_reason": {"type": "tools_changed"}},
+        {"cache_miss_reason": {"type": "?"}},
+    ]
     lines = [
-        reply(i, diagnostics=reason) | {"version": f"2.1.{i}", "effort": "low" if i else "high"}
+        reply(i, diagnostics=reason)
+        | {"version": f"2.1.{i}", "effort": "low" if i else "high"}
         for i, reason in enumerate(reasons)
     ]
     data = read(tmp_path, lines)
@@ -89,20 +111,31 @@ def test_the_reason_the_version_and_the_effort_are_read(tmp_path):
 
 @pytest.mark.parametrize("constant", ["relay", "msg_0"])
 @pytest.mark.parametrize("prompt", [claude_user, lambda i: result(i, "ok")])
-def test_replies_that_share_a_gateways_id_count_apart_and_once(tmp_path, constant, prompt):
+def test_replies_that_share_a_gateways_id_count_apart_and_once(
+    tmp_path, constant, prompt
+):
     for name, numbers in {"one": (0, 1), "two": (2, 3), "copy": (2, 3)}.items():
-        lines = [line for i in numbers for line in (prompt(i), *[reply(i, id=constant)] * 2)]
+        lines = [
+            line for i in numbers for line in (prompt(i), *[reply(i, id=constant)] * 2)
+        ]
         save(tmp_path / f"{name}.jsonl", lines)
     assert found(load(tmp_path)) == expected(0, 1, 2, 3)
 
 
 def test_a_tool_result_in_the_middle_of_a_reply_does_not_split_it(tmp_path):
-    lines = [claude_user(0), claude_reply(0), result(0.06, "ok"), claude_reply(0, parentUuid="u0.06")]
+    lines = [
+        claude_user(0),
+        claude_reply(0),
+        result(0.06, "ok"),
+        claude_reply(0, parentUuid="u0.06"),
+    ]
     assert found(read(tmp_path, lines * 2)) == expected(0)
 
 
 def rollout(thread, *numbers):
-    meta = codex_line("session_meta", 100 * numbers[0], id=thread, cli_version="0.145.0")
+    meta = codex_line(
+        "session_meta", 100 * numbers[0], id=thread, cli_version="0.145.0"
+    )
     return [meta, *(line for i in numbers for line in codex_turn(i))]
 
 
@@ -118,9 +151,13 @@ def test_codex_notes_changed_settings_and_rewinds(tmp_path):
 
 def test_joined_rollouts_are_the_same_requests_as_separate_ones(tmp_path):
     fork = [codex_line("session_meta", 400, id="fork", forked_from_id="a")]
-    fork += [line | {"timestamp": fork[0]["timestamp"]} for line in rollout("a", 0, 1)] + codex_turn(5)
+    fork += [
+        line | {"timestamp": fork[0]["timestamp"]} for line in rollout("a", 0, 1)
+    ] + codex_turn(5)
     rollouts = [rollout("a", 0), rollout("a", 0, 1), fork, rollout("b", 2, 3)]
-    apart = load(*(save(tmp_path / f"{no}.jsonl", lines) for no, lines in enumerate(rollouts)))
+    apart = load(
+        *(save(tmp_path / f"{no}.jsonl", lines) for no, lines in enumerate(rollouts))
+    )
     joined = read(tmp_path, [line for lines in rollouts for line in lines])
     assert found(joined) == expected(0, 1, 2, 3, 5)
     assert joined.requests.equals(apart.requests)

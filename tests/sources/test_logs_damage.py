@@ -59,21 +59,41 @@ HARMLESS = {
     "blank lines": b"\n\n \n".join,
     "lost newlines": b"".join,
     "nul runs": (b"\n" + b"\0" * 5000).join,
-    "lone surrogate": lambda rows: b"\n".join(with_field(row, rb'"\ud83d and \ude00"') for row in rows),
-    "invalid utf-8": lambda rows: b"\n".join(with_field(row, b'"\xff\xe2\x82"') for row in rows),
-    "control characters": lambda rows: b"\n".join(with_field(row, b'"\x1b\0\t"') for row in rows),
+    "lone surrogate": lambda rows: b"\n".join(
+        with_field(row, rb'"\ud83d and \ude00"') for row in rows
+    ),
+    "invalid utf-8": lambda rows: b"\n".join(
+        with_field(row, b'"\xff\xe2\x82"') for row in rows
+    ),
+    "control characters": lambda rows: b"\n".join(
+        with_field(row, b'"\x1b\0\t"') for row in rows
+    ),
     "nan": lambda rows: b"\n".join(with_field(row, b"NaN") for row in rows),
-    "deep": lambda rows: b"\n".join(with_field(row, b"[" * 500 + b"]" * 500) for row in rows),
-    "long lines": lambda rows: b"\n".join(with_field(row, b'"%b"' % (b"x" * 200_000)) for row in rows),
-    "sorted keys": lambda rows: "\n".join(json.dumps(json.loads(r), sort_keys=True) for r in rows).encode(),
-    "unknown records": b'\n{"type": "new", "data": 5, "message": [1], "payload": "x"}\n'.join,
+    "deep": lambda rows: b"\n".join(
+        with_field(row, b"[" * 500 + b"]" * 500) for row in rows
+    ),
+    "long lines": lambda rows: b"\n".join(
+        with_field(row, b'"%b"' % (b"x" * 200_000)) for row in rows
+    ),
+    "sorted keys": (
+        lambda rows: "\n".join(
+            json.dumps(json.loads(r), sort_keys=True) for r in rows
+        ).encode()
+    ),
+    "unknown records": (
+        b'\n{"type": "new", "data": 5, "message": [1], "payload": "x"}\n'.join
+    ),
     "written twice": lambda rows: b"\n".join(rows * 2),
     "each line twice": lambda rows: b"\n".join(row for row in rows for _ in range(2)),
     "indented": lambda rows: b"\n".join(map(indented, rows)),
-    "indented, spaced": lambda rows: b"\n".join(map(indented, rows)).replace(b"\n", b"\r\n \r\n"),
+    "indented, spaced": (
+        lambda rows: b"\n".join(map(indented, rows)).replace(b"\n", b"\r\n \r\n")
+    ),
     "array": lambda rows: indented(b"[" + b",".join(rows) + b"]"),
     "gzip": lambda rows: gzip.compress(b"\n".join(rows)),
-    "zstd frames": lambda rows: b"".join(zstandard.compress(row + b"\n") for row in rows),
+    "zstd frames": lambda rows: b"".join(
+        zstandard.compress(row + b"\n") for row in rows
+    ),
 }
 
 
@@ -104,7 +124,9 @@ def test_a_line_torn_anywhere_costs_only_itself(tmp_path, name, glue):
     torn = encode(LINE_FORMATS[name][2](1))[-1]
     # Not just after a brace: an inner object that ends a line cannot be told from a record.
     for cut in (cut for cut in range(1, len(torn), 7) if torn[cut - 1] != ord("}")):
-        path = save(tmp_path / "log.jsonl", [*before, torn[:cut] + glue + after[0], *after[1:]])
+        path = save(
+            tmp_path / "log.jsonl", [*before, torn[:cut] + glue + after[0], *after[1:]]
+        )
         result = reading.read(path)
         assert (outputs(result), result.skipped_lines) == ([40, 42], 1)
 
@@ -113,24 +135,42 @@ def test_a_line_torn_anywhere_costs_only_itself(tmp_path, name, glue):
 def test_damage_at_both_ends(tmp_path, name):
     whole = lines(name, 0, 1)
     path = tmp_path / "log.jsonl"
-    path.write_bytes(b"\n".join([b'ens": 3}, "id": "x"}', b"\x80\x81 noise", b"42", *whole, whole[-1][:30]]))
+    path.write_bytes(
+        b"\n".join(
+            [b'ens": 3}, "id": "x"}', b"\x80\x81 noise", b"42", *whole, whole[-1][:30]]
+        )
+    )
     data = load(path)
     assert (found(data), data.skipped_lines) == (expected(0, 1), 4)
 
 
 @every_format
-@pytest.mark.parametrize("count", [b"-5", b'"many"', b"1e30", b"1" + b"0" * 30, b"2.5", b"[1]", b"NaN"])
+@pytest.mark.parametrize(
+    "count", [b"-5", b'"many"', b"1e30", b"1" + b"0" * 30, b"2.5", b"[1]", b"NaN"]
+)
 def test_an_impossible_count_is_skipped_and_counted(tmp_path, name, count):
     text, changes = OUTPUT_OF_1.subn(count, b"\n".join(lines(name, 0, 1, 2)))
     data = load(save(tmp_path / "log.jsonl", [text]))
     assert changes == 1
-    assert ([row[1:] for row in found(data)], data.skipped_lines) == ([row[1:] for row in expected(0, 2)], 1)
+    assert ([row[1:] for row in found(data)], data.skipped_lines) == (
+        [row[1:] for row in expected(0, 2)],
+        1,
+    )
 
 
 @every_format
-@pytest.mark.parametrize(("count", "outputs"), [(b"null", (0, 10)), (b'"31"', (31, 41)), (b"31.0", (31, 41))])
-def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(tmp_path, name, count, outputs):
-    data = load(save(tmp_path / "log.jsonl", [OUTPUT_OF_1.sub(count, line) for line in lines(name, 1)]))
+@pytest.mark.parametrize(
+    ("count", "outputs"), [(b"null", (0, 10)), (b'"31"', (31, 41)), (b"31.0", (31, 41))]
+)
+def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(
+    tmp_path, name, count, outputs
+):
+    data = load(
+        save(
+            tmp_path / "log.jsonl",
+            [OUTPUT_OF_1.sub(count, line) for line in lines(name, 1)],
+        )
+    )
     assert found(data)[0][:3] == expected(1)[0][:3]
     assert data.requests["output"][0] in outputs
 
@@ -138,13 +178,20 @@ def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(tmp_path, name, c
 @every_format
 @pytest.mark.parametrize("model", [b"null", b"[7]", rb'"m\ud83d"', b'"m\xff"'])
 def test_a_bad_model_name_keeps_its_request(tmp_path, name, model):
-    data = load(save(tmp_path / "log.jsonl", [r.replace(b'"some-model"', model) for r in lines(name, 0, 1)]))
+    data = load(
+        save(
+            tmp_path / "log.jsonl",
+            [r.replace(b'"some-model"', model) for r in lines(name, 0, 1)],
+        )
+    )
     assert found(data) == expected(0, 1)
     assert set(data.requests["model"]) <= {"unknown", "m\ufffd"}
 
 
 @every_format
-@pytest.mark.parametrize("time", [b'"0001-01-01T00:00:00+10:00"', b"-1", b"1e300", b'"soon"', b"{}"])
+@pytest.mark.parametrize(
+    "time", [b'"0001-01-01T00:00:00+10:00"', b"-1", b"1e300", b'"soon"', b"{}"]
+)
 def test_a_request_without_a_plausible_time_is_skipped(tmp_path, name, time):
     stamps = re.compile(rb'"2026-[^"]*"|"17829\d+"|17829[\d.]+')
     untimed = [stamps.sub(time, line) for line in encode(LINE_FORMATS[name][2](1))]
@@ -155,7 +202,9 @@ def test_a_request_without_a_plausible_time_is_skipped(tmp_path, name, time):
 def mutate(value, chance):
     """Replace one value, anywhere in the record."""
     if isinstance(value, dict | list) and value and chance.random() < 0.85:
-        key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        key = chance.choice(
+            list(value) if isinstance(value, dict) else range(len(value))
+        )
         value[key] = mutate(value[key], chance)
         return value
     odd = [
@@ -179,7 +228,11 @@ def mutate(value, chance):
 
 def scramble(line, chance):
     start = chance.randrange(len(line))
-    return line[:start] + chance.randbytes(chance.randrange(4)) + line[start + chance.randrange(9) :]
+    return (
+        line[:start]
+        + chance.randbytes(chance.randrange(4))
+        + line[start + chance.randrange(9) :]
+    )
 
 
 @pytest.mark.parametrize("name", [*LINE_FORMATS, "copilot"])
@@ -193,12 +246,26 @@ def test_fuzzed_neighbours_never_cost_a_whole_request(tmp_path, name):
             copilot_shutdown(200, 1),
         ]
     else:
-        first, middle, last = log_of(name, 0), LINE_FORMATS[name][2](1), LINE_FORMATS[name][2](90)
-    noise = [json.dumps(mutate(json.loads(line), chance)).encode() for line in encode(middle) * 400]
+        first, middle, last = (
+            log_of(name, 0),
+            LINE_FORMATS[name][2](1),
+            LINE_FORMATS[name][2](90),
+        )
+    noise = [
+        json.dumps(mutate(json.loads(line), chance)).encode()
+        for line in encode(middle) * 400
+    ]
     noise += [scramble(line, chance) for line in encode(middle) * 200]
     wanted = [(0, 0, 0, 0), (9000, 0, 0, 0)] if name == "copilot" else expected(0, 90)
     # A call with a count under a scrambled name is rightly refused, so such noise comes a little at a time.
-    is_strict = name not in ("claude-code", "codex", "gemini", "opencode", "pi", "tracelab")
+    is_strict = name not in (
+        "claude-code",
+        "codex",
+        "gemini",
+        "opencode",
+        "pi",
+        "tracelab",
+    )
     skipped = 0
     for some in [chance.sample(noise, 8) for _ in range(12)] if is_strict else [noise]:
         with suppress(InputError):
@@ -216,7 +283,10 @@ def test_fuzzed_databases_and_compressed_files_are_survived(tmp_path):
     text = b"\n".join(lines("codex", *range(30)))
     originals = [
         database(tmp_path / "a.db", message=rows).read_bytes(),
-        database(tmp_path / "b.db", assistant_usage_events=[copilot_row(i) for i in range(30)]).read_bytes(),
+        database(
+            tmp_path / "b.db",
+            assistant_usage_events=[copilot_row(i) for i in range(30)],
+        ).read_bytes(),
         gzip.compress(text, mtime=0),
         zstandard.compress(text),
     ]
@@ -244,22 +314,37 @@ def test_a_cut_gzip_keeps_what_came_before(tmp_path):
 def test_wrong_types_outside_the_counts_cost_nothing(tmp_path):
     odd = {"origin": "human", "isSidechain": [], "data": 5, "content": {"a": 1}}
     data = load(
-        save(tmp_path / "log.jsonl", [claude_user(0, content=["text", 3]) | odd, claude_reply(0) | odd])
+        save(
+            tmp_path / "log.jsonl",
+            [claude_user(0, content=["text", 3]) | odd, claude_reply(0) | odd],
+        )
     )
     assert (found(data), data.skipped_lines) == (expected(0), 0)
 
 
-def test_a_line_past_the_limit_is_reported_and_its_neighbours_kept(tmp_path, monkeypatch):
+def test_a_line_past_the_limit_is_reported_and_its_neighbours_kept(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(log, "MAX_LINE", log.MB)
     first, long, last = lines("chat", 0, 1, 2)
-    data = load(save(tmp_path / "log.jsonl", [first, with_field(long, b'"%b"' % (b"x" * 2 * log.MB)), last]))
+    data = load(
+        save(
+            tmp_path / "log.jsonl",
+            [first, with_field(long, b'"%b"' % (b"x" * 2 * log.MB)), last],
+        )
+    )
     assert (found(data), data.skipped_lines) == (expected(0, 2), 1)
     assert "longer than 1 MB" in data.warnings[0]
 
 
 def test_a_log_with_nothing_but_damage_says_so(tmp_path):
     with pytest.raises(InputError, match="Damaged records skipped: 1"):
-        load(save(tmp_path / "log.jsonl", [claude_user(0), encode([claude_reply(0)])[0][:50]]))
+        load(
+            save(
+                tmp_path / "log.jsonl",
+                [claude_user(0), encode([claude_reply(0)])[0][:50]],
+            )
+        )
 
 
 CAPPED = """
@@ -275,20 +360,31 @@ for path in sys.argv[1:]:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="only Linux enforces a cap on memory"
+)
 def test_hostile_files_under_a_cap_on_memory_and_time(tmp_path):
     first, last = lines("chat", 0, 1)
-    nested = save(tmp_path / "nested", [first, b'{"a":' * 10**6, b"[" * 10**6, b'{"a":"{' * 10**5, last])
+    nested = save(
+        tmp_path / "nested",
+        [first, b'{"a":' * 10**6, b"[" * 10**6, b'{"a":"{' * 10**5, last],
+    )
     bomb = tmp_path / "bomb"  # 100 GB
-    bomb.write_bytes(zstandard.compress(first + b"\n") + zstandard.compress(b"x" * 10**7) * 10_000)
+    bomb.write_bytes(
+        zstandard.compress(first + b"\n") + zstandard.compress(b"x" * 10**7) * 10_000
+    )
     endless = tmp_path / "endless"
     with endless.open("wb") as file:
         file.write(first + b"\n")
         file.seek(10**9)  # sparse, so it takes no room
         file.write(b"\n" + last)
     run = subprocess.run(
-        [sys.executable, "-c", CAPPED, nested, bomb, endless], capture_output=True, text=True
+        [sys.executable, "-c", CAPPED, nested, bomb, endless],
+        capture_output=True,
+        text=True,
     )
-    assert run.stdout.splitlines() == ["[40, 41] True False", "[40] False True", "[40, 41] True False"], (
-        run.stderr
-    )
+    assert run.stdout.splitlines() == [
+        "[40, 41] True False",
+        "[40] False True",
+        "[40, 41] True False",
+    ], run.stderr

@@ -23,7 +23,12 @@ from sample_logs import (
     writes,
 )
 
-FAULTS = ("copilot-token-details", "opencode-2-database", "pi-tool-usage", "gemini-macos-sandbox")
+FAULTS = (
+    "copilot-token-details",
+    "opencode-2-database",
+    "pi-tool-usage",
+    "gemini-macos-sandbox",
+)
 
 
 def labels(data, name):
@@ -45,21 +50,30 @@ class TestCopilot:
         return load(
             database(
                 path / "store.db",
-                assistant_usage_events=[copilot_row(i) | plain | row for i, row in enumerate(rows)],
+                assistant_usage_events=[
+                    copilot_row(i) | plain | row for i, row in enumerate(rows)
+                ],
             )
         )
 
     @staticmethod
     def charged(**counts):
-        charges = [{"tokenType": kind, "tokenCount": count} for kind, count in counts.items()]
+        charges = [
+            {"tokenType": kind, "tokenCount": count} for kind, count in counts.items()
+        ]
         return {"token_details_json": json.dumps(charges)}
 
     def test_writes_that_only_the_charges_have(self, tmp_path):
         summary = {"initiator": "compaction", "cache_write_tokens": 0}
         data = self.read(
-            tmp_path, summary | self.charged(input=7001, cache_write=600, cache_write_1h=300), {}
+            tmp_path,
+            summary | self.charged(input=7001, cache_write=600, cache_write_1h=300),
+            {},
         )
-        assert (found(data), writes(data)) == (expected(0, 1), {"write_1h": 300, "write_unknown": 1500})
+        assert (found(data), writes(data)) == (
+            expected(0, 1),
+            {"write_1h": 300, "write_unknown": 1500},
+        )
         assert list(data.requests["reset"]) == [False, True]
 
     def test_damaged_or_unknown_charges_leave_the_columns(self, tmp_path):
@@ -72,9 +86,19 @@ class TestCopilot:
         assert labels(data, "events") == [None, None, "effort_changed"]
 
     def test_events_and_version(self, tmp_path):
-        start = copilot_event("session.start", -1, sessionId="s", copilotVersion="1.0.68")
-        between = [copilot_event("session.resume", 50), copilot_event("session.mode_changed", 60)]
-        data = load(save(tmp_path / "e.jsonl", [start, *copilot_turn(0), *between, *copilot_turn(1)]))
+        start = copilot_event(
+            "session.start", -1, sessionId="s", copilotVersion="1.0.68"
+        )
+        between = [
+            copilot_event("session.resume", 50),
+            copilot_event("session.mode_changed", 60),
+        ]
+        data = load(
+            save(
+                tmp_path / "e.jsonl",
+                [start, *copilot_turn(0), *between, *copilot_turn(1)],
+            )
+        )
         assert labels(data, "events") == [None, "mode_changed+resume"]
         assert labels(data, "agent_version") == ["1.0.68"] * 2
 
@@ -83,7 +107,10 @@ def test_geminis_rewinds_and_images(tmp_path):
     prompt, reply = gemini_turn(2)
     prompt["content"].append({"inlineData": {"mimeType": "image/png", "data": "AA"}})
     data = load(
-        save(tmp_path / "s.jsonl", [*gemini_turn(0), {"$rewindTo": "u0"}, *gemini_turn(1), prompt, reply])
+        save(
+            tmp_path / "s.jsonl",
+            [*gemini_turn(0), {"$rewindTo": "u0"}, *gemini_turn(1), prompt, reply],
+        )
     )
     assert labels(data, "events") == [None, "rewind", "image"]
 
@@ -91,8 +118,16 @@ def test_geminis_rewinds_and_images(tmp_path):
 def test_opencode_2(tmp_path):
     def row(i, kind="assistant", session="s", variant=None, **more):
         model = {"id": MODEL, "providerID": "openrouter", "variant": variant}
-        data = {"model": model, "time": {"created": ms(100 * i)}, "tokens": opencode_reply(i)["tokens"]}
-        return {"session_id": session, "type": kind, "data": {"agent": "build", **data, **more}}
+        data = {
+            "model": model,
+            "time": {"created": ms(100 * i)},
+            "tokens": opencode_reply(i)["tokens"],
+        }
+        return {
+            "session_id": session,
+            "type": kind,
+            "data": {"agent": "build", **data, **more},
+        }
 
     messages = [
         row(0, providerState={"serviceTier": "priority"}),
@@ -105,34 +140,70 @@ def test_opencode_2(tmp_path):
         {"id": "s", "parent_id": None, "version": "2.2.5"},
         {"id": "child", "parent_id": "s", "version": "2.2.5"},
     ]
-    data = load(database(tmp_path / "opencode.db", session_message=messages, session_v2=sessions))
-    assert (found(data), labels(data, "chain")) == (expected(*range(5)), ["main"] * 4 + ["child"])
+    data = load(
+        database(
+            tmp_path / "opencode.db", session_message=messages, session_v2=sessions
+        )
+    )
+    assert (found(data), labels(data, "chain")) == (
+        expected(*range(5)),
+        ["main"] * 4 + ["child"],
+    )
     assert list(data.requests["reset"]) == [False, False, False, True, False]
-    assert labels(data, "events") == [None, "mode_changed+effort_changed", None, None, None]
+    assert labels(data, "events") == [
+        None,
+        "mode_changed+effort_changed",
+        None,
+        None,
+        None,
+    ]
     assert labels(data, "tier") == ["priority", None, None, None, None]
-    assert set(zip(labels(data, "provider"), labels(data, "agent_version"), strict=True)) == {
-        ("openrouter", "2.2.5")
-    }
+    assert set(
+        zip(labels(data, "provider"), labels(data, "agent_version"), strict=True)
+    ) == {("openrouter", "2.2.5")}
 
 
 class TestPi:
     def test_each_nested_call_has_a_chain_of_its_own(self, tmp_path):
         nested = [pi_entry(i, "toolResult", usage=pi_usage(i)) for i in (1, 2)]
         data = load(save(tmp_path / "s.jsonl", [*pi_turn(0), *nested, *pi_turn(3)]))
-        assert (found(data), list(data.requests["chain_no"])) == (expected(0, 3, 1, 2), [0, 0, 1, 2])
+        assert (found(data), list(data.requests["chain_no"])) == (
+            expected(0, 3, 1, 2),
+            [0, 0, 1, 2],
+        )
 
     def test_reasoning_that_only_the_total_has_is_output(self, tmp_path):
-        reply = pi_entry(0, "assistant", usage=pi_usage(0, totalTokens=7001 + 20_000 + 40 + 1000))
-        assert found(load(save(tmp_path / "s.jsonl", [reply]))) == [(0, 7001, 20_000, 1040)]
+        reply = pi_entry(
+            0, "assistant", usage=pi_usage(0, totalTokens=7001 + 20_000 + 40 + 1000)
+        )
+        assert found(load(save(tmp_path / "s.jsonl", [reply]))) == [
+            (0, 7001, 20_000, 1040)
+        ]
 
     def test_events_and_provider(self, tmp_path):
         def turn(i, parent=None, content=()):
-            reply = pi_entry(i, "assistant", f"user{i}", usage=pi_usage(i), provider="amazon-bedrock")
+            reply = pi_entry(
+                i, "assistant", f"user{i}", usage=pi_usage(i), provider="amazon-bedrock"
+            )
             return [pi_entry(i, "user", parent, content=list(content)), reply]
 
-        low, high = ({"type": "thinking_level_change", "thinkingLevel": level} for level in ("low", "high"))
+        low, high = (
+            {"type": "thinking_level_change", "thinkingLevel": level}
+            for level in ("low", "high")
+        )
         failed = pi_entry(9, "assistant", usage={"input": 0}, stopReason="error")
-        lines = [low, *turn(0), high, *turn(1, "assistant0"), *turn(2, "assistant0", [{"type": "image"}])]
+        lines = [
+            low,
+            *turn(0),
+            high,
+            *turn(1, "assistant0"),
+            *turn(2, "assistant0", [{"type": "image"}]),
+        ]
         data = load(save(tmp_path / "s.jsonl", [*lines, failed, *turn(3)]))
-        assert labels(data, "events") == [None, "effort_changed", "rewind+image", "retry"]
+        assert labels(data, "events") == [
+            None,
+            "effort_changed",
+            "rewind+image",
+            "retry",
+        ]
         assert set(labels(data, "provider")) == {"amazon-bedrock"}

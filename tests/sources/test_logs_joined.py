@@ -40,17 +40,25 @@ def test_two_formats_in_one_file(tmp_path, first, second):
 
 @pytest.mark.parametrize("agent", JOINABLE[:-1])
 def test_a_stream_after_an_agents_log(tmp_path, agent):
-    start = {"type": "message_start", "time": iso(100), "message": anthropic_response(1, output_tokens=1)}
+    start = {
+        "type": "message_start",
+        "time": iso(100),
+        "message": anthropic_response(1, output_tokens=1),
+    }
     delta = {"type": "message_delta", "usage": {"output_tokens": 41}}
-    assert sorted(found(load(save(tmp_path / "all.jsonl", [*log_of(agent, 0), start, delta])))) == expected(
-        0, 1
-    )
+    assert sorted(
+        found(load(save(tmp_path / "all.jsonl", [*log_of(agent, 0), start, delta])))
+    ) == expected(0, 1)
 
 
 def test_an_apps_own_types_of_line_cost_no_call(tmp_path):
-    calls = [{"type": "call", "session": "s", "response": chat_response(i)} for i in range(2)]
+    calls = [
+        {"type": "call", "session": "s", "response": chat_response(i)} for i in range(2)
+    ]
     like_pis = {"type": "session", "id": "s", "timestamp": iso(50)}
-    assert found(load(save(tmp_path / "app.jsonl", [calls[0], like_pis, calls[1]]))) == expected(0, 1)
+    assert found(
+        load(save(tmp_path / "app.jsonl", [calls[0], like_pis, calls[1]]))
+    ) == expected(0, 1)
 
 
 @pytest.mark.parametrize("name", ["gemini", "pi"])
@@ -61,16 +69,30 @@ def test_two_sessions_in_one_file(tmp_path, name):
 
 
 def test_two_copilot_sessions_keep_their_own_totals(tmp_path):
-    first = [copilot_event("session.start", 0, sessionId="s"), *copilot_turn(0), copilot_shutdown(50, 1)]
-    second = [copilot_event("session.start", 99, sessionId="t"), *copilot_turn(1), copilot_shutdown(150, 2)]
+    first = [
+        copilot_event("session.start", 0, sessionId="s"),
+        *copilot_turn(0),
+        copilot_shutdown(50, 1),
+    ]
+    second = [
+        copilot_event("session.start", 99, sessionId="t"),
+        *copilot_turn(1),
+        copilot_shutdown(150, 2),
+    ]
     totals = load(save(tmp_path / "all.jsonl", first + second)).totals
     assert dict(zip(totals["session"], totals["sums"], strict=True)) == {"s": 1, "t": 2}
 
 
 def test_every_real_log_in_one_file(shared, tmp_path):
-    homes = [shared / "logs" / name for name in ("claude-code", "codex", "copilot", "pi")]
+    homes = [
+        shared / "logs" / name for name in ("claude-code", "codex", "copilot", "pi")
+    ]
     with (tmp_path / "all.jsonl").open("wb") as file:
-        file.writelines(path.read_bytes() for home in homes for path in sorted(home.rglob("*.jsonl")))
+        file.writelines(
+            path.read_bytes()
+            for home in homes
+            for path in sorted(home.rglob("*.jsonl"))
+        )
     apart, joined = load(*homes), load(tmp_path)
     columns = ["request", "tool", "session", "time", "uncached", "read", "output"]
     for frames in ((apart.requests, joined.requests), (apart.totals, joined.totals)):
@@ -92,7 +114,9 @@ class TestHomes:
         paths = [team] if pattern == ".." else team.glob(pattern)
         ann, also_ann, bob = load(*paths).requests.sort_values("time")["contributor"]
         assert ann == also_ann != bob and ann.startswith("p-")
-        save(team / "bob/.claude/projects/p/s.jsonl", log_of("claude-code", 5))  # a month later
+        save(
+            team / "bob/.claude/projects/p/s.jsonl", log_of("claude-code", 5)
+        )  # a month later
         assert set(load(team).requests["contributor"]) == {ann, bob}
 
     def test_one_home_is_you(self, team):
@@ -102,15 +126,24 @@ class TestHomes:
         shutil.copytree(team / "bob", team / "laptop")
         save(team / "laptop/.codex/sessions/s.jsonl", log_of("codex", -1))
         data = load(team / "bob", team / "laptop")
-        assert (found(data), data.requests["contributor"].nunique()) == (expected(-1, 2), 1)
+        assert (found(data), data.requests["contributor"].nunique()) == (
+            expected(-1, 2),
+            1,
+        )
 
 
-ROWS = [{"timestamp": iso(100 * i), "session": "a", "uncached": 1000, "read": 5000} for i in (1, 2)]
+ROWS = [
+    {"timestamp": iso(100 * i), "session": "a", "uncached": 1000, "read": 5000}
+    for i in (1, 2)
+]
 
 
 @pytest.mark.parametrize("neighbour", ["chat", "claude-code", "table"])
 def test_a_stray_number_is_no_gap(tmp_path, neighbour):
-    save(tmp_path / "log.jsonl", ROWS if neighbour == "table" else log_of(neighbour, 0, 1))
+    save(
+        tmp_path / "log.jsonl",
+        ROWS if neighbour == "table" else log_of(neighbour, 0, 1),
+    )
     pid = save(tmp_path / "pid.txt", [b"48213"])
     assert (len(load(tmp_path).requests), len(load(tmp_path).bare_gaps)) == (2, 0)
     assert list(load(tmp_path, pid).bare_gaps["gap"]) == [48213]
@@ -129,24 +162,40 @@ def test_the_counts_that_end_a_torn_line_are_no_table(tmp_path):
 
 def test_calls_that_come_late_in_an_apps_log(tmp_path):
     chatter = [{"time": iso(0), "level": "info", "msg": "ready"}] * 3000
-    assert found(load(save(tmp_path / "app.jsonl", [*chatter, *log_of("chat", 0, 1)]))) == expected(0, 1)
+    assert found(
+        load(save(tmp_path / "app.jsonl", [*chatter, *log_of("chat", 0, 1)]))
+    ) == expected(0, 1)
 
 
-def test_a_table_beside_an_agents_log_is_read_and_the_agents_own_files_are_not(tmp_path):
+def test_a_table_beside_an_agents_log_is_read_and_the_agents_own_files_are_not(
+    tmp_path,
+):
     save(tmp_path / "log.jsonl", log_of("claude-code", 0))
     save(tmp_path / "app.jsonl", ROWS)
-    save(tmp_path / "app.txt", [b"timestamp,uncached,read", b"2026-07-02T10:00:00Z,5,7"])
-    save(tmp_path / "history.jsonl", [{"display": "hello", "timestamp": iso(i)} for i in range(3)])
-    save(tmp_path / "summary.json", [{"start_time": iso(0), "input_tokens": 7001, "output_tokens": 40}])
+    save(
+        tmp_path / "app.txt", [b"timestamp,uncached,read", b"2026-07-02T10:00:00Z,5,7"]
+    )
+    save(
+        tmp_path / "history.jsonl",
+        [{"display": "hello", "timestamp": iso(i)} for i in range(3)],
+    )
+    save(
+        tmp_path / "summary.json",
+        [{"start_time": iso(0), "input_tokens": 7001, "output_tokens": 40}],
+    )
     data = load(tmp_path)
     assert (list(data.requests["read"]), data.warnings) == ([20_000, 5000, 5000, 7], ())
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_an_array_past_the_limit_is_refused_by_name_even_in_a_folder(tmp_path, monkeypatch, indent):
+def test_an_array_past_the_limit_is_refused_by_name_even_in_a_folder(
+    tmp_path, monkeypatch, indent
+):
     monkeypatch.setattr(log, "MAX_LINE", log.MB)
     save(tmp_path / "log.jsonl", log_of("chat", 0))
-    (tmp_path / "all.json").write_text(json.dumps([chat_response(i) for i in range(6000)], indent=indent))
+    (tmp_path / "all.json").write_text(
+        json.dumps([chat_response(i) for i in range(6000)], indent=indent)
+    )
     with pytest.raises(InputError, match=r"all\.json is a JSON array longer than 1 MB"):
         load(tmp_path)
 
@@ -171,10 +220,15 @@ except cachegap.InputError as error:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="reads the peak memory as Linux gives it"
+)
 def test_a_record_of_countless_objects_takes_little_memory(tmp_path):
     path = save(tmp_path / "line.jsonl", [b'{"a":[' + b"{}," * 10**7 + b"{}]}"])
-    assert subprocess.check_output([sys.executable, "-c", CROWDED, path]).split() == [b"True", b"True"]
+    assert subprocess.check_output([sys.executable, "-c", CROWDED, path]).split() == [
+        b"True",
+        b"True",
+    ]
 
 
 def test_a_cut_zstd_file_says_so(tmp_path):

@@ -14,24 +14,45 @@ from cachegap import InputError, load
 from cachegap.schema import BOOK_MANIFEST, TOKENS, WRITES, ReadOptions
 from cachegap.sources import loading
 from cachegap.sources.logs import workers
-from sample_logs import chat_response, database, encode, expected, found, iso, log_of, opencode_reply, save
+from sample_logs import (
+    chat_response,
+    database,
+    encode,
+    expected,
+    found,
+    iso,
+    log_of,
+    opencode_reply,
+    save,
+)
 
 GENERATOR = Path(__file__).parents[2] / "benchmarks" / "logs.py"
 
 
 def totals(data):
     rows = pd.concat([data.requests, data.totals])
-    sums = {name: rows[name].sum() for name in ("uncached", "read", "output", "write_1h")}
+    sums = {
+        name: rows[name].sum() for name in ("uncached", "read", "output", "write_1h")
+    }
     requests = data.requests[list(TOKENS)].any(axis=1).sum() + data.totals["sums"].sum()
     return sums | {"requests": requests, "write": rows[list(WRITES)].sum().sum()}
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "copilot", "gemini", "opencode", "pi"])
+@pytest.mark.parametrize(
+    "agent", ["claude-code", "codex", "copilot", "gemini", "opencode", "pi"]
+)
 def test_real_logs(shared, agent):
     data = load(shared / "logs" / agent)
-    assert totals(data) == json.loads((shared / "logs" / "expected.json").read_text())[agent]
+    assert (
+        totals(data)
+        == json.loads((shared / "logs" / "expected.json").read_text())[agent]
+    )
     assert (set(data.requests["tool"]), data.warnings) == ({agent}, ())
-    assert not data.requests.astype(str).apply(lambda column: column.str.contains("project")).any(axis=None)
+    assert (
+        not data.requests.astype(str)
+        .apply(lambda column: column.str.contains("project"))
+        .any(axis=None)
+    )
 
 
 def test_cases(shared):
@@ -39,7 +60,10 @@ def test_cases(shared):
     assert cases
     for path in cases:
         wanted, data = json.loads(path.read_text()), load(path.parent)
-        got = totals(data) | {"skipped_lines": data.skipped_lines, "about": wanted["about"]}
+        got = totals(data) | {
+            "skipped_lines": data.skipped_lines,
+            "about": wanted["about"],
+        }
         assert {key: got[key] for key in wanted} == wanted
 
 
@@ -55,8 +79,14 @@ def home(tmp_path, monkeypatch):
     message = {"id": "m", "session_id": "s", "data": opencode_reply(3)}
     database(home / ".local/share/opencode/opencode-beta.db", message=[message])
     save(home / ".pi/agent/sessions/p/s.jsonl", log_of("pi", 4))
-    save(home / ".claude/history.jsonl", [{"display": "hello", "timestamp": iso(i)} for i in range(3)])
-    save(home / ".claude/projects/p/s/subagents/agent.meta.json", [{"agentType": "Explore"}])
+    save(
+        home / ".claude/history.jsonl",
+        [{"display": "hello", "timestamp": iso(i)} for i in range(3)],
+    )
+    save(
+        home / ".claude/projects/p/s/subagents/agent.meta.json",
+        [{"agentType": "Explore"}],
+    )
     save(home / ".claude/projects/p/s/tool-results/output.txt", [chat_response(8)])
     save(home / "work/responses.jsonl", [chat_response(9)])
     return home
@@ -65,10 +95,16 @@ def home(tmp_path, monkeypatch):
 @pytest.mark.parametrize("paths", [(), ("~",), ("~", "~/.claude/projects/p/s.jsonl")])
 def test_a_home_gives_its_agents_logs_and_nothing_else(home, paths):
     data = load(*paths)
-    assert (found(data), data.warnings, data.skipped_lines) == (expected(0, 1, 2, 3, 4), (), 0)
+    assert (found(data), data.warnings, data.skipped_lines) == (
+        expected(0, 1, 2, 3, 4),
+        (),
+        0,
+    )
 
 
-@pytest.mark.parametrize("folder", [".claude", ".claude/projects", ".claude/projects/p"])
+@pytest.mark.parametrize(
+    "folder", [".claude", ".claude/projects", ".claude/projects/p"]
+)
 def test_any_level_of_an_agents_folder(home, folder):
     data = load(home / folder)
     assert (found(data), data.warnings) == (expected(0), ())
@@ -91,7 +127,9 @@ def test_an_agents_folder_under_another_name(home, tmp_path):
         ("PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions", "moved"),
     ],
 )
-def test_each_agents_variable_moves_its_logs(home, tmp_path, monkeypatch, variable, folder, value):
+def test_each_agents_variable_moves_its_logs(
+    home, tmp_path, monkeypatch, variable, folder, value
+):
     moved = (home / folder).rename(tmp_path / value)
     assert len(load().requests) == 4
     monkeypatch.setenv(variable, str(moved if value == "moved" else tmp_path))
@@ -105,28 +143,38 @@ def test_pis_setting_moves_its_sessions(home):
 
 
 def test_a_document_caught_half_written_is_reported(home):
-    (home / ".gemini/tmp/p/chats/half.json").write_text('{\n  "sessionId": "t",\n  "messages": [')
+    (home / ".gemini/tmp/p/chats/half.json").write_text(
+        '{\n  "sessionId": "t",\n  "messages": ['
+    )
     data = load()
     assert (len(data.requests), data.skipped_lines) == (5, 1)
     assert "half.json: damaged" in data.warnings[0]
 
 
 def test_a_named_transcript_without_messages_is_not_taken_for_a_table_of_times(home):
-    queued = [{"type": "queue-operation", "timestamp": iso(i), "sessionId": "t"} for i in range(3)]
+    queued = [
+        {"type": "queue-operation", "timestamp": iso(i), "sessionId": "t"}
+        for i in range(3)
+    ]
     project = save(home / ".claude/projects/p/t.jsonl", queued).parent
     assert found(load(*project.glob("*.jsonl"))) == expected(0)
 
 
 def test_the_plain_rollout_is_read_and_not_its_compressed_copy(tmp_path):
     for name, number in [("a.jsonl.zst", 0), ("b.jsonl.zst", 1)]:
-        (tmp_path / name).write_bytes(zstandard.compress(b"\n".join(encode(log_of("codex", number)))))
+        (tmp_path / name).write_bytes(
+            zstandard.compress(b"\n".join(encode(log_of("codex", number))))
+        )
     save(tmp_path / "b.jsonl", log_of("codex", 2))
     assert found(load(tmp_path)) == expected(0, 2)
 
 
 def test_logs_tables_and_gap_files_mix_in_a_folder(tmp_path):
     save(tmp_path / "s.jsonl", log_of("claude-code", 0))
-    save(tmp_path / "table.jsonl", [{"time": iso(100), "uncached": 7002, "read": 21_000, "output": 41}])
+    save(
+        tmp_path / "table.jsonl",
+        [{"time": iso(100), "uncached": 7002, "read": 21_000, "output": 41}],
+    )
     (tmp_path / "gaps.csv").write_text("gap\n3\n4\n")
     (tmp_path / "broken.csv").write_text("gap\n3\n-4\n")
     (tmp_path / "notes.md").write_bytes(encode([chat_response(5)])[0])
@@ -138,7 +186,9 @@ def test_logs_tables_and_gap_files_mix_in_a_folder(tmp_path):
 def test_nothing_usable_is_an_error_that_names_the_cause(tmp_path):
     with pytest.raises(InputError, match="absent does not exist"):
         load(tmp_path / "absent")
-    with pytest.raises(InputError, match="Found no requests or gaps in the agent logs under"):
+    with pytest.raises(
+        InputError, match="Found no requests or gaps in the agent logs under"
+    ):
         load()
     with pytest.raises(InputError, match="Name a home folder"):
         load(tmp_path)
@@ -150,7 +200,9 @@ def test_nothing_usable_is_an_error_that_names_the_cause(tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and named pipes")
-def test_loops_and_unreadable_files_are_reported_and_the_rest_is_read(home, monkeypatch):
+def test_loops_and_unreadable_files_are_reported_and_the_rest_is_read(
+    home, monkeypatch
+):
     project = home / ".claude/projects/p"
     (project / "up").symlink_to(home)
     (project / "self.jsonl").symlink_to("self.jsonl")
@@ -170,13 +222,20 @@ def test_loops_and_unreadable_files_are_reported_and_the_rest_is_read(home, monk
     assert names == {"up", "self.jsonl", "gone.jsonl", "locked.jsonl"}
 
 
-def test_workers_give_the_same_table_and_progress_goes_to_standard_error(home, monkeypatch, capsys):
-    save(home / ".claude/projects/p/torn.jsonl", [*log_of("claude-code", 5), b'{"type": "assi'])
+def test_workers_give_the_same_table_and_progress_goes_to_standard_error(
+    home, monkeypatch, capsys
+):
+    save(
+        home / ".claude/projects/p/torn.jsonl",
+        [*log_of("claude-code", 5), b'{"type": "assi'],
+    )
     alone = load(progress=True)
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(workers, "BYTES_PER_WORKER", 1)
     monkeypatch.setattr(loading, "LONG_READ", 1)
-    monkeypatch.setattr(workers, "read", None)  # so this process cannot have done the reading
+    monkeypatch.setattr(
+        workers, "read", None
+    )  # so this process cannot have done the reading
     together = load(progress=True, options=ReadOptions(cache=False))
     pd.testing.assert_frame_equal(together.requests, alone.requests)
     assert together.skipped_lines == alone.skipped_lines == 1
@@ -203,11 +262,15 @@ print("pandas" in sys.modules, len(cachegap.load(preload=["colorsys"]).requests)
 
 def test_imports_are_light_and_a_script_needs_no_main_guard(home):
     script = save(home / "script.py", [UNGUARDED.encode()])
-    assert subprocess.check_output([sys.executable, script], text=True).splitlines() == ["[]", "False 5 True"]
+    assert subprocess.check_output(
+        [sys.executable, script], text=True
+    ).splitlines() == ["[]", "False 5 True"]
 
 
 def test_the_benchmarks_logs_have_the_totals_that_it_expects(tmp_path):
-    printed = subprocess.check_output([sys.executable, GENERATOR, tmp_path, "--megabytes", "8"])
+    printed = subprocess.check_output(
+        [sys.executable, GENERATOR, tmp_path, "--megabytes", "8"]
+    )
     data = load(tmp_path)
     assert totals(data) == json.loads(printed)
     assert data.requests["reset"].any() and data.requests["chain"].nunique() > 1

@@ -30,24 +30,44 @@ SPELLINGS = [
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("padded", [True, False])
 def test_logs_and_tables_undo_strftime(tmp_path, spelling, padded):
-    dice, zone = random.Random(1), timezone(timedelta(hours=-3.5)) if "%z" in spelling else UTC
-    moments = [datetime(2026, 1, 1, tzinfo=zone) + timedelta(0, dice.randrange(10**8)) for _ in range(200)]
+    dice, zone = (
+        random.Random(1),
+        (timezone(timedelta(hours=-3.5)) if "%z" in spelling else UTC),
+    )
+    moments = [
+        datetime(2026, 1, 1, tzinfo=zone) + timedelta(0, dice.randrange(10**8))
+        for _ in range(200)
+    ]
     texts = [moment.strftime(spelling) for moment in moments]
     if not padded:
-        texts = [text.replace("/0", "/").replace(" 0", " ").removeprefix("0") for text in texts]
-    (path := tmp_path / "times.tsv").write_text("\n".join(["time\tn", *(f"{t}\t1" for t in texts)]), "utf-8")
+        texts = [
+            text.replace("/0", "/").replace(" 0", " ").removeprefix("0")
+            for text in texts
+        ]
+    (path := tmp_path / "times.tsv").write_text(
+        "\n".join(["time\tn", *(f"{t}\t1" for t in texts)]), "utf-8"
+    )
     assert tables.read(path).requests["time"].tolist() == moments
     assert logged(tmp_path, *texts) == sorted(moments)
 
 
 def logged(folder, *times):
-    calls = [{"time": time, "id": f"{n}", "usage": {"input_tokens": 1}} for n, time in enumerate(times)]
+    calls = [
+        {"time": time, "id": f"{n}", "usage": {"input_tokens": 1}}
+        for n, time in enumerate(times)
+    ]
     return load(save(folder / "log.jsonl", calls)).requests["time"].tolist()
 
 
 @pytest.mark.parametrize(
     "text",
-    ["01/02/2026 10:00", "2026-02-30 10:00", "2026-01-13 10:00 CST", "2026-01-13 10:61", "2026-13-01 1:00"],
+    [
+        "01/02/2026 10:00",
+        "2026-02-30 10:00",
+        "2026-01-13 10:00 CST",
+        "2026-01-13 10:61",
+        "2026-13-01 1:00",
+    ],
 )
 def test_a_stamp_is_never_guessed(tmp_path, text):
     with pytest.raises(InputError, match=r"--day-first|no usable time"):

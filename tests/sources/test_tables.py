@@ -24,14 +24,18 @@ TIMES = ["2026-01-13 10:00:00", "2026-01-13 13:04:16"]
 
 def load(path, **options):
     part = tables.read(path, ReadOptions(**options))
-    frames = ([frame] if frame is not None else [] for frame in (part.requests, part.gaps))
+    frames = (
+        [frame] if frame is not None else [] for frame in (part.requests, part.gaps)
+    )
     return combine(*frames, part.skipped_lines, part.warnings)
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="file.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        (tmp_path / name).write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
         return load(tmp_path / name, **options)
 
     return read
@@ -104,7 +108,14 @@ def short(value):
         parquet(gap=[timedelta(seconds=gap) for gap in GAPS]),
         workbook(
             [["Read me"]],
-            [["Title"], [], [None, "Gap"], [None, 12.5], [None, "0"], [None, timedelta(0, 256)]],
+            [
+                ["Title"],
+                [],
+                [None, "Gap"],
+                [None, 12.5],
+                [None, "0"],
+                [None, timedelta(0, 256)],
+            ],
         ),
     ],
     ids=lambda content: "workbook" if content[:2] == b"PK" else short(content),
@@ -199,7 +210,9 @@ def test_bad_files_are_refused_with_the_place(read, content, message):
         ("time\n5\n7\n", "--column gap=1", {"column": "gap=1"}, [5, 7]),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, option, settled, gaps):
+def test_an_ambiguous_file_names_the_option_that_settles_it(
+    read, content, option, settled, gaps
+):
     with pytest.raises(InputError, match=option):
         read(content)
     assert read(content, **settled).bare_gaps["gap"].tolist() == gaps
@@ -207,7 +220,12 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, optio
 
 @pytest.mark.parametrize(
     ("content", "count"),
-    [("gap", 0), ("session,gap\n\n", 0), ("gap\n" + "\n" * 20_000 + "1\n", 1), ("1 " * 3000, 3000)],
+    [
+        ("gap", 0),
+        ("session,gap\n\n", 0),
+        ("gap\n" + "\n" * 20_000 + "1\n", 1),
+        ("1 " * 3000, 3000),
+    ],
     ids=short,
 )
 def test_no_gap_is_lost_or_invented_at_the_edges(read, content, count):
@@ -231,11 +249,20 @@ def test_what_is_left_out_or_assumed_is_reported(read):
         ("time\n2026-01-13T13:04:16Z\n2026-01-13T10:00:00Z\n", {}),
         ("2026-01-13 10:00:00\n2026-01-13 13:04:16\n", {}),
         ("Timestamp\n2026-01-13T15:30:00+05:30\n2026-01-13 14:04:16 GMT+0100\n", {}),
-        ("time\n2026-01-13 11:00\n2026-01-13T13:04:16Z\n", {"timezone": "Europe/Berlin"}),
-        ("time\n2026-01-13 05:00\n2026-01-13 08:04:16\n", {"timezone": "America/New_York"}),
+        (
+            "time\n2026-01-13 11:00\n2026-01-13T13:04:16Z\n",
+            {"timezone": "Europe/Berlin"},
+        ),
+        (
+            "time\n2026-01-13 05:00\n2026-01-13 08:04:16\n",
+            {"timezone": "America/New_York"},
+        ),
         ("1768298400\n1768309456\n", {}),
         ("time\n20260113110000\n20260113140416\n", {"timezone": "Europe/Berlin"}),
-        ("Tue Jan 13 10:00:00 UTC 2026\nTue Jan 13 14:04:16 2026\n", {"timezone": "Europe/Berlin"}),
+        (
+            "Tue Jan 13 10:00:00 UTC 2026\nTue Jan 13 14:04:16 2026\n",
+            {"timezone": "Europe/Berlin"},
+        ),
         ("ts\n1768298400000\n1768309456000\n", {}),
         ("[1768298400000000000, 1768309456000000000]", {}),
         ("time\n13.01.2026 10:00\n13.01.2026 13:04:16\n", {}),
@@ -246,23 +273,34 @@ def test_what_is_left_out_or_assumed_is_reported(read):
         (workbook([["When"], *([datetime.fromisoformat(time)] for time in TIMES)]), {}),
         (parquet(time=pd.to_datetime(TIMES, utc=True).tz_convert("Asia/Tokyo")), {}),
     ],
-    ids=lambda content: "workbook" if str(content).startswith("b'PK") else short(content),
+    ids=lambda content: (
+        "workbook" if str(content).startswith("b'PK") else short(content)
+    ),
 )
 def test_timestamps_as_people_save_them(read, content, options):
-    assert read(content, **options).requests["time"].tolist() == pd.to_datetime(TIMES, utc=True).tolist()
+    assert (
+        read(content, **options).requests["time"].tolist()
+        == pd.to_datetime(TIMES, utc=True).tolist()
+    )
 
 
 def test_day_and_month_are_never_guessed(read):
     content = "time\n01/02/2026 10:00\n"
     with pytest.raises(InputError, match=r"line 2.*--day-first"):
         read(content)
-    assert [read(content, day_first=first).requests["time"][0].month for first in (True, False)] == [2, 1]
+    assert [
+        read(content, day_first=first).requests["time"][0].month
+        for first in (True, False)
+    ] == [2, 1]
 
 
 def test_clock_changes(read):
     data = read("time\n2026-03-29 01:59\n2026-03-29 03:00\n", timezone="Europe/Berlin")
     assert data.requests["time"].diff()[1] == timedelta(minutes=1)
-    assert "twice" in read("time\n2026-10-25 02:30\n", timezone="Europe/Berlin").warnings[0]
+    assert (
+        "twice"
+        in read("time\n2026-10-25 02:30\n", timezone="Europe/Berlin").warnings[0]
+    )
     for zone in ("Europe/Berlin", "Mars/Olympus"):
         with pytest.raises(InputError, match="--timezone"):
             read("time\n2026-03-29 02:30\n", timezone=zone)
@@ -272,14 +310,22 @@ def test_clock_changes(read):
     ("columns", "values", "options"),
     [
         ("uncached,read,write_1h,write_unknown,output", "3,20000,900,100,40", {}),
-        ("Uncached Tokens,Cache Read,Write 1h,Cache Write,Output", '3,"20,000",900,"1,000",40.0', {}),
+        (
+            "Uncached Tokens,Cache Read,Write 1h,Cache Write,Output",
+            '3,"20,000",900,"1,000",40.0',
+            {},
+        ),
         (
             "prompt_tokens,cached_tokens,cacheWrite1h,cacheWrite,completion_tokens",
             "21003,20000,900,1000,40",
             {},
         ),
         ("input,read,write_1h,write,output", "3,2.000E+04,900,1000,40", {}),
-        ("input,read,write_1h,write,output", "21003,20000,900,1000,40", {"column": "total_input=input"}),
+        (
+            "input,read,write_1h,write,output",
+            "21003,20000,900,1000,40",
+            {"column": "total_input=input"},
+        ),
         (
             "input_tokens,cache_read_input_tokens,ephemeral_1h_input_tokens,cache_creation_input_tokens,output",
             "3,20000,900,1000,40",
@@ -289,13 +335,24 @@ def test_clock_changes(read):
 )
 def test_token_columns_become_disjoint_counts(read, columns, values, options):
     data = read(f"time,{columns}\n1768298400,{values}\n", **options)
-    expected = {"uncached": 3, "read": 20000, "write_1h": 900, "write_unknown": 100, "output": 40}
-    assert data.requests[list(TOKENS)].iloc[0].to_dict() == dict.fromkeys(TOKENS, 0) | expected
+    expected = {
+        "uncached": 3,
+        "read": 20000,
+        "write_1h": 900,
+        "write_unknown": 100,
+        "output": 40,
+    }
+    assert (
+        data.requests[list(TOKENS)].iloc[0].to_dict()
+        == dict.fromkeys(TOKENS, 0) | expected
+    )
     assert not data.warnings
 
 
 def test_an_input_count_that_may_include_the_cache_is_not_guessed(read):
-    with pytest.raises(InputError, match=r"--input-includes-cached.*--input-excludes-cached"):
+    with pytest.raises(
+        InputError, match=r"--input-includes-cached.*--input-excludes-cached"
+    ):
         read("time,input_tokens,cache_read\n1768298400,900,800\n")
 
 
@@ -305,14 +362,21 @@ def test_one_odd_row_does_not_change_what_a_column_means(read, header, odd):
     content = f"time,{header},cached_tokens\n1768298400,900,800\n1768298460,{odd},100\n"
     with pytest.raises(InputError, match=r"line 3.*line 2.*--input-excludes-cached"):
         read(content)
-    assert read(content, column="uncached=2").requests["uncached"].tolist() == [900, int(odd or 0)]
+    assert read(content, column="uncached=2").requests["uncached"].tolist() == [
+        900,
+        int(odd or 0),
+    ]
 
 
 TABLE = pd.DataFrame(
     {
         "session": ["007", "007", "b"],
         "request": ["1", "2", "1"],
-        "time": ["2026-01-13T10:00:00.123Z", "2026-01-13T10:01:00.000Z", "2026-01-13T10:00:00.123Z"],
+        "time": [
+            "2026-01-13T10:00:00.123Z",
+            "2026-01-13T10:01:00.000Z",
+            "2026-01-13T10:00:00.123Z",
+        ],
         "model": "m",
         "uncached": [1234, 5, 1234],
         "read": [0, 1200, 0],
@@ -343,12 +407,21 @@ def test_a_request_table_is_the_same_in_every_format(read, kind):
 
 
 @pytest.mark.parametrize(
-    ("request_id", "count"), [("r1", 3), ("conversation-turn-0001", 3), ("msg_01XyZ9aBcDeF", 1)]
+    ("request_id", "count"),
+    [("r1", 3), ("conversation-turn-0001", 3), ("msg_01XyZ9aBcDeF", 1)],
 )
-def test_only_an_id_that_looks_random_is_trusted_across_sessions(read, request_id, count):
+def test_only_an_id_that_looks_random_is_trusted_across_sessions(
+    read, request_id, count
+):
     rows = [("a", 0, 1), ("a", 0, 9), ("b", 0, 1), ("a", 60, 1)]
     records = (
-        {"request": request_id, "session": s, "time": 1768298400 + t, "read": 7, "output": n}
+        {
+            "request": request_id,
+            "session": s,
+            "time": 1768298400 + t,
+            "read": 7,
+            "output": n,
+        }
         for s, t, n in rows
     )
     outputs = read(lines(*records)).requests["output"]
@@ -357,12 +430,16 @@ def test_only_an_id_that_looks_random_is_trusted_across_sessions(read, request_i
 
 @pytest.mark.parametrize("reads", [(0, 0), (10, 20)])
 def test_a_random_id_on_unlike_requests_drops_none(read, reads):
-    content = "request_id,time,read\n9b1deb4d3b7d,1768298400,{}\n9b1deb4d3b7d,1768298460,{}\n"
+    content = (
+        "request_id,time,read\n9b1deb4d3b7d,1768298400,{}\n9b1deb4d3b7d,1768298460,{}\n"
+    )
     assert len(read(content.format(*reads)).requests) == 2
 
 
 def test_a_damaged_line_of_a_request_table_costs_no_neighbour(read):
-    data = read('{"time": 17\n' + lines({"time": 1768298400, "usage": {"output_tokens": 4}}) * 2)
+    data = read(
+        '{"time": 17\n' + lines({"time": 1768298400, "usage": {"output_tokens": 4}}) * 2
+    )
     assert (data.requests["output"].tolist(), data.skipped_lines) == ([4, 4], 1)
 
 
@@ -456,9 +533,17 @@ def test_damaged_files_are_read_or_refused_but_never_crash(read, kind):
     ids=range(4),
 )
 def test_a_price_file(tmp_path, content):
-    (path := tmp_path / "prices").write_bytes(content.encode() if isinstance(content, str) else content)
-    prices = tables.read_columns(path, text=("model",), numbers=("input", "output", "write_5m"))
-    assert prices.fillna(-1).to_dict("list") == {"model": ["m", "n"], "input": [3, 1], "write_5m": [3.75, -1]}
+    (path := tmp_path / "prices").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    prices = tables.read_columns(
+        path, text=("model",), numbers=("input", "output", "write_5m")
+    )
+    assert prices.fillna(-1).to_dict("list") == {
+        "model": ["m", "n"],
+        "input": [3, 1],
+        "write_5m": [3.75, -1],
+    }
     with pytest.raises(InputError, match=r"(?i)unknown.*write.5m"):
         tables.read_columns(path, text=("model",), numbers=("input",))
 
@@ -467,15 +552,21 @@ def test_a_price_file_with_other_headers_and_remarks(tmp_path):
     (path := tmp_path / "prices").write_text(
         "Model,Cache hits ($/MTok),Remarks,As of\nm,0.3,5 min,2026-01-31\n"
     )
-    prices = tables.read_columns(path, ("model",), ("read",), aliases={"cache_hits": "read"})
+    prices = tables.read_columns(
+        path, ("model",), ("read",), aliases={"cache_hits": "read"}
+    )
     assert prices.to_dict("list") == {"model": ["m"], "read": [0.3]}
 
 
 def test_the_reference_month(shared):
     rows = load(shared / "data/month-5m.parquet").requests
-    assert (len(rows), rows["session_no"].max() + 1, rows["chain_no"].max() + 1) == (7156, 85, 92)
+    assert (len(rows), rows["session_no"].max() + 1, rows["chain_no"].max() + 1) == (
+        7156,
+        85,
+        92,
+    )
     assert rows["read"].sum() == 661_892_794
     from_times = rows.groupby("chain_no")["time"].diff().dropna().dt.total_seconds()
-    assert sorted(load(shared / "data/month-5m-gaps.csv").bare_gaps["gap"]) == pytest.approx(
-        sorted(from_times)
-    )
+    assert sorted(
+        load(shared / "data/month-5m-gaps.csv").bare_gaps["gap"]
+    ) == pytest.approx(sorted(from_times))

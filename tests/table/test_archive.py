@@ -18,17 +18,36 @@ from cachegap.errors import InputError
 from cachegap.schema import ARCHIVE_KEY, TOKENS
 from cachegap.sources import load, tables
 from cachegap.table import combine
-from sample_logs import copilot_row, copilot_shutdown, copilot_turn, database, save, starts
+from sample_logs import (
+    copilot_row,
+    copilot_shutdown,
+    copilot_turn,
+    database,
+    save,
+    starts,
+)
 
 VERSION_1 = Path(__file__).parents[1] / "archive-v1.parquet"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and permissions")
+posix_only = pytest.mark.skipif(
+    os.name != "posix", reason="needs POSIX limits and permissions"
+)
 
 
 def logs(numbers, **columns):
     """Requests a minute apart in one session, as a log's reader gives them."""
-    time = [pd.Timestamp("2026-03-01", tz="UTC") + pd.Timedelta(minutes=n) for n in numbers]
-    usual = {"tool": "claude-code", "session": "s1", "model": "claude-x", "read": 100, "output": 5}
-    return pd.DataFrame({"time": time, "request": [f"msg_{n}" for n in numbers]} | usual | columns)
+    time = [
+        pd.Timestamp("2026-03-01", tz="UTC") + pd.Timedelta(minutes=n) for n in numbers
+    ]
+    usual = {
+        "tool": "claude-code",
+        "session": "s1",
+        "model": "claude-x",
+        "read": 100,
+        "output": 5,
+    }
+    return pd.DataFrame(
+        {"time": time, "request": [f"msg_{n}" for n in numbers]} | usual | columns
+    )
 
 
 def data(numbers, **columns):
@@ -36,7 +55,9 @@ def data(numbers, **columns):
 
 
 def read(*sources):
-    return combine([s if isinstance(s, pd.DataFrame) else tables.read(s).requests for s in sources])
+    return combine(
+        [s if isinstance(s, pd.DataFrame) else tables.read(s).requests for s in sources]
+    )
 
 
 def people(*sources):
@@ -49,10 +70,17 @@ def path(tmp_path):
 
 
 def varied():
-    labels = {"prefix_version": ["v1", "long prompt", None], "latency": [0.5, None, 2], "tier": "fast"}
+    labels = {
+        "prefix_version": ["v1", "long prompt", None],
+        "latency": [0.5, None, 2],
+        "tier": "fast",
+    }
     labels["ping"] = [False, True, False]
     requests = logs(
-        [0, 1, 2], chain=["main", "agent-a", "main"], output_partial=[False, False, True], **labels
+        [0, 1, 2],
+        chain=["main", "agent-a", "main"],
+        output_partial=[False, False, True],
+        **labels,
     )
     return [requests, logs([9], session="s2", tool="copilot", sums=4)]
 
@@ -99,7 +127,12 @@ def test_people_stay_apart_and_one_persons_machines_can_join(tmp_path):
     collect(data([0, 1]), a)
     collect(data([2, 3]), b)
     collect(read(a, b), team)
-    assert (people(a, b), people(team), people(team, a), people(a, logs([7]))) == (2, 2, 2, 2)
+    assert (people(a, b), people(team), people(team, a), people(a, logs([7]))) == (
+        2,
+        2,
+        2,
+        2,
+    )
     collect(data([1]), a, "ann")
     collect(read(b), b, "ann")
     collect(data([4]), a)
@@ -111,7 +144,9 @@ def test_people_stay_apart_and_one_persons_machines_can_join(tmp_path):
 def test_two_archives_of_the_same_logs_are_one_person(tmp_path):
     collect(data([0, 1]), tmp_path / "march")
     collect(data([1, 2]), tmp_path / "april")
-    assert read(tmp_path / "march", tmp_path / "april").requests["chain_no"].tolist() == [0, 0, 0]
+    assert read(tmp_path / "march", tmp_path / "april").requests[
+        "chain_no"
+    ].tolist() == [0, 0, 0]
 
 
 def test_planted_secrets_never_reach_it(path):
@@ -127,9 +162,14 @@ def test_planted_secrets_never_reach_it(path):
         "prompt",
     )
     planted = logs(
-        [0, 1], request=["hunter2", "hunter2b"], **{name: ["hunter2", "hunter2b"] for name in texts}
+        [0, 1],
+        request=["hunter2", "hunter2b"],
+        **{name: ["hunter2", "hunter2b"] for name in texts},
     )
-    planted["model"] = ["/home/hunter2/llm", "arn:aws:bedrock:eu:hunter2:foundation-model/claude-x"]
+    planted["model"] = [
+        "/home/hunter2/llm",
+        "arn:aws:bedrock:eu:hunter2:foundation-model/claude-x",
+    ]
     collect(combine([planted]), path)
     own = [
         "arn:aws:bedrock:eu:1:application-inference-profile/hunter2",
@@ -150,7 +190,10 @@ def test_duckdb_can_filter_it(path, tmp_path):
     assert_frame_equal(read(filtered, path).requests, read(path).requests)
     # As Spark writes an unsigned integer.
     table = pq.read_table(filtered)
-    pq.write_table(table.set_column(4, "request", table["request"].cast(pa.decimal128(20, 0))), filtered)
+    pq.write_table(
+        table.set_column(4, "request", table["request"].cast(pa.decimal128(20, 0))),
+        filtered,
+    )
     assert len(read(filtered, path).requests) == 3
 
 
@@ -179,11 +222,18 @@ def test_pings_and_known_tools_are_kept(path):
     assert kept == [["aider", False], ["claude-code", True], ["claude-code", False]]
 
 
-def test_copilots_calls_come_off_its_totals_once_whenever_they_are_collected(path, tmp_path):
+def test_copilots_calls_come_off_its_totals_once_whenever_they_are_collected(
+    path, tmp_path
+):
     folder = tmp_path / ".copilot"
     turns = [line for i in range(3) for line in copilot_turn(i)]
     save(folder / "session-state/s/events.jsonl", [*turns, copilot_shutdown(400, 3)])
-    tokens = {"input_tokens": 1000, "cache_read_tokens": 600, "cache_write_tokens": 0, "output_tokens": 10}
+    tokens = {
+        "input_tokens": 1000,
+        "cache_read_tokens": 600,
+        "cache_write_tokens": 0,
+        "output_tokens": 10,
+    }
     for calls in ([], [2], [1, 2], [0, 1, 2]):
         if calls:
             (folder / "session-store.db").unlink(missing_ok=True)
@@ -195,18 +245,25 @@ def test_copilots_calls_come_off_its_totals_once_whenever_they_are_collected(pat
         for got in (load(folder), together, load(path)):
             assert starts(got.requests) == [0, 100, 200]
             assert got.totals["sums"].sum() == 3 - len(calls)
-            sums = pd.concat([got.requests, got.totals])[["uncached", "read", "output"]].sum()
+            sums = pd.concat([got.requests, got.totals])[
+                ["uncached", "read", "output"]
+            ].sum()
             assert sums.tolist() == [1200, 1800, 30]
 
 
 def test_a_version_1_archive_still_reads_and_matches_its_logs(path):
     path.write_bytes(VERSION_1.read_bytes())
-    assert_frame_equal(read(path).requests[["time", *TOKENS]], combine(varied()).requests[["time", *TOKENS]])
+    assert_frame_equal(
+        read(path).requests[["time", *TOKENS]],
+        combine(varied()).requests[["time", *TOKENS]],
+    )
     assert collect(combine(varied()), path) == Collected(0, 0, 3)
 
 
 def test_a_newer_version_is_refused(path):
-    pq.write_table(pq.read_table(VERSION_1).replace_schema_metadata({ARCHIVE_KEY: "3"}), path)
+    pq.write_table(
+        pq.read_table(VERSION_1).replace_schema_metadata({ARCHIVE_KEY: "3"}), path
+    )
     before = path.read_bytes()
     for use in (lambda: read(path), lambda: collect(data([7]), path)):
         with pytest.raises(InputError, match=r"version 3.*Upgrade"):
@@ -217,7 +274,10 @@ def test_a_newer_version_is_refused(path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        *((other, "not a cachegap archive") for other in (b"", b"my thesis", logs([0]).to_parquet())),
+        *(
+            (other, "not a cachegap archive")
+            for other in (b"", b"my thesis", logs([0]).to_parquet())
+        ),
         (VERSION_1.read_bytes()[:-100], "damaged"),
     ],
     ids=range(4),
@@ -233,7 +293,11 @@ def test_another_file_is_left_alone(path, content, message):
 def test_a_flipped_bit_is_noticed_and_not_written_back(path):
     content = bytearray(VERSION_1.read_bytes())
     ids = pq.read_metadata(VERSION_1).row_group(0).column(4)
-    content[(ids.dictionary_page_offset or ids.data_page_offset) + ids.total_compressed_size - 1] ^= 1
+    content[
+        (ids.dictionary_page_offset or ids.data_page_offset)
+        + ids.total_compressed_size
+        - 1
+    ] ^= 1
     path.write_bytes(content)
     with pytest.raises(InputError, match="cannot be read"):
         collect(data([7]), path)
@@ -246,7 +310,11 @@ def test_a_link_and_the_permissions_are_kept(path, tmp_path):
     path.chmod(0o600)
     (link := tmp_path / "link").symlink_to(path)
     collect(data([1]), link)
-    assert (link.is_symlink(), path.stat().st_mode & 0o777, len(read(path).requests)) == (True, 0o600, 2)
+    assert (
+        link.is_symlink(),
+        path.stat().st_mode & 0o777,
+        len(read(path).requests),
+    ) == (True, 0o600, 2)
 
 
 def test_it_waits_for_a_reader_as_windows_requires(path, monkeypatch):
@@ -265,7 +333,9 @@ def test_it_waits_for_a_reader_as_windows_requires(path, monkeypatch):
 def collector(path, script):
     imports = f"import sys; sys.path[:0] = {sys.path!r}; from test_archive import *"
     program = f"{imports}\npath = Path({str(path)!r})\n{script}"
-    return subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
 
 
 def test_a_kill_while_writing_loses_nothing_and_blocks_nobody(path):
@@ -301,8 +371,14 @@ with pytest.raises(InputError, match="intact"):
 
 
 def test_two_collectors_at_once_both_keep_their_requests(path):
-    script = "print(flush=True); input()\nfor n in range({}, 16, 2): collect(data([n]), path)"
-    with collector(path, script.format(0)) as one, collector(path, script.format(1)) as other:
+    script = (
+        "print(flush=True); input()\nfor n in range({}, 16, 2): collect(data([n]),"
+        " path)"
+    )
+    with (
+        collector(path, script.format(0)) as one,
+        collector(path, script.format(1)) as other,
+    ):
         assert one.stdout.readline()
         assert other.stdout.readline()
         for process in (one, other):
@@ -318,8 +394,14 @@ def test_real_logs_keep_their_totals_and_chains(path, shared):
     collect(logged, path)
     assert collect(logged, path) == Collected(0, 0, len(logged.requests))
     for again in (load(path), load(path, *homes)):
-        assert again.requests[list(TOKENS)].sum().equals(logged.requests[list(TOKENS)].sum())
-        assert again.totals[list(TOKENS)].sum().equals(logged.totals[list(TOKENS)].sum())
+        assert (
+            again.requests[list(TOKENS)]
+            .sum()
+            .equals(logged.requests[list(TOKENS)].sum())
+        )
+        assert (
+            again.totals[list(TOKENS)].sum().equals(logged.totals[list(TOKENS)].sum())
+        )
         assert again.requests["chain_no"].max() == logged.requests["chain_no"].max()
         assert set(again.requests["model"]) == set(logged.requests["model"])
         assert again.requests["contributor"].nunique() == len(homes)

@@ -25,7 +25,11 @@ IDS = {
 EXPORTS = {
     "csv": lambda rows, path: rows.to_csv(path),
     "parquet": lambda rows, path: rows.to_parquet(path),
-    "tsv": lambda rows, path: rows.drop(columns="request").to_csv(path, sep="\t", index=False),
+    "tsv": (
+        lambda rows, path: rows.drop(columns="request").to_csv(
+            path, sep="\t", index=False
+        )
+    ),
 }
 
 
@@ -37,43 +41,96 @@ def save(path, records):
 
 def response(no, identity, session="s", prompt=None):
     usage = {"prompt_tokens": prompt or 1000 + no, "completion_tokens": 50}
-    call = {"id": identity, "object": "chat.completion", "created": START + 40 * no, "model": "gpt-5"}
+    call = {
+        "id": identity,
+        "object": "chat.completion",
+        "created": START + 40 * no,
+        "model": "gpt-5",
+    }
     return call | {"session": session, "usage": usage}
 
 
 def claude_lines(no):
     when = pd.Timestamp(START + 100 * no, unit="s", tz="UTC")
-    usage = {"input_tokens": 7000 + no, "cache_read_input_tokens": 20_000, "output_tokens": 40}
-    reply = {"id": f"msg_{no}", "model": "claude-opus-4-8", "stop_reason": "end_turn", "usage": usage}
+    usage = {
+        "input_tokens": 7000 + no,
+        "cache_read_input_tokens": 20_000,
+        "output_tokens": 40,
+    }
+    reply = {
+        "id": f"msg_{no}",
+        "model": "claude-opus-4-8",
+        "stop_reason": "end_turn",
+        "usage": usage,
+    }
     line = {"sessionId": "s", "timestamp": when.isoformat()}
     return [
-        line | {"type": "user", "uuid": f"u{no}", "message": {"role": "user", "content": "x"}},
-        line | {"type": "assistant", "uuid": f"a{no}", "parentUuid": f"u{no}", "message": reply},
+        line
+        | {
+            "type": "user",
+            "uuid": f"u{no}",
+            "message": {"role": "user", "content": "x"},
+        },
+        line
+        | {
+            "type": "assistant",
+            "uuid": f"a{no}",
+            "parentUuid": f"u{no}",
+            "message": reply,
+        },
     ]
 
 
 def claude_event(no):
     end = pd.Timestamp(START + 100 * no + 5, unit="s", tz="UTC").isoformat()
-    counts = {"input_tokens": 7000 + no, "cache_read_tokens": 20_000, "output_tokens": 40}
-    event = {"event.name": "api_request", "event.timestamp": end, "duration_ms": 4800, "session.id": "s"}
-    return {"attributes": counts | event | {"model": "claude-opus-4-8", "request_id": f"req_{no}"}}
+    counts = {
+        "input_tokens": 7000 + no,
+        "cache_read_tokens": 20_000,
+        "output_tokens": 40,
+    }
+    event = {
+        "event.name": "api_request",
+        "event.timestamp": end,
+        "duration_ms": 4800,
+        "session.id": "s",
+    }
+    return {
+        "attributes": (
+            counts | event | {"model": "claude-opus-4-8", "request_id": f"req_{no}"}
+        )
+    }
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", IDS)
-def test_any_split_overlap_order_and_round_trip_gives_the_same_archive(tmp_path, kind, seed):
+def test_any_split_overlap_order_and_round_trip_gives_the_same_archive(
+    tmp_path, kind, seed
+):
     luck = random.Random(seed)
-    calls = [response(no, IDS[kind](no, luck), session=f"s{no % 2}") for no in range(12)]
-    collect(load(save(tmp_path / "all.jsonl", calls)), whole := tmp_path / "whole.parquet", "ann")
+    calls = [
+        response(no, IDS[kind](no, luck), session=f"s{no % 2}") for no in range(12)
+    ]
+    collect(
+        load(save(tmp_path / "all.jsonl", calls)),
+        whole := tmp_path / "whole.parquet",
+        "ann",
+    )
 
     parts = [luck.sample(calls, luck.randint(1, 6)) for _ in range(3)]
-    parts.append([call for call in calls if not any(call in part for part in parts)] or calls[:1])
+    parts.append(
+        [call for call in calls if not any(call in part for part in parts)] or calls[:1]
+    )
     archive = tmp_path / "pieces.parquet"
     for no, part in enumerate(luck.sample(parts, len(parts))):
         log = save(tmp_path / f"part{no}.jsonl", part)
         collect(load(log, *[archive] * (no == 2)), archive, "ann")
-        form = luck.choice(list(EXPORTS) if kind in ("random", "constant") else ["csv", "parquet"])
-        EXPORTS[form](load(luck.choice([archive, log])).requests, export := tmp_path / f"export{no}.{form}")
+        form = luck.choice(
+            list(EXPORTS) if kind in ("random", "constant") else ["csv", "parquet"]
+        )
+        EXPORTS[form](
+            load(luck.choice([archive, log])).requests,
+            export := tmp_path / f"export{no}.{form}",
+        )
         assert collect(load(export), archive, "ann").added == 0
 
     got = load(archive).requests
@@ -88,12 +145,20 @@ def test_a_short_id_with_the_same_counts_on_another_day_is_another_request(tmp_p
     assert total == 2
 
 
-@pytest.mark.parametrize("order", ["log telemetry", "telemetry log", "both telemetry", "telemetry both log"])
+@pytest.mark.parametrize(
+    "order", ["log telemetry", "telemetry log", "both telemetry", "telemetry both log"]
+)
 def test_telemetry_gives_way_to_the_log_whenever_each_is_collected(tmp_path, order):
-    log = save(tmp_path / "in/claude.jsonl", [line for no in range(3) for line in claude_lines(no)])
+    log = save(
+        tmp_path / "in/claude.jsonl",
+        [line for no in range(3) for line in claude_lines(no)],
+    )
     telemetry = save(tmp_path / "in/otel.jsonl", map(claude_event, range(1, 4)))
     for name in order.split():
-        collect(load({"log": log, "telemetry": telemetry, "both": log.parent}[name]), tmp_path / "a.parquet")
+        collect(
+            load({"log": log, "telemetry": telemetry, "both": log.parent}[name]),
+            tmp_path / "a.parquet",
+        )
     rows = load(tmp_path / "a.parquet").requests
     assert rows["uncached"].tolist() == [7000, 7001, 7002, 7003]
     assert rows["secondhand"].tolist() == [False, False, False, True]
@@ -101,7 +166,10 @@ def test_telemetry_gives_way_to_the_log_whenever_each_is_collected(tmp_path, ord
 
 
 def own_log(path, first):
-    return save(path, [response(no, f"chatcmpl-{no}aaaaaaaaaaaaaaaa") for no in (first, first + 1)])
+    return save(
+        path,
+        [response(no, f"chatcmpl-{no}aaaaaaaaaaaaaaaa") for no in (first, first + 1)],
+    )
 
 
 def rows_by_person(path):
@@ -112,7 +180,9 @@ def rows_by_person(path):
 @pytest.mark.parametrize("keeps_their_files", [False, True])
 def test_a_name_never_swallows_a_team(tmp_path, names, keeps_their_files):
     folder = tmp_path / "team"
-    members = [(folder if keeps_their_files else tmp_path) / f"{no}.parquet" for no in (0, 10)]
+    members = [
+        (folder if keeps_their_files else tmp_path) / f"{no}.parquet" for no in (0, 10)
+    ]
     for member, name in zip(members, names, strict=True):
         collect(load(own_log(tmp_path / "log.jsonl", int(member.stem))), member, name)
     collect(load(*members), team := folder / "team.parquet")
@@ -137,27 +207,42 @@ def test_only_a_name_that_was_chosen_is_readable(tmp_path):
     assert (stored["Ann"], len(stored), "Bo" in stored) == (5, 2, False)
 
     collect(load(ann), ann, "Ann")
-    assert "Ann" not in f"{pd.read_parquet(ann).to_csv()} {pq.read_schema(ann).metadata}"
+    assert (
+        "Ann" not in f"{pd.read_parquet(ann).to_csv()} {pq.read_schema(ann).metadata}"
+    )
 
 
 def test_totals_without_a_session_stay_beside_requests_without_one():
     times = pd.to_datetime([START, START + 60], unit="s", utc=True)
-    data = combine([pd.DataFrame({"time": times, "uncached": [9000, 10], "sums": [3, 0]})])
+    data = combine(
+        [pd.DataFrame({"time": times, "uncached": [9000, 10], "sums": [3, 0]})]
+    )
     assert (len(data.totals), len(data.requests)) == (1, 1)
 
 
 @pytest.mark.parametrize(
     ("then", "now"),
     [
-        ({"request": "msg", "read": 100, "output": 30}, {"request": ["msg", "msg/2"], "read": [40, 60]}),
-        ({"uncached": 100, "output": 30}, {"uncached": [10], "read": [90], "output": 30}),
-        ({"read": 100, "output": 30}, {"read": [100], "write_5m": 7, "output": 30, "model": "gpt-5"}),
+        (
+            {"request": "msg", "read": 100, "output": 30},
+            {"request": ["msg", "msg/2"], "read": [40, 60]},
+        ),
+        (
+            {"uncached": 100, "output": 30},
+            {"uncached": [10], "read": [90], "output": 30},
+        ),
+        (
+            {"read": 100, "output": 30},
+            {"read": [100], "write_5m": 7, "output": 30, "model": "gpt-5"},
+        ),
     ],
     ids=["summed iterations", "missed reads", "missed writes and model"],
 )
 def test_what_version_1_misread_is_corrected_and_not_doubled(tmp_path, then, now):
     time = {"time": pd.Timestamp(START, unit="s", tz="UTC")}
-    old = combine([pd.DataFrame([time | then])]).requests.drop(columns=["stale", "session_no", "chain_no"])
+    old = combine([pd.DataFrame([time | then])]).requests.drop(
+        columns=["stale", "session_no", "chain_no"]
+    )
     old.to_parquet(tmp_path / "old.parquet")
     collect(load(tmp_path / "old.parquet"), archive := tmp_path / "archive.parquet")
     collect(fresh := combine([pd.DataFrame(time | now)]), archive)
@@ -166,26 +251,50 @@ def test_what_version_1_misread_is_corrected_and_not_doubled(tmp_path, then, now
 
 @pytest.mark.parametrize("kind", ["short and reused", "absent", "random"])
 def test_a_spreadsheet_that_rounds_the_ids_adds_nothing(tmp_path, kind):
-    log = save(tmp_path / "log.jsonl", [response(no, IDS[kind](no, random.Random(no))) for no in range(6)])
+    log = save(
+        tmp_path / "log.jsonl",
+        [response(no, IDS[kind](no, random.Random(no))) for no in range(6)],
+    )
     collect(load(log), archive := tmp_path / "archive.parquet")
     rows = pd.read_parquet(archive).drop(columns="end")
-    rows.assign(time=rows["time"].dt.tz_localize(None)).to_excel(sheet := tmp_path / "copy.xlsx")
-    assert len(load(sheet, archive, log).requests) == collect(load(sheet), archive).total == 6
+    rows.assign(time=rows["time"].dt.tz_localize(None)).to_excel(
+        sheet := tmp_path / "copy.xlsx"
+    )
+    assert (
+        len(load(sheet, archive, log).requests)
+        == collect(load(sheet), archive).total
+        == 6
+    )
 
 
-@pytest.mark.parametrize(("apart", "requests"), [(2, 1), (60, 4)], ids=["a stream's chunks", "sent again"])
+@pytest.mark.parametrize(
+    ("apart", "requests"), [(2, 1), (60, 4)], ids=["a stream's chunks", "sent again"]
+)
 def test_one_long_id_with_one_prompt(tmp_path, apart, requests):
-    calls = [response(0, IDS["constant"](0, None)) | {"created": START + apart * no} for no in range(4)]
+    calls = [
+        response(0, IDS["constant"](0, None)) | {"created": START + apart * no}
+        for no in range(4)
+    ]
     assert len(load(save(tmp_path / "log.jsonl", calls)).requests) == requests
 
 
-def test_a_short_id_twice_in_one_second_is_two_requests_if_their_inputs_differ(tmp_path):
+def test_a_short_id_twice_in_one_second_is_two_requests_if_their_inputs_differ(
+    tmp_path,
+):
     calls = [response(0, "chatcmpl-7", prompt=prompt) for prompt in (900, 1900)]
-    assert load(save(tmp_path / "log.jsonl", calls)).requests["uncached"].tolist() == [900, 1900]
+    assert load(save(tmp_path / "log.jsonl", calls)).requests["uncached"].tolist() == [
+        900,
+        1900,
+    ]
 
 
 def test_telemetry_in_an_archive_of_version_1_gives_way_to_the_log(tmp_path):
     old = load(save(tmp_path / "otel.jsonl", map(claude_event, range(3)))).requests
-    old.drop(columns=["weak_id", "secondhand", "stale"]).to_parquet(tmp_path / "old.parquet")
-    log = save(tmp_path / "claude.jsonl", [line for no in range(3) for line in claude_lines(no)])
+    old.drop(columns=["weak_id", "secondhand", "stale"]).to_parquet(
+        tmp_path / "old.parquet"
+    )
+    log = save(
+        tmp_path / "claude.jsonl",
+        [line for no in range(3) for line in claude_lines(no)],
+    )
     assert len(load(tmp_path / "old.parquet", log).requests) == 3

@@ -58,21 +58,32 @@ def compute(
 ) -> Bill:
     """Bill `turns` and session `totals` from `since` to `until`, both days included."""
     if unknown := [name for name in by if name not in GROUPINGS]:
-        raise InputError(f"Cannot group by {unknown[0]!r}. Choose from: {', '.join(GROUPINGS)}.")
+        raise InputError(
+            f"Cannot group by {unknown[0]!r}. Choose from: {', '.join(GROUPINGS)}."
+        )
     period = Period(since, until, zone)
     by = tuple(dict.fromkeys(by))
     parts = [(turns.rows, turns.prices)]
     if totals is not None and len(totals):
-        parts.append((totals, prices.assign(totals, context_size(totals), overrides or {})))
-    if absent := [name for name in by if name != "day" and all(name not in rows for rows, _ in parts)]:
+        parts.append(
+            (totals, prices.assign(totals, context_size(totals), overrides or {}))
+        )
+    if absent := [
+        name
+        for name in by
+        if name != "day" and all(name not in rows for rows, _ in parts)
+    ]:
         raise InputError(f"The data has no {absent[0]} label to group by.")
 
     sums = pd.concat(
-        _sums(rows, rates, turns if rows is turns.rows else None, by, period) for rows, rates in parts
+        _sums(rows, rates, turns if rows is turns.rows else None, by, period)
+        for rows, rates in parts
     )
     whole = sums.select_dtypes("number").sum().to_frame().T
     groups = sums.groupby(list(by)).sum(numeric_only=True) if by else whole.iloc[:0]
-    by_model = sums.groupby("model")[["unpriced_tokens", "charged_reads", "write"]].sum()
+    by_model = sums.groupby("model")[
+        ["unpriced_tokens", "charged_reads", "write"]
+    ].sum()
     unpriced = by_model["unpriced_tokens"]
     broken = breaks.attribute(turns)
     broken = broken[period.covers(turns.rows)[broken["row"]]]
@@ -82,8 +93,12 @@ def compute(
         causes=_causes(whole.iloc[0]),
         breaks=breaks.summarise(turns, broken),
         broken=broken,
-        unpriced={str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()},
-        writes_unlogged=bool((by_model["charged_reads"].gt(0) & by_model["write"].eq(0)).any()),
+        unpriced={
+            str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()
+        },
+        writes_unlogged=bool(
+            (by_model["charged_reads"].gt(0) & by_model["write"].eq(0)).any()
+        ),
         lifetimes_guessed=bool(whole["guessed_writes"].iloc[0]),
     )
 
@@ -102,7 +117,9 @@ def _sums(
     cell = rates.card
     for name, values in keys.items():
         if name != "model":
-            cell = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)[0]
+            cell = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)[
+                0
+            ]
     cells = int(cell.max(initial=-1)) + 1
     example = np.zeros(cells, np.intp)
     example[cell] = np.arange(len(rows))
@@ -128,7 +145,9 @@ def _sums(
     priced = rates.flag("priced", example)
     out |= {f"cost_{term}": cost[term] * priced for term in TERMS}
     out["cost_without_cache"] = (out["plain"] + cost["output"]) * priced
-    out["charged_reads"] = out["read"] * (rate("write_unknown") > rate("uncached")) * (out["uncached"] > 0)
+    out["charged_reads"] = (
+        out["read"] * (rate("write_unknown") > rate("uncached")) * (out["uncached"] > 0)
+    )
     out["guessed_writes"] = out["write_unknown"] * (
         rates.flag("seller", example) == SELLERS.index("anthropic")
     )
@@ -141,10 +160,12 @@ def _sums(
     lost = np.zeros((2, cells, len(CAUSES)))
     if turns is not None:
         at = np.flatnonzero(turns.lost)
-        for part, weights in zip(lost, (turns.lost[at], extra_cost(turns, at)), strict=True):
-            part += np.bincount(cell[at] * len(CAUSES) + turns.cause[at], weights, part.size).reshape(
-                part.shape
-            )
+        for part, weights in zip(
+            lost, (turns.lost[at], extra_cost(turns, at)), strict=True
+        ):
+            part += np.bincount(
+                cell[at] * len(CAUSES) + turns.cause[at], weights, part.size
+            ).reshape(part.shape)
         lost[:, :, NEW] = np.array([unread, extra]) - lost.sum(axis=2)
     for kind, split, whole in (
         ("tokens", lost[0], unread),
@@ -153,8 +174,13 @@ def _sums(
         out |= {f"{kind} {cause}": split[:, no] for no, cause in enumerate(CAUSES)}
         out[f"{kind} {UNATTRIBUTED}"] = whole * (turns is None)
 
-    labels = {name: pd.Series(values[example]).astype(object).fillna("none") for name, values in keys.items()}
-    frame = pd.DataFrame(dict.fromkeys(by, "none") | labels | out).astype(dict.fromkeys([*by, *keys], str))
+    labels = {
+        name: pd.Series(values[example]).astype(object).fillna("none")
+        for name, values in keys.items()
+    }
+    frame = pd.DataFrame(dict.fromkeys(by, "none") | labels | out).astype(
+        dict.fromkeys([*by, *keys], str)
+    )
     return frame[period.covers(rows)[example]]
 
 
@@ -169,7 +195,9 @@ def _finish(sums: pd.DataFrame) -> pd.DataFrame:
         "output_is_lower_bound": sums["output_partial"] > 0,
     }
     known = (sums["priced_requests"] > 0) | (sums["requests"] == 0)
-    return pd.concat([sums[counts].astype(np.int64), dollars.where(known, axis=0)], axis=1).assign(**ratios)
+    return pd.concat(
+        [sums[counts].astype(np.int64), dollars.where(known, axis=0)], axis=1
+    ).assign(**ratios)
 
 
 def _causes(sums: "pd.Series[float]") -> pd.DataFrame:
@@ -181,6 +209,8 @@ def _causes(sums: "pd.Series[float]") -> pd.DataFrame:
             "cause": names,
             "tokens": tokens.astype(np.int64),
             "share": divide(tokens, tokens.sum() + sums["read"]),
-            "extra": extra if sums["priced_requests"] or not sums["requests"] else np.nan,
+            "extra": extra
+            if sums["priced_requests"] or not sums["requests"]
+            else np.nan,
         }
     )

@@ -8,7 +8,11 @@ from cachegap.billing.turns import CHANGED, Turns, extra_cost, previous
 from cachegap.schema import TEXT_DEFAULTS
 
 KIND = ["part", "event", "evidence"]
-REASON_PARTS = {"tools_changed": "tools", "system_changed": "system", "messages_changed": "messages"}
+REASON_PARTS = {
+    "tools_changed": "tools",
+    "system_changed": "system",
+    "messages_changed": "messages",
+}
 # Events that providers document as breaking a cache, or that were measured to, and the part that each
 # changes. Of several events before one miss, the first that is blamed here takes it.
 KNOWN = {
@@ -27,7 +31,9 @@ KNOWN = {
     "image": "messages",
     "thinking_dropped": "messages",
 }
-SUSPECTS = {"rewind": "messages"} | dict.fromkeys(("command", "retry", "new_day", "new_turn"), "unknown")
+SUSPECTS = {"rewind": "messages"} | dict.fromkeys(
+    ("command", "retry", "new_day", "new_turn"), "unknown"
+)
 PARTS = KNOWN | SUSPECTS | {"routing": "unknown", "unstored_tail": "unknown"}
 DROPS_THINKING = r"claude-3|haiku-4|sonnet-4(?![-.][6-9])|opus-4(?![-.][5-9])"
 
@@ -58,19 +64,30 @@ def attribute(turns: Turns) -> pd.DataFrame:
         ("routing", routed),
     ):
         event[evident & conversation & pd.isna(event)] = name
-    event[(turns.relabelled("prefix_version") | turns.relabelled("prefix"))[at]] = "prefix_version"
+    event[(turns.relabelled("prefix_version") | turns.relabelled("prefix"))[at]] = (
+        "prefix_version"
+    )
 
     part = pd.Series(event).map(PARTS).fillna("unknown").to_numpy(object, copy=True)
     # The first prompt holds the tools and the system prompt, so a longer read shows that both are intact.
     starts = np.flatnonzero(~turns.linked)
     deep = turns["read"][at] >= turns.context[starts[np.searchsorted(starts, at) - 1]]
     part[deep & conversation & (shrank | ~best_effort)] = "messages"
-    evidence = np.where((part != "unknown") | pd.notna(event), "inferred", "none").astype(object)
+    evidence = np.where(
+        (part != "unknown") | pd.notna(event), "inferred", "none"
+    ).astype(object)
     for reason, named in REASON_PARTS.items() if "miss_reason" in turns.rows else ():
         given = turns.equals("miss_reason", reason)[at]
         part[given], evidence[given] = named, "provider"
-    found = {"row": at, "part": part, "event": pd.Series(event, dtype=object), "evidence": evidence}
-    return pd.DataFrame(found | {"tokens": turns.lost[at], "extra": extra_cost(turns, at)})
+    found = {
+        "row": at,
+        "part": part,
+        "event": pd.Series(event, dtype=object),
+        "evidence": evidence,
+    }
+    return pd.DataFrame(
+        found | {"tokens": turns.lost[at], "extra": extra_cost(turns, at)}
+    )
 
 
 def summarise(turns: Turns, found: pd.DataFrame) -> pd.DataFrame:
@@ -80,12 +97,25 @@ def summarise(turns: Turns, found: pd.DataFrame) -> pd.DataFrame:
     """
     priced = found["extra"].where(turns.prices.flag("priced", found["row"].to_numpy()))
     sums = ["requests", "tokens", "extra"]
-    found = found.assign(requests=1, extra=priced, tool=turns.rows["tool"].array[found["row"].to_numpy()])
-    by_tool = found.groupby([*KIND, "tool"], dropna=False)[sums].sum(min_count=1).reset_index()
+    found = found.assign(
+        requests=1, extra=priced, tool=turns.rows["tool"].array[found["row"].to_numpy()]
+    )
+    by_tool = (
+        found.groupby([*KIND, "tool"], dropna=False)[sums]
+        .sum(min_count=1)
+        .reset_index()
+    )
     groups = by_tool.sort_values("tokens", kind="stable").groupby(KIND, dropna=False)
-    table = groups[sums].sum(min_count=1).assign(tool=groups["tool"].last().array).reset_index()
+    table = (
+        groups[sums]
+        .sum(min_count=1)
+        .assign(tool=groups["tool"].last().array)
+        .reset_index()
+    )
     table["event"] = table["event"].astype(object).where(table["event"].notna(), None)
-    return table.sort_values(["extra", "tokens"], ascending=False, kind="stable", ignore_index=True)
+    return table.sort_values(
+        ["extra", "tokens"], ascending=False, kind="stable", ignore_index=True
+    )
 
 
 def is_miss(turns: Turns) -> NDArray[np.bool_]:
@@ -98,7 +128,9 @@ def events(turns: Turns) -> dict[str, NDArray[np.bool_]]:
     """For each event in order of precedence, the requests within the lifetime that came straight after it."""
     new_turn = turns.equals("trigger", "human")
     anthropic = turns.sold_by("anthropic")
-    drops = np.asarray(turns.rows["model"].cat.categories.str.contains(DROPS_THINKING))[turns["model"]]
+    drops = np.asarray(turns.rows["model"].cat.categories.str.contains(DROPS_THINKING))[
+        turns["model"]
+    ]
     # Other providers' models show it by a prompt that grew by less than the last reply.
     drops |= ~anthropic & (turns.context < previous(turns.context + turns["output"]))
     none = np.zeros(len(turns), bool)
@@ -111,9 +143,13 @@ def events(turns: Turns) -> dict[str, NDArray[np.bool_]]:
     }
     if "events" in turns.rows:
         at = np.flatnonzero(turns["events"] >= 0)
-        logged = pd.Series(turns.rows["events"].cat.categories, dtype=str).str.get_dummies("+")
+        logged = pd.Series(
+            turns.rows["events"].cat.categories, dtype=str
+        ).str.get_dummies("+")
         for name in logged.columns.intersection(list(PARTS)):
-            after.setdefault(name, none.copy())[at] |= logged[name].to_numpy(bool)[turns["events"][at]]
+            after.setdefault(name, none.copy())[at] |= logged[name].to_numpy(bool)[
+                turns["events"][at]
+            ]
     live = could_break(turns)
     return {name: after[name] & live for name in PARTS if name in after}
 
@@ -123,21 +159,29 @@ def could_break(turns: Turns) -> NDArray[np.bool_]:
     return np.asarray((turns.cause == CHANGED) & ~turns.cache_off)
 
 
-def _blame(turns: Turns, at: NDArray[np.intp]) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
+def _blame(
+    turns: Turns, at: NDArray[np.intp]
+) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
     """The event to blame at each of `at`, and how often that person's agent misses after no event."""
-    user = pd.factorize(turns["contributor"].astype(np.int64) * 2**20 + turns["tool"])[0]
+    user = pd.factorize(turns["contributor"].astype(np.int64) * 2**20 + turns["tool"])[
+        0
+    ]
     after, missed, unexplained = events(turns), is_miss(turns), could_break(turns)
 
     def count(requests: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(user[requests], minlength=user.max(initial=0) + 1)
 
     quiet = unexplained & ~np.logical_or.reduce(list(after.values()))
-    usual = (count(quiet & missed) + 0.2) / (count(quiet) + 20)  # 1% until the data says otherwise
+    usual = (count(quiet & missed) + 0.2) / (
+        count(quiet) + 20
+    )  # 1% until the data says otherwise
     event = np.full(len(at), None, object)
     for name, requests in after.items():
         requests = requests & unexplained
         # The constants keep one coincidence from convicting an event that is not already known.
-        blamed = count(requests & missed) + (name in KNOWN) >= BLAME * (count(requests) * usual + 0.25)
+        blamed = count(requests & missed) + (name in KNOWN) >= BLAME * (
+            count(requests) * usual + 0.25
+        )
         guilty = requests & blamed[user]
         event[(guilty & missed)[at]] = name
         unexplained &= ~guilty

@@ -23,24 +23,40 @@ SIZE = 200_000
 LARGE = 100_000
 
 
-def restarts(turns: Turns, at: NDArray[np.intp], usual: pd.DataFrame | None = None) -> pd.DataFrame:
+def restarts(
+    turns: Turns, at: NDArray[np.intp], usual: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """What a compaction at each of the requests `at` would lead to, in tokens.
 
     The context would `restart` as the user's usual opening prompt and a `summary`. Of that, `kept` is
     still read from the cache, and the agent then adds `regrowth` beyond its usual pace. All but the
     opening come from `usual`, which has a row for each tool that was measured, and one for "all".
     """
-    usual = (published("ensemble/restarts") if usual is None else usual).set_index("tool")
+    usual = (published("ensemble/restarts") if usual is None else usual).set_index(
+        "tool"
+    )
     tools = turns.rows["tool"].cat.categories
-    sizes = usual.loc[tools.where(tools.isin(usual.index), "all"), ["summary", "kept", "regrowth"]]
+    sizes = usual.loc[
+        tools.where(tools.isin(usual.index), "all"), ["summary", "kept", "regrowth"]
+    ]
     sizes = sizes.iloc[turns["tool"][at]].reset_index(drop=True)
     user = turns["contributor"].astype(np.int64) * len(tools) + turns["tool"]
     opens = turns.first & turns.equals("chain", "main")
-    opening = pd.Series(turns.context[opens]).groupby(user[opens]).median().reindex(user[at]).to_numpy()
-    return sizes.assign(restart=opening + sizes["summary"], kept=np.minimum(sizes["kept"], opening))
+    opening = (
+        pd.Series(turns.context[opens])
+        .groupby(user[opens])
+        .median()
+        .reindex(user[at])
+        .to_numpy()
+    )
+    return sizes.assign(
+        restart=opening + sizes["summary"], kept=np.minimum(sizes["kept"], opening)
+    )
 
 
-def saving(turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFrame | None = None) -> Floats:
+def saving(
+    turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFrame | None = None
+) -> Floats:
     """By request, what main chains would save by compacting whenever they reach `size`, fees paid.
 
     These compactions replace any that came later, so only the difference between the two is counted.
@@ -51,10 +67,17 @@ def saving(turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFram
     run = np.cumsum(turns.first | (fell & (before < size)))
     reached = pd.Series(turns.context >= size).groupby(run).cummax().to_numpy()
     at = np.flatnonzero(reached & turns.equals("chain", "main") & ~turns.first)
-    after, context, replaced, run = restarts(turns, at, usual), turns.context[at], fell[at], run[at]
+    after, context, replaced, run = (
+        restarts(turns, at, usual),
+        turns.context[at],
+        fell[at],
+        run[at],
+    )
     # A floor keeps an opening prompt that nearly fills `size` from compacting without end.
     shed = (size - after["restart"] - after["regrowth"]).clip(lower=size / 10)
-    dropped = ((before[at] - context - after["regrowth"]) * replaced).groupby(run).cumsum()
+    dropped = (
+        ((before[at] - context - after["regrowth"]) * replaced).groupby(run).cumsum()
+    )
     done = ((context + dropped - size) // shed + 1).groupby(run).cummax().clip(lower=0)
     due = done - done.groupby(run).shift(fill_value=0) - replaced
 
@@ -62,19 +85,29 @@ def saving(turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFram
     premium = turns.prices.write_rates(at)[turns.tier[at], np.arange(len(at))] - read
     written = after["restart"] - after["kept"] + after["regrowth"]
     fee = read * size + output * after["summary"] + premium * written
-    missed = np.minimum((turns.lost * left)[at] / np.maximum(turns.reusable[at], 1), 1) * ~replaced
-    spared = np.minimum(done * shed - dropped, context - after["restart"]) * (read + missed * premium)
+    missed = (
+        np.minimum((turns.lost * left)[at] / np.maximum(turns.reusable[at], 1), 1)
+        * ~replaced
+    )
+    spared = np.minimum(done * shed - dropped, context - after["restart"]) * (
+        read + missed * premium
+    )
     return np.bincount(at, spared - due * fee, len(turns)).astype(float)
 
 
 def large_returns(turns: Turns) -> pd.DataFrame:
     """Each `row` that wrote a `LARGE` context again after over an hour: the `extra` that this cost, and
-    how much of that a fresh start would have `saved`. Later requests gain too, which is left out."""
+    how much of that a fresh start would have `saved`. Later requests gain too, which is left out.
+    """
     expired = (turns.cause == EXPIRY) & (turns.gap > tiers.ONE_HOUR.lifetime)
     at = np.flatnonzero(expired & (turns.lost > LARGE) & turns.equals("chain", "main"))
     after, extra = restarts(turns, at), extra_cost(turns, at)
-    written = (after["restart"] + after["regrowth"] - turns["read"][at]).clip(0, turns.lost[at])
-    return pd.DataFrame({"row": at, "extra": extra, "saved": extra * (1 - written / turns.lost[at])})
+    written = (after["restart"] + after["regrowth"] - turns["read"][at]).clip(
+        0, turns.lost[at]
+    )
+    return pd.DataFrame(
+        {"row": at, "extra": extra, "saved": extra * (1 - written / turns.lost[at])}
+    )
 
 
 @dataclass(frozen=True)
@@ -89,5 +122,7 @@ class Estimate:
 
 def estimate(turns: Turns) -> Estimate:
     """The saving at `SIZE` over all sessions."""
-    scored = bootstrap.ratio(turns.by_session(saving(turns)), turns.by_session(turns.cost))
+    scored = bootstrap.ratio(
+        turns.by_session(saving(turns)), turns.by_session(turns.cost)
+    )
     return Estimate(SIZE, *scored.iloc[0].clip(upper=1))

@@ -33,7 +33,9 @@ class Listing(Struct):
     """An offer's rates: by the day from which they hold, the part of the day, and the prompt's least size."""
 
     id: str | None = None
-    priced: bool = False  # with every modifier; if not, the rates only show their proportions
+    priced: bool = (
+        False  # with every modifier; if not, the rates only show their proportions
+    )
     free: bool = False
     days: list[int] = field(default_factory=lambda: [0])
     sizes: list[int] = field(default_factory=lambda: [0])
@@ -43,24 +45,35 @@ class Listing(Struct):
         """The rates as one list."""
         return [rates for day in self.rates for part in day for rates in part]
 
-    def card(self, microseconds: NDArray[np.int64], context: NDArray[np.int64]) -> NDArray[np.intp]:
+    def card(
+        self, microseconds: NDArray[np.int64], context: NDArray[np.int64]
+    ) -> NDArray[np.intp]:
         """The place in `cards` of each request's rates."""
-        day, parts = np.searchsorted(self.days[1:], microseconds // DAY_US, "right"), len(self.rates[0])
+        day, parts = (
+            np.searchsorted(self.days[1:], microseconds // DAY_US, "right"),
+            len(self.rates[0]),
+        )
         part = microseconds % DAY_US * parts // DAY_US if parts > 1 else 0
-        return (day * parts + part) * len(self.sizes) + np.searchsorted(self.sizes[1:], context, "right")
+        return (day * parts + part) * len(self.sizes) + np.searchsorted(
+            self.sizes[1:], context, "right"
+        )
 
 
 def listings(offers: Sequence[Offer]) -> list[Listing]:
     """What the installed genai-prices says about each offer."""
     # A program that has loaded the list gains nothing from the file, and may have updated the prices.
     folder = None if "genai_prices" in sys.modules else Cache(ReadOptions()).folder
-    keys = [hashlib.sha256(ascii(offer).encode()).digest() for offer in offers]  # a name may be private
+    keys = [
+        hashlib.sha256(ascii(offer).encode()).digest() for offer in offers
+    ]  # a name may be private
     known: dict[bytes, Listing] = {}
     with suppress(OSError):
         stored = folder.with_name("prices").read_bytes() if folder else b""
         if stored and stored[:32] == _signature(stored[32:]):
             known = msgpack.decode(stored[32:], type=dict[bytes, Listing])
-    if missing := {key: offer for key, offer in zip(keys, offers, strict=True) if key not in known}:
+    if missing := {
+        key: offer for key, offer in zip(keys, offers, strict=True) if key not in known
+    }:
         from cachegap.billing import price_list
 
         known |= {key: price_list.look_up(offer) for key, offer in missing.items()}
@@ -75,9 +88,20 @@ def listings(offers: Sequence[Offer]) -> list[Listing]:
 def _signature(body: bytes) -> bytes:
     """Holds only while the body, the price list and the code that reads it are unchanged."""
     spec = find_spec("genai_prices")
-    places = (*getattr(spec, "submodule_search_locations", ()), os.path.dirname(__file__))
-    files = sorted(entry.path for place in places for entry in os.scandir(place) if entry.is_file())
+    places = (
+        *getattr(spec, "submodule_search_locations", ()),
+        os.path.dirname(__file__),
+    )
+    files = sorted(
+        entry.path for place in places for entry in os.scandir(place) if entry.is_file()
+    )
     states = [
-        (path, (status := os.stat(path)).st_size, status.st_mtime_ns, status.st_ctime_ns) for path in files
+        (
+            path,
+            (status := os.stat(path)).st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+        )
+        for path in files
     ]
     return hashlib.sha256(ascii(states).encode() + body).digest()

@@ -13,7 +13,10 @@ TERMS = ("missed", "structural", "covariance", "shared")
 
 def rates(turns: Turns) -> pd.DataFrame:
     """Ratios of sums, with intervals. Resets count as structural: they are not misses."""
-    unread, context = turns.by_session(turns.context - turns["read"]), turns.by_session(turns.context)
+    unread, context = (
+        turns.by_session(turns.context - turns["read"]),
+        turns.by_session(turns.context),
+    )
     avoidable = turns.by_session(turns.lost * ~np.isin(turns.cause, (NEW, RESET)))
     continues = ~turns.first & ~turns["reset"]
     sums = {
@@ -21,9 +24,14 @@ def rates(turns: Turns) -> pd.DataFrame:
         "structural": (unread - avoidable, context),
         "f": (
             turns.by_session(turns.cost),
-            turns.by_session(turns.context * ~turns["ping"] * turns.prices.rate("uncached")),
+            turns.by_session(
+                turns.context * ~turns["ping"] * turns.prices.rate("uncached")
+            ),
         ),
-        "requests_missed": (turns.by_session(continues & ~turns.hit), turns.by_session(continues)),
+        "requests_missed": (
+            turns.by_session(continues & ~turns.hit),
+            turns.by_session(continues),
+        ),
     }
     top, bottom = (np.column_stack(side) for side in zip(*sums.values(), strict=True))
     table = bootstrap.ratio(top, bottom).set_axis(list(sums))
@@ -33,7 +41,10 @@ def rates(turns: Turns) -> pd.DataFrame:
 
 
 def costliest(
-    turns: Turns, count: int = 10, broken: pd.DataFrame | None = None, period: Period | None = None
+    turns: Turns,
+    count: int = 10,
+    broken: pd.DataFrame | None = None,
+    period: Period | None = None,
 ) -> pd.DataFrame:
     """The misses that cost most, indexed by their position in `turns`.
 
@@ -44,13 +55,19 @@ def costliest(
     extra = extra_cost(turns, at)
     top = np.argsort(-extra, kind="stable")[:count]
     at = at[top]
-    worst = turns.rows.loc[at, ["time", "contributor", "tool", "session", "model"]].assign(
+    worst = turns.rows.loc[
+        at, ["time", "contributor", "tool", "session", "model"]
+    ].assign(
         cause=np.array(CAUSES)[turns.cause[at]],
         gap=turns.gap[at],
         tokens=turns.lost[at],
         extra=np.where(turns.prices.flag("priced", at), extra[top], np.nan),
     )
-    return worst if broken is None else worst.join(broken.set_index("row")[["event", "part"]])
+    return (
+        worst
+        if broken is None
+        else worst.join(broken.set_index("row")[["event", "part"]])
+    )
 
 
 def decompose(turns: Turns) -> pd.DataFrame:
@@ -88,12 +105,16 @@ def decompose(turns: Turns) -> pd.DataFrame:
 
 def pool(chains: pd.DataFrame) -> "pd.Series[float]":
     """m and its terms over all stretches. Each weighs as much as its tokens."""
-    return chains[["m", *TERMS]].mul(chains["tokens"], axis=0).sum() / chains["tokens"].sum()
+    return (
+        chains[["m", *TERMS]].mul(chains["tokens"], axis=0).sum()
+        / chains["tokens"].sum()
+    )
 
 
 def covariance(chains: pd.DataFrame) -> "pd.Series[float]":
     """The pooled covariance term, with its interval."""
     top, bottom = (
-        np.bincount(chains["session"], chains["tokens"] * part) for part in (chains["covariance"], 1)
+        np.bincount(chains["session"], chains["tokens"] * part)
+        for part in (chains["covariance"], 1)
     )
     return bootstrap.ratio(top, bottom).iloc[0]

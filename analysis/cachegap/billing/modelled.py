@@ -38,7 +38,9 @@ class Tokens:
 
 
 # Every ratio is the same for any turn size.
-EQUAL_TURNS = Tokens(np.array([0, 1e9]), np.array([1000, 1000 * (1e9 + 1)]), np.array([1000, 1000]))
+EQUAL_TURNS = Tokens(
+    np.array([0, 1e9]), np.array([1000, 1000 * (1e9 + 1)]), np.array([1000, 1000])
+)
 
 
 @cache
@@ -51,13 +53,17 @@ def typical() -> Tokens:
 def error(quantity: str = "saving") -> float:
     """The typical tokens' root-mean-square error in the hour's `saving`, or in a `cost_ratio`."""
     table = published("ensemble/bare_gaps")
-    return float(np.sqrt(((table[f"typical_{quantity}"] - table[quantity]) ** 2).mean()))
+    return float(
+        np.sqrt(((table[f"typical_{quantity}"] - table[quantity]) ** 2).mean())
+    )
 
 
 def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFrame:
     """Widens intervals to include the model's `error`. A saving of 0 and a ratio of 1 are exact."""
     value = estimates["value"]
-    reach = np.hypot(estimates["high"] - value, bootstrap.Z * error(quantity) * ~value.isin([0, 1]))
+    reach = np.hypot(
+        estimates["high"] - value, bootstrap.Z * error(quantity) * ~value.isin([0, 1])
+    )
     return estimates.assign(low=value - reach, high=value + reach)
 
 
@@ -69,19 +75,35 @@ def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
     begins = np.flatnonzero(firsts(table["chain_no"].to_numpy()))
     gap = np.insert(gaps.seconds(table), begins, 0.0)
     first = begins + np.arange(len(begins))
-    chain = np.repeat(np.arange(len(first), dtype=np.int32), np.diff(first, append=len(gap)))
+    chain = np.repeat(
+        np.arange(len(first), dtype=np.int32), np.diff(first, append=len(gap))
+    )
     position = np.arange(len(gap)) - first[chain]
     elapsed = np.cumsum(np.round(gap * 1e6).astype(np.int64))
-    context, new = (np.interp(position, tokens.position, size) for size in (tokens.context, tokens.new))
+    context, new = (
+        np.interp(position, tokens.position, size)
+        for size in (tokens.context, tokens.new)
+    )
     alive = (position > 0) & (gap <= tiers.FIVE_MINUTES.lifetime + tokens.grace)
     old = np.minimum(context - new, np.roll(context, 1))
-    read = np.where(alive, old * (1 - tokens.changed), tokens.warm).round().astype(np.int64)
+    read = (
+        np.where(alive, old * (1 - tokens.changed), tokens.warm)
+        .round()
+        .astype(np.int64)
+    )
     heads = table.iloc[begins]
     heads = heads.assign(
-        **{n: text for n, text in (TEXT_DEFAULTS | {"tool": TOOL}).items() if n not in heads}
+        **{
+            n: text
+            for n, text in (TEXT_DEFAULTS | {"tool": TOOL}).items()
+            if n not in heads
+        }
     )
     columns = {
-        **{name: pd.Categorical(heads[name]).remove_unused_categories()[chain] for name in TEXT_DEFAULTS},
+        **{
+            name: pd.Categorical(heads[name]).remove_unused_categories()[chain]
+            for name in TEXT_DEFAULTS
+        },
         **{name: np.zeros(len(gap), np.int64) for name in TOKENS},
         **{name: np.zeros(len(gap), bool) for name in FLAGS},
         "trigger": pd.Categorical([TEXT_DEFAULTS["trigger"]])[np.zeros_like(chain)],
@@ -98,14 +120,25 @@ def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
 def with_agents(table: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
     """The gaps, with each session's `contributor` and `tool` where the requests `timed` name them."""
     heads = timed[firsts(timed["session_no"].to_numpy())].set_index("session_no")
-    might_be_claude = heads["model"].astype(str).str.contains("claude|^unknown$", case=False)
-    tool = heads["tool"].astype(str).mask((heads["tool"] == TEXT_DEFAULTS["tool"]) & might_be_claude, TOOL)
-    named = {"contributor": (heads["contributor"], TEXT_DEFAULTS["contributor"]), "tool": (tool, TOOL)}
+    might_be_claude = (
+        heads["model"].astype(str).str.contains("claude|^unknown$", case=False)
+    )
+    tool = (
+        heads["tool"]
+        .astype(str)
+        .mask((heads["tool"] == TEXT_DEFAULTS["tool"]) & might_be_claude, TOOL)
+    )
+    named = {
+        "contributor": (heads["contributor"], TEXT_DEFAULTS["contributor"]),
+        "tool": (tool, TOOL),
+    }
     sessions = table["session_no"].to_numpy()
     every = range(sessions.max(initial=0) + 1)
     return table.assign(
         **{
-            name: pd.Categorical(known.astype(str).reindex(every).fillna(usual))[sessions]
+            name: pd.Categorical(known.astype(str).reindex(every).fillna(usual))[
+                sessions
+            ]
             for name, (known, usual) in named.items()
         }
     )

@@ -6,7 +6,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Providers that are the user's own machine.
-LOCAL = re.compile(r"ollama(_chat)?|lm[-_]?studio|(hosted_)?vllm|llama[-_.]?cpp|llamafile|local")
+LOCAL = re.compile(
+    r"ollama(_chat)?|lm[-_]?studio|(hosted_)?vllm|llama[-_.]?cpp|llamafile|local"
+)
 # OpenRouter's free variants, Ollama's tags and files of weights.
 FREE = re.compile(r":(free|latest|\d+(\.\d+)?b(?!.*cloud).*)$|\.(gguf|safetensors)$")
 # Models that only their maker can host. A reseller that is not listed passes on the maker's price.
@@ -43,7 +45,9 @@ def plain_name(model: str) -> str:
 def look_up(table: dict[str, T], model: str) -> T | None:
     """The value of the first pattern that the name holds, whether its version has dots or dashes."""
     name = plain_name(model).rpartition("/")[2].replace(".", "-")
-    return next((value for pattern, value in table.items() if re.search(pattern, name)), None)
+    return next(
+        (value for pattern, value in table.items() if re.search(pattern, name)), None
+    )
 
 
 def minimum_tokens(model: str) -> int:

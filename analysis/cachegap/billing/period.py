@@ -24,10 +24,14 @@ class Period:
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
-            raise InputError(f"The period is empty: {self.since} is after {self.until}.")
+            raise InputError(
+                f"The period is empty: {self.since} is after {self.until}."
+            )
 
     @classmethod
-    def of(cls, since: datetime | None, until: datetime | None, zone: str | None) -> "Period":
+    def of(
+        cls, since: datetime | None, until: datetime | None, zone: str | None
+    ) -> "Period":
         """From the options `--since`, `--until` and `--timezone`."""
         first, last = (day.date() if day else None for day in (since, until))
         return cls(first, last, ZoneInfo(zone) if zone else None)
@@ -36,14 +40,25 @@ class Period:
         """Each row's date. Totals for whole UTC days, as the consoles export them, keep that date."""
         time = microseconds(rows["time"])
         zone = UTC if "sums" in rows and not (time % DAY_US).any() else self.zone
-        slot, slots = pd.factorize(time // QUARTER_HOUR_US)  # every zone's midnight is on a quarter hour
-        moments = (datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots)
-        return pd.Categorical([moment.astimezone(zone).date().isoformat() for moment in moments])[slot]
+        slot, slots = pd.factorize(
+            time // QUARTER_HOUR_US
+        )  # every zone's midnight is on a quarter hour
+        moments = (
+            datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots
+        )
+        return pd.Categorical(
+            [moment.astimezone(zone).date().isoformat() for moment in moments]
+        )[slot]
 
     def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         """Whether each row falls in the period."""
         if not (self.since or self.until):
             return np.ones(len(rows), bool)
         days = self.days(rows)
-        first, last = (self.since or date.min).isoformat(), (self.until or date.max).isoformat()
-        return np.asarray((days.categories >= first) & (days.categories <= last))[days.codes]
+        first, last = (
+            (self.since or date.min).isoformat(),
+            (self.until or date.max).isoformat(),
+        )
+        return np.asarray((days.categories >= first) & (days.categories <= last))[
+            days.codes
+        ]

@@ -29,7 +29,9 @@ def look_up(offer: Offer) -> Listing:
     if models.FREE.search(name) or models.LOCAL.fullmatch(seller):
         return Listing(free=True)
     tiers = [
-        tier for tier in offer.tier.lower().split("+") if tier in PRICING_TIERS or tier.endswith(UNKNOWN_TIER)
+        tier
+        for tier in offer.tier.lower().split("+")
+        if tier in PRICING_TIERS or tier.endswith(UNKNOWN_TIER)
     ]
     entries, named = _entries(name, seller), ""
     if suffix := _TIER_IN_NAME.search(name):
@@ -40,8 +42,12 @@ def look_up(offer: Offer) -> Listing:
     if not entries:
         return Listing()
     region = offer.region.lower()
-    surcharge = "regional" if seller == "google" and region not in ("", "global") else region
-    is_surcharged = surcharge in ("us", "regional") and seller != "aws"  # its ids have their own entries
+    surcharge = (
+        "regional" if seller == "google" and region not in ("", "global") else region
+    )
+    is_surcharged = (
+        surcharge in ("us", "regional") and seller != "aws"
+    )  # its ids have their own entries
     surcharges = models.MULTIPLES[surcharge] if is_surcharged else {}
     times: float = models.look_up(surcharges, name) or 1.0
 
@@ -50,21 +56,31 @@ def look_up(offer: Offer) -> Listing:
         for tier in tiers:
             if (each := _multiples(entries, name, tier, when, size)) is None:
                 return None
-            product = {kind: product[kind] * each.get(kind, each["input"]) for kind in FIELDS}
+            product = {
+                kind: product[kind] * each.get(kind, each["input"]) for kind in FIELDS
+            }
         return product
 
     def rates(when: datetime, size: int) -> Rates:
         by = multiples(when, size) or {}
-        return {kind: rate * by.get(kind, 1) for kind, rate in _rates(entries[0], when, size).items()}
+        return {
+            kind: rate * by.get(kind, 1)
+            for kind, rate in _rates(entries[0], when, size).items()
+        }
 
     days, half_hours, sizes = _changes(entries)
-    moments = [[_midnight(day) + timedelta(minutes=30 * n) for n in range(half_hours)] for day in days]
+    moments = [
+        [_midnight(day) + timedelta(minutes=30 * n) for n in range(half_hours)]
+        for day in days
+    ]
     return Listing(
         id=entries[0].id + (named and f"-{named}"),
         priced=multiples(moments[-1][0], 0) is not None,
         days=[(day - EPOCH).days for day in days],
         sizes=sizes,
-        rates=[[[rates(when, size) for size in sizes] for when in day] for day in moments],
+        rates=[
+            [[rates(when, size) for size in sizes] for when in day] for day in moments
+        ],
     )
 
 
@@ -76,8 +92,15 @@ def _seller(name: str, provider: str) -> str:
     def listed(logged: str) -> str:
         if logged.partition(".")[0] in PROTOCOLS:
             return ""
-        spellings = ("azure",) if logged.startswith("az") else (logged, re.sub(r"[._].*", "", logged))
-        found = (data_snapshot.find_provider_by_id(providers, spelling) for spelling in spellings)
+        spellings = (
+            ("azure",)
+            if logged.startswith("az")
+            else (logged, re.sub(r"[._].*", "", logged))
+        )
+        found = (
+            data_snapshot.find_provider_by_id(providers, spelling)
+            for spelling in spellings
+        )
         return next((each.id for each in found if each), logged)
 
     if seller := listed(provider):
@@ -96,7 +119,9 @@ def _entries(name: str, seller: str) -> list[types.ModelInfo]:
     bare = name.rpartition("/")[2]
     made = re.sub(r"^([a-z-]+\.)?[a-z]+\.(?=[a-z])|@.*|-v\d+:\d+$", "", bare)
     if made.startswith("claude"):  # Cursor writes claude-4.5-sonnet-thinking
-        made = re.sub(r"^claude-([4-9](?:\.\d)?)-([a-z]+).*", r"claude-\2-\1", made).replace(".", "-")
+        made = re.sub(
+            r"^claude-([4-9](?:\.\d)?)-([a-z]+).*", r"claude-\2-\1", made
+        ).replace(".", "-")
     maker = _find(None, made)
     if not seller:
         return [maker[1]] if maker else []
@@ -107,10 +132,14 @@ def _entries(name: str, seller: str) -> list[types.ModelInfo]:
     return [found[1] for found in (own, maker) if found]
 
 
-def _find(seller: str | None, *names: str) -> tuple[types.Provider, types.ModelInfo] | None:
+def _find(
+    seller: str | None, *names: str
+) -> tuple[types.Provider, types.ModelInfo] | None:
     for name in filter(None, names):
         try:
-            provider, entry = data_snapshot.get_snapshot().find_provider_model(name, None, seller, None)
+            provider, entry = data_snapshot.get_snapshot().find_provider_model(
+                name, None, seller, None
+            )
         except LookupError:
             continue
         # The list matches some names by their start, which would price version 4.10 as 4.1.
@@ -138,22 +167,45 @@ def _changes(entries: list[types.ModelInfo]) -> tuple[list[date], int, list[int]
         )
     ]
     days = {_start(period.constraint) for period in periods} | {EPOCH}
-    has_peak_hours = any(isinstance(period.constraint, types.TimeOfDateConstraint) for period in periods)
+    has_peak_hours = any(
+        isinstance(period.constraint, types.TimeOfDateConstraint) for period in periods
+    )
     prices = [price for period in periods for price in vars(period.prices).values()]
-    steps = [step for price in prices if isinstance(price, types.TieredPrices) for step in price.tiers]
-    return sorted(days), 48 if has_peak_hours else 1, sorted({0, *(step.start + 1 for step in steps)})
+    steps = [
+        step
+        for price in prices
+        if isinstance(price, types.TieredPrices)
+        for step in price.tiers
+    ]
+    return (
+        sorted(days),
+        48 if has_peak_hours else 1,
+        sorted({0, *(step.start + 1 for step in steps)}),
+    )
 
 
 def _start(constraint: object) -> date:
-    return constraint.start_date if isinstance(constraint, types.StartDateConstraint) else EPOCH
+    return (
+        constraint.start_date
+        if isinstance(constraint, types.StartDateConstraint)
+        else EPOCH
+    )
 
 
-def _rates(entry: types.ModelInfo, when: datetime, size: int, variant: dict[str, str] | None = None) -> Rates:
+def _rates(
+    entry: types.ModelInfo,
+    when: datetime,
+    size: int,
+    variant: dict[str, str] | None = None,
+) -> Rates:
     prices, rates = vars(entry.get_prices(when, variant)), {}
     for kind, field in FIELDS.items():
         price = prices.get(field)
         if isinstance(price, types.TieredPrices):
-            price = next((step.price for step in reversed(price.tiers) if size > step.start), price.base)
+            price = next(
+                (step.price for step in reversed(price.tiers) if size > step.start),
+                price.base,
+            )
         if price is not None:
             rates[kind] = float(price)
     # A listed model without a read price gives no discount.
@@ -164,14 +216,24 @@ def _multiples(
     entries: list[types.ModelInfo], name: str, tier: str, when: datetime, size: int
 ) -> Rates | None:
     """What a pricing tier does to each rate."""
-    variant = dict.fromkeys(("speed", "processing", "service_tier"), tier)  # each provider has its own key
+    variant = dict.fromkeys(
+        ("speed", "processing", "service_tier"), tier
+    )  # each provider has its own key
     for entry in entries:
-        known = [each for each in entry.price_variants or () if each.when.items() <= variant.items()]
+        known = [
+            each
+            for each in entry.price_variants or ()
+            if each.when.items() <= variant.items()
+        ]
         if known:
             # The list dates a tier from when it was entered, which is often long after it went on sale.
             when = max(when, _midnight(min(_start(each.constraint) for each in known)))
             if standard := _rates(entry, when, size):
                 changed = _rates(entry, when, size, variant)
-                return {kind: changed.get(kind, 0) / rate for kind, rate in standard.items() if rate}
+                return {
+                    kind: changed.get(kind, 0) / rate
+                    for kind, rate in standard.items()
+                    if rate
+                }
     times = models.look_up(models.MULTIPLES.get(tier, {}), name)
     return {"input": times} if times else None

@@ -25,9 +25,9 @@ FLAGS = {"seller": np.int8, "priced": bool, "known": bool, "minimum": np.int64}
 STANDARD = {"input": 1.0, "read": tiers.READ, "output": tiers.OUTPUT} | {
     f"write_{tier.name}": tier.write for tier in tiers.PAID
 }
-ALIASES = dict.fromkeys(("cache_read", "cached_input", "cached"), "read") | dict.fromkeys(
-    ("write", "cache_write"), "write_5m"
-)
+ALIASES = dict.fromkeys(
+    ("cache_read", "cached_input", "cached"), "read"
+) | dict.fromkeys(("write", "cache_write"), "write_5m")
 Overrides = dict[str, Rates]
 
 
@@ -61,7 +61,10 @@ class Prices:
     def with_hour_long_writes(self, rows: NDArray[np.bool_]) -> "Prices":
         """The same, with `write_unknown` at the 1-hour rate for some requests."""
         dearer = self.cards.assign(write_unknown=self.cards["write_1h"], hour_long=True)
-        return Prices(pd.concat([self.cards, dearer], ignore_index=True), self.card + rows * len(dearer))
+        return Prices(
+            pd.concat([self.cards, dearer], ignore_index=True),
+            self.card + rows * len(dearer),
+        )
 
 
 def read_overrides(path: Path | None) -> Overrides:
@@ -71,9 +74,17 @@ def read_overrides(path: Path | None) -> Overrides:
     from cachegap.sources.tables import read_columns
 
     rows = read_columns(path, text=("model",), numbers=tuple(STANDARD), aliases=ALIASES)
-    if "model" not in rows or "input" not in rows or rows[["model", "input"]].isna().any(axis=None):
-        raise InputError(f"{path.name}: every row of a price file needs a model and an input price.")
-    rates = rows.set_index(rows["model"].map(model_name).map(plain_name)).drop(columns="model")
+    if (
+        "model" not in rows
+        or "input" not in rows
+        or rows[["model", "input"]].isna().any(axis=None)
+    ):
+        raise InputError(
+            f"{path.name}: every row of a price file needs a model and an input price."
+        )
+    rates = rows.set_index(rows["model"].map(model_name).map(plain_name)).drop(
+        columns="model"
+    )
     for problem, models in (
         ("is listed twice", rates.index[rates.index.duplicated()]),
         ("has a negative price", rates.index[(rates < 0).any(axis=1)]),
@@ -83,7 +94,9 @@ def read_overrides(path: Path | None) -> Overrides:
     return {str(model): dict(row.dropna().items()) for model, row in rates.iterrows()}  # type: ignore[arg-type]
 
 
-def assign(rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides) -> Prices:
+def assign(
+    rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides
+) -> Prices:
     """The rates for each of `rows`, whose prompts are `context` tokens long."""
     size = _prompt_sizes(rows, context)
     time, sellers = microseconds(rows["time"]), _sellers_by_writes(rows)
@@ -95,22 +108,44 @@ def assign(rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides)
         places, used = pd.factorize(listing.card(time[at], size[at]))
         card[at] = len(cards) + places
         own = overrides.get(_row_for(offer.model, listing, overrides), {})
-        cards += (_card(offer.model, listing, listed[no], own, sellers.get(offer.model)) for no in used)
-    frame = pd.DataFrame(cards, columns=[*RATES, *FLAGS]).astype(FLAGS).assign(hour_long=False)
+        cards += (
+            _card(offer.model, listing, listed[no], own, sellers.get(offer.model))
+            for no in used
+        )
+    frame = (
+        pd.DataFrame(cards, columns=[*RATES, *FLAGS])
+        .astype(FLAGS)
+        .assign(hour_long=False)
+    )
     frame["free"] = frame["priced"] & (frame["uncached"] == 0)
     if frame["free"].any() and frame["free"].equals(frame["priced"]):
         if overrides:
-            raise InputError("The price file makes all input free, so there is no bill to compare.")
+            raise InputError(
+                "The price file makes all input free, so there is no bill to compare."
+            )
         # With only free models, ratios are still of use, and need rates.
-        frame.loc[frame["free"], [*RATES, "priced"]] = [*map(_card("", Listing(), {}, {}).get, RATES), False]
-    return Prices(_at_average_price(frame, np.bincount(card, context, len(frame))), card)
+        frame.loc[frame["free"], [*RATES, "priced"]] = [
+            *map(_card("", Listing(), {}, {}).get, RATES),
+            False,
+        ]
+    return Prices(
+        _at_average_price(frame, np.bincount(card, context, len(frame))), card
+    )
 
 
 def _prompt_sizes(rows: pd.DataFrame, context: NDArray[np.int64]) -> NDArray[np.int64]:
     """A total does not show how long its prompts were, unless its tier says. Cursor's rows add up a turn."""
-    size = np.where(rows["sums"].to_numpy() > 0, 0, context) if "sums" in rows else context
-    size = np.where(rows["provider"] == "cursor", 0, size) if "provider" in rows else size
-    return np.where(rows["tier"].str.contains(LONG, na=False), MAX_TOKENS, size) if "tier" in rows else size
+    size = (
+        np.where(rows["sums"].to_numpy() > 0, 0, context) if "sums" in rows else context
+    )
+    size = (
+        np.where(rows["provider"] == "cursor", 0, size) if "provider" in rows else size
+    )
+    return (
+        np.where(rows["tier"].str.contains(LONG, na=False), MAX_TOKENS, size)
+        if "tier" in rows
+        else size
+    )
 
 
 def _offers(rows: pd.DataFrame) -> tuple[list[Offer], list[NDArray[np.intp]]]:
@@ -118,10 +153,18 @@ def _offers(rows: pd.DataFrame) -> tuple[list[Offer], list[NDArray[np.intp]]]:
     names = [name for name in Offer._fields if name in rows]
     key = np.zeros(len(rows), np.int64)
     for name in names:
-        key = key * (len(rows[name].cat.categories) + 1) + rows[name].cat.codes.to_numpy() + 1
-    order = np.argsort(key.astype(np.min_scalar_type(key.max(initial=0))), kind="stable")
+        key = (
+            key * (len(rows[name].cat.categories) + 1)
+            + rows[name].cat.codes.to_numpy()
+            + 1
+        )
+    order = np.argsort(
+        key.astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
+    )
     starts = np.flatnonzero(firsts(key[order]))
-    labels = rows[names].iloc[order[starts]].astype(object).fillna("").to_dict("records")
+    labels = (
+        rows[names].iloc[order[starts]].astype(object).fillna("").to_dict("records")
+    )
     offers = [Offer(**each | {"model": plain_name(each["model"])}) for each in labels]  # type: ignore[arg-type]
     return offers, np.split(order, starts)[1:]
 
@@ -135,12 +178,17 @@ def unused(overrides: Overrides, models: Iterable[str]) -> list[str]:
     """The rows of a price file that price none of `models`."""
     offers = [Offer(name) for name in set(map(plain_name, models))]
     pairs = zip(offers, listings(offers), strict=True)
-    return sorted(set(overrides) - {_row_for(offer.model, listing, overrides) for offer, listing in pairs})
+    return sorted(
+        set(overrides)
+        - {_row_for(offer.model, listing, overrides) for offer, listing in pairs}
+    )
 
 
 def _sellers_by_writes(rows: pd.DataFrame) -> dict[str, str]:
     """Whose lifetimes each model's logged writes have; nobody's, if they have none."""
-    columns = {"write_unknown": ""} | {f"write_{tier.name}": tier.seller for tier in tiers.PAID}
+    columns = {"write_unknown": ""} | {
+        f"write_{tier.name}": tier.seller for tier in tiers.PAID
+    }
     names, model = rows["model"].cat.categories, rows["model"].cat.codes.to_numpy()
     return {
         plain_name(names[int(no)]): seller
@@ -160,8 +208,12 @@ def _card(
         seller = "openai"
     seller = seller or "other"
     if own and not listed and "output" not in own:
-        raise InputError(f"The price file needs an output price for {name}, which no price list has.")
-    multiple = STANDARD | {kind: rate / listed["input"] for kind, rate in listed.items()}
+        raise InputError(
+            f"The price file needs an output price for {name}, which no price list has."
+        )
+    multiple = STANDARD | {
+        kind: rate / listed["input"] for kind, rate in listed.items()
+    }
     if seller == "openai":
         multiple["write_30m"] = multiple["write_5m"]
         # A price file's only write price is the default tier's.
@@ -173,7 +225,9 @@ def _card(
     rates |= own
     rates["uncached"] = rates["write_automatic"] = rates.pop("input")
     listed_write = seller == "other" and "write_5m" in listed | own
-    rates["write_unknown"] = rates["write_5m" if listed_write else f"write_{tiers.DEFAULT[seller].name}"]
+    rates["write_unknown"] = rates[
+        "write_5m" if listed_write else f"write_{tiers.DEFAULT[seller].name}"
+    ]
     facts = (tiers.SELLERS.index(seller), priced, known, minimum_tokens(name))
     return rates | dict(zip(FLAGS, facts, strict=True))
 
@@ -181,7 +235,9 @@ def _card(
 def _at_average_price(cards: pd.DataFrame, tokens: NDArray[Any]) -> pd.DataFrame:
     priced = cards["priced"].to_numpy()
     if tokens[priced].sum():
-        average = np.average(cards["uncached"].to_numpy()[priced], weights=tokens[priced])
+        average = np.average(
+            cards["uncached"].to_numpy()[priced], weights=tokens[priced]
+        )
         cards.loc[~priced, RATES] *= average
     return cards
 

@@ -43,21 +43,36 @@ class Turns:
     def of(cls, requests: pd.DataFrame, overrides: Overrides | None = None) -> "Turns":
         context = context_size(requests)
         if not context.all():
-            requests, context = requests[context > 0].reset_index(drop=True), context[context > 0]
+            requests, context = (
+                requests[context > 0].reset_index(drop=True),
+                context[context > 0],
+            )
         turns = cls(requests, context, assign(requests, context, overrides or {}))
-        if turns["write_unknown"].any() and (long_lived := turns._outlive_five_minutes()).any():
-            return cls(requests, context, turns.prices.with_hour_long_writes(long_lived))
+        if (
+            turns["write_unknown"].any()
+            and (long_lived := turns._outlive_five_minutes()).any()
+        ):
+            return cls(
+                requests, context, turns.prices.with_hour_long_writes(long_lived)
+            )
         return turns
 
     def _outlive_five_minutes(self) -> NDArray[np.bool_]:
         """Claude's writes with no logged lifetime, where the same person's hits show that it is an hour."""
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
-        user = self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories) + self["tool"]
+        user = (
+            self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories)
+            + self["tool"]
+        )
         user = user * 2 + self.equals("chain", "main")
         # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on the longer.
-        telling = self.linked & previous(unlabelled) & (self.gap > 600) & (self.gap <= 3600)
+        telling = (
+            self.linked & previous(unlabelled) & (self.gap > 600) & (self.gap <= 3600)
+        )
         # An application's other conversations keep most of its prompt warm, so only a whole read tells.
-        hit = self.hit & (~self.equals("tool", "api") | (self["read"] >= 0.998 * self.reusable))
+        hit = self.hit & (
+            ~self.equals("tool", "api") | (self["read"] >= 0.998 * self.reusable)
+        )
         hits, trials = np.bincount(user, telling & hit), np.bincount(user, telling)
         return np.asarray(unlabelled & ((hits >= 2) & (2 * hits > trials))[user])
 
@@ -67,7 +82,11 @@ class Turns:
     def __getitem__(self, column: str) -> NDArray[Any]:
         """A column of the request table; text comes as integer codes."""
         values = self.rows[column]
-        return (values.cat.codes if isinstance(values.dtype, pd.CategoricalDtype) else values).to_numpy()
+        return (
+            values.cat.codes
+            if isinstance(values.dtype, pd.CategoricalDtype)
+            else values
+        ).to_numpy()
 
     def where(self, keep: NDArray[np.bool_]) -> "Turns":
         """Only some of the requests."""
@@ -116,7 +135,10 @@ class Turns:
     @cached_property
     def tier(self) -> NDArray[np.int8]:
         """The tier on which each request left its context. One that writes nothing keeps the last."""
-        default = np.array([tiers.TIERS.index(tiers.DEFAULT[seller]) for seller in tiers.SELLERS], np.int8)
+        default = np.array(
+            [tiers.TIERS.index(tiers.DEFAULT[seller]) for seller in tiers.SELLERS],
+            np.int8,
+        )
         tier = default[self.prices.flag("seller")]
         tier[self.prices.flag("hour_long")] = tiers.TIERS.index(tiers.ONE_HOUR)
         shown = self.first | self.changes("model") | (self["write_unknown"] > 0)
@@ -142,16 +164,29 @@ class Turns:
         """Whether `uncached` is a tail after the last breakpoint, which no lifetime would cache."""
         wrote = self.context > self["uncached"] + self["read"]
         # Some gateways report Claude's writes as uncached input; a model never seen to write is one.
-        ever_wrote = np.bincount(self["model"][wrote], minlength=len(self.rows["model"].cat.categories)) > 0
+        ever_wrote = (
+            np.bincount(
+                self["model"][wrote], minlength=len(self.rows["model"].cat.categories)
+            )
+            > 0
+        )
         return np.asarray(
-            wrote | (self.sold_by("anthropic") & ever_wrote[self["model"]] & (self["read"] > 0))
+            wrote
+            | (
+                self.sold_by("anthropic")
+                & ever_wrote[self["model"]]
+                & (self["read"] > 0)
+            )
         )
 
     @cached_property
     def cache_off(self) -> NDArray[np.bool_]:
         """Whether a request's chain made no use of a cache at all."""
         used = self.context > self["uncached"]
-        chain, model = (np.bincount(self[name], used)[self[name]] > 0 for name in ("chain_no", "model"))
+        chain, model = (
+            np.bincount(self[name], used)[self[name]] > 0
+            for name in ("chain_no", "model")
+        )
         # A best-effort cache logs no writes, so one chain without reads does not show that it was off.
         return np.asarray(~chain & (~model | self.sold_by("anthropic")))
 

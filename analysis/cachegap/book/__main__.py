@@ -14,13 +14,21 @@ from cachegap.book import build
 @click.option("--out", "-o", type=Path, default="_build/draft")
 @click.option("--figures/--no-figures", default=True, help="Save the figures in OUT.")
 @click.option("--html", is_flag=True, help="Build the site in OUT/html instead.")
-def draft(notebooks: tuple[str, ...], data: tuple[Path, ...], out: Path, figures: bool, html: bool) -> None:
+def draft(
+    notebooks: tuple[str, ...],
+    data: tuple[Path, ...],
+    out: Path,
+    figures: bool,
+    html: bool,
+) -> None:
     try:
         read = cachegap.load(*data) if data else None
         if html:
             print(build.build(read, out / "html", only=notebooks))
         else:
-            texts = build.page_texts(read, only=notebooks, figures=out.resolve() if figures else None)
+            texts = build.page_texts(
+                read, only=notebooks, figures=out.resolve() if figures else None
+            )
             print(*texts.values(), sep="\n\n\n")
     except cachegap.InputError as error:
         raise SystemExit(str(error)) from None

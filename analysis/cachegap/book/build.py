@@ -15,7 +15,9 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import cloudpickle
-from loky import ProcessPoolExecutor  # Unlike the standard pool, it needs no `__main__` guard in the caller.
+from loky import (
+    ProcessPoolExecutor,
+)  # Unlike the standard pool, it needs no `__main__` guard in the caller.
 
 from cachegap.book import BuildError, page, pages, printing, publish, running
 from cachegap.book.drawing import Drawing
@@ -50,7 +52,9 @@ def build(
     with tempfile.TemporaryDirectory(prefix="cachegap-") as folder:
         site = Path(folder).resolve() / "site"
         # Searching for cycles less often saves a tenth of the workers' time.
-        workers = ProcessPoolExecutor(max_workers=2, initializer=gc.set_threshold, initargs=(200_000,))
+        workers = ProcessPoolExecutor(
+            max_workers=2, initializer=gc.set_threshold, initargs=(200_000,)
+        )
         try:
             _make_site(page.study_of(data, price_file), site, workers, only, source)
         finally:
@@ -80,13 +84,22 @@ def page_texts(
 
 
 def _make_site(
-    study: Study, site: Path, workers: ProcessPoolExecutor, only: Sequence[str], source: Path
+    study: Study,
+    site: Path,
+    workers: ProcessPoolExecutor,
+    only: Sequence[str],
+    source: Path,
 ) -> None:
     waiting: dict[str, bytes] = {}
     saving: dict[str, Future[None]] = {}
 
     def save_waiting() -> None:
-        saving.update({name: workers.submit(_save, each, site / "figures") for name, each in waiting.items()})
+        saving.update(
+            {
+                name: workers.submit(_save, each, site / "figures")
+                for name, each in waiting.items()
+            }
+        )
         waiting.clear()
 
     def take(drawing: Drawing) -> None:
@@ -100,7 +113,9 @@ def _make_site(
     save_waiting()
     for name, saved in saving.items():
         if error := saved.exception():
-            raise BuildError(f"The figure {name} could not be saved: {error!r}") from error
+            raise BuildError(
+                f"The figure {name} could not be saved: {error!r}"
+            ) from error
     sys.stderr.write(rendering.result())
     publish.add_scripts(site)
 
@@ -115,7 +130,10 @@ def _render(notebooks: dict[str, list[pages.Block]], source: Path, site: Path) -
     from sphinx.util.console import nocolor
 
     nocolor()
-    settings = {"external_toc_path": (source / "_toc.yml").as_posix(), "latex_individualpages": False}
+    settings = {
+        "external_toc_path": (source / "_toc.yml").as_posix(),
+        "latex_individualpages": False,
+    }
     with contextlib.redirect_stderr(io.StringIO()) as log:
         status = build_sphinx(
             source,

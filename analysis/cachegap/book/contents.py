@@ -7,19 +7,26 @@ import jupytext
 import yaml
 from nbformat import NotebookNode
 
-DATA_CELL = 'DATA = None  # or your own logs, request table or gap file, such as "~/.claude"'
+DATA_CELL = (
+    'DATA = None  # or your own logs, request table or gap file, such as "~/.claude"'
+)
 
 
 def chapters(source: Path) -> dict[Path, int | None]:
     """Each notebook, in order, with its chapter's number if it has one."""
-    toc, numbers = yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8")), itertools.count(1)
+    toc, numbers = (
+        yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8")),
+        itertools.count(1),
+    )
     listed = {toc["root"]: None} | {
         chapter["file"]: next(numbers) if part.get("numbered") else None
         for part in toc.get("parts", [toc])
         for chapter in part["chapters"]
     }
     return {
-        (source / name).with_suffix(".md"): no for name, no in listed.items() if name.startswith("notebooks/")
+        (source / name).with_suffix(".md"): no
+        for name, no in listed.items()
+        if name.startswith("notebooks/")
     }
 
 

@@ -20,7 +20,11 @@ PNG_DPI = 200
 _CREATOR = f"cachegap {__version__}"
 # Without the salt, SVG ids are random. With the layout on, each format would redo it. Publishers refuse
 # Type 3 fonts.
-_SAVING = {"svg.hashsalt": "cachegap", "figure.constrained_layout.use": False, "pdf.fonttype": 42}
+_SAVING = {
+    "svg.hashsalt": "cachegap",
+    "figure.constrained_layout.use": False,
+    "pdf.fonttype": 42,
+}
 
 
 @dataclass(frozen=True)
@@ -66,14 +70,24 @@ class Drawing:
             # Below the canvas, where no legend or axis label can collide with it.
             place = (1 - 0.05 / width, -0.6 * STAMP_INCHES / height)
             words = f"{self.caption.label} · {_CREATOR}"
-            stamp = figure.text(*place, words, ha="right", va="center", size=7, c="#666", parse_math=False)
+            stamp = figure.text(
+                *place,
+                words,
+                ha="right",
+                va="center",
+                size=7,
+                c="#666",
+                parse_math=False,
+            )
             frame: dict[str, Any] = {
                 "bbox_inches": Bbox([[0, -STAMP_INCHES], [width, height]]),
                 "dpi": PNG_DPI,
             }
             for extension in formats:
                 image = io.BytesIO()
-                figure.savefig(image, format=extension, metadata=self._metadata(extension), **frame)
+                figure.savefig(
+                    image, format=extension, metadata=self._metadata(extension), **frame
+                )
                 yield image.getvalue()
             stamp.remove()
 
@@ -81,7 +95,11 @@ class Drawing:
         """Write NAME.csv, and NAME.svg and so on. `formats` ends with "csv"."""
         images = list(self.images(*formats[:-1]))
         rows = marks.table(self.figure)
-        csv = export.to_csv((rows if len(rows) else rows.reindex([0])).assign(data_label=self.caption.label))
+        csv = export.to_csv(
+            (rows if len(rows) else rows.reindex([0])).assign(
+                data_label=self.caption.label
+            )
+        )
         folder.mkdir(parents=True, exist_ok=True)
         for extension, content in zip(formats, [*images, csv.encode()], strict=True):
             (folder / f"{self.caption.name}.{extension}").write_bytes(content)
@@ -92,7 +110,9 @@ class Drawing:
         self.figure.set_layout_engine(None)
         # The layout solver's last digits vary from run to run, and SVG ids are hashes of them.
         for axes in self.figure.axes:
-            axes.set_position(Bbox(np.round(axes.get_position(original=True).get_points(), 4)))
+            axes.set_position(
+                Bbox(np.round(axes.get_position(original=True).get_points(), 4))
+            )
 
     def _metadata(self, extension: str) -> dict[str, str | None]:
         about = f"{self.caption.label}, fingerprint {self.caption.fingerprint}"

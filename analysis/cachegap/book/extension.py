@@ -27,7 +27,9 @@ class BookFigure(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         name = self.arguments[0]
         caption, messages = self.state.inline_text(" ".join(self.content), self.lineno)
-        links = citations.downloads(name, f'<a href="../book/figures.html#cite-{name}">Cite</a>')
+        links = citations.downloads(
+            name, f'<a href="../book/figures.html#cite-{name}">Cite</a>'
+        )
         figure = nodes.figure(
             "",
             nodes.raw("", citations.picture(name, self.options["alt"]), format="html"),
@@ -64,7 +66,9 @@ def _run_notebooks(app: Sphinx) -> None:
         from cachegap.book import page, running
 
         study, figures = page.study_of(None), out / "figures"
-        app.config.executed_notebooks = running.run(study, lambda drawing: drawing.save(figures), source)
+        app.config.executed_notebooks = running.run(
+            study, lambda drawing: drawing.save(figures), source
+        )
         app.connect("build-finished", lambda *_: publish.add_scripts(out))
     standalone.write(out / "notebooks", source)
 
@@ -79,7 +83,8 @@ def _read_page(app: Sphinx, name: str, text: list[str]) -> None:
     # MyST finds `#fig-NAME` on any page. A link to a figure that thin data left out becomes text.
     drawn = {figure.name for figure in figures}
     text[0] = _FIGURE_LINK.sub(
-        lambda link: f"[{link[1]}](#fig-{link[2]})" if link[2] in drawn else link[1], text[0]
+        lambda link: f"[{link[1]}](#fig-{link[2]})" if link[2] in drawn else link[1],
+        text[0],
     )
 
 
@@ -94,18 +99,28 @@ def _count_words(app: Sphinx, page: nodes.document) -> None:
 
 def _tidy_signature(app: Sphinx, *details: Any) -> tuple[str, ...]:
     """In the API reference, NumPy's array types would fill three lines."""
-    array = r"~?(numpy\.)?ndarray\[tuple\[.*?\], \S*dtype\[.*?\]\]|[~\w.]*Buffer \|.*?bytes \| str\]"
-    return tuple(part and re.sub(array, "array", part).replace("<factory>", "...") for part in details[-2:])
+    array = (
+        r"~?(numpy\.)?ndarray\[tuple\[.*?\], \S*dtype\[.*?\]\]|[~\w.]*Buffer \|.*?bytes"
+        r" \| str\]"
+    )
+    return tuple(
+        part and re.sub(array, "array", part).replace("<factory>", "...")
+        for part in details[-2:]
+    )
 
 
-def _choose_scripts(app: Sphinx, name: str, template: str, context: dict[str, Any], doctree: object) -> None:
+def _choose_scripts(
+    app: Sphinx, name: str, template: str, context: dict[str, Any], doctree: object
+) -> None:
     if name == "search":
         shares = json.dumps(app.config.word_shares, sort_keys=True)
         app.add_js_file(None, body=f"var Scorer = scorer({shares});", priority=900)
     # Thebe is off, yet its scripts are emitted twice and throw an error on every page.
     scripts = context["script_files"]
     scripts[:] = [
-        script for script in scripts if "thebe" not in f"{script.filename}{script.attributes}".lower()
+        script
+        for script in scripts
+        if "thebe" not in f"{script.filename}{script.attributes}".lower()
     ]
 
 
@@ -125,7 +140,9 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.add_config_value("executed_notebooks", {}, "")
     app.add_config_value("word_shares", {}, "")
     app.connect("builder-inited", _run_notebooks)
-    app.connect("env-get-outdated", lambda app, env, *_: env.found_docs)  # Outputs may have changed.
+    app.connect(
+        "env-get-outdated", lambda app, env, *_: env.found_docs
+    )  # Outputs may have changed.
     app.connect("doctree-read", _count_words)
     app.connect("source-read", _read_page)
     app.setup_extension("sphinx.ext.autodoc")

@@ -21,7 +21,10 @@ _BLANKS = {"", "n/a", "-", "–", "—", "never", "none"}
 
 def one_line(value: object) -> str:
     """Without line breaks, control characters or lone surrogates."""
-    kept = (" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in str(value))
+    kept = (
+        " " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark
+        for mark in str(value)
+    )
     return re.sub(" +", " ", "".join(kept)).strip()
 
 
@@ -54,9 +57,13 @@ def html_table(frame: pd.DataFrame) -> str:
     """Each cell as plain text, with columns of numbers aligned to the right."""
     cells = frame.astype(object).map(one_line).rename(columns=one_line)
     table = BeautifulSoup(
-        cells.to_html(index=False, border=0, justify="left", classes="mathjax_ignore"), "html.parser"
+        cells.to_html(index=False, border=0, justify="left", classes="mathjax_ignore"),
+        "html.parser",
     )
-    sides = ["right" if _looks_numeric(list(column)) else "left" for _, column in cells.items()]
+    sides = [
+        "right" if _looks_numeric(list(column)) else "left"
+        for _, column in cells.items()
+    ]
     for cell, side in zip(table.find_all(["th", "td"]), itertools.cycle(sides)):
         cell["style"] = f"text-align: {side}"
     return re.sub(r"\s+", " ", str(table)).replace("</tr> ", "</tr>\n")

@@ -34,10 +34,18 @@ _lent: Study | None = None  # A build's data, while it runs a notebook.
 _study: Study | None = None
 
 
-def study_of(data: Data | None, prices: str | Path | None = None, shared_tokens: int | None = None) -> Study:
+def study_of(
+    data: Data | None,
+    prices: str | Path | None = None,
+    shared_tokens: int | None = None,
+) -> Study:
     """A study that can be published, of `data` or else of the bundled month."""
     price_file = Path(prices).expanduser().resolve() if prices else None
-    return Study(privacy.shareable(synthetic.month() if data is None else data), price_file, shared_tokens)
+    return Study(
+        privacy.shareable(synthetic.month() if data is None else data),
+        price_file,
+        shared_tokens,
+    )
 
 
 def lend(study: Study | None) -> None:
@@ -52,7 +60,9 @@ def setup() -> None:
     """Use the book's look, and skip cells that the data is too thin for. `start` does this too."""
     style.use()
     if shell := get_ipython():
-        shell.display_formatter.ipython_display_formatter.for_type(Figure, _show_unnamed)
+        shell.display_formatter.ipython_display_formatter.for_type(
+            Figure, _show_unnamed
+        )
         skipping.install(shell)
 
 
@@ -74,7 +84,11 @@ def start(
     else:
         given = [data] if isinstance(data, str | Path) else data or []
         paths = [Path(path).expanduser() for path in given]
-        read = None if data is None else cachegap.load(*paths, options=ReadOptions(**options))
+        read = (
+            None
+            if data is None
+            else cachegap.load(*paths, options=ReadOptions(**options))
+        )
         _study = study_of(read, prices, shared_tokens)
     display({"text/html": _banner(_study)}, raw=True)
     return _study
@@ -99,24 +113,35 @@ def figure(name: str, caption: str, *, alt: str, source: str | None = None) -> N
     `source` labels a figure that is not of the study's data, such as "Closed form, no data".
     """
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
-        raise ValueError(f"A figure's name is lower-case words joined by hyphens, not {name!r}.")
+        raise ValueError(
+            f"A figure's name is lower-case words joined by hyphens, not {name!r}."
+        )
     _show_figure(plt.gcf(), name, caption, alt, source)
 
 
 def explorer(weight: float, fast_s: float, slow_s: float, requests: float) -> None:
     """Show sliders for the renewal model, which start at these values and need no kernel."""
-    template = Template(files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8"))
+    template = Template(
+        files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
+    )
     start_at = {"weight": weight, "fast": fast_s, "slow": slow_s, "requests": requests}
-    sliders = template.safe_substitute({key: float(value) for key, value in start_at.items()})
+    sliders = template.safe_substitute(
+        {key: float(value) for key, value in start_at.items()}
+    )
     display({"text/html": sliders}, raw=True)
 
 
 def _show_unnamed(canvas: Figure) -> None:
-    title = canvas.get_suptitle() or " ".join(ax.get_title("left") for ax in canvas.axes).strip()
+    title = (
+        canvas.get_suptitle()
+        or " ".join(ax.get_title("left") for ax in canvas.axes).strip()
+    )
     _show_figure(canvas, "", "", title or "Untitled figure", None)
 
 
-def _show_figure(canvas: Figure, name: str, markdown: str, alt: str, source: str | None) -> None:
+def _show_figure(
+    canvas: Figure, name: str, markdown: str, alt: str, source: str | None
+) -> None:
     plt.close(canvas)
     label = source or (_study.label if _study else "No data")
     markdown, alt, label = map(markup.one_line, (markdown, alt, label))
@@ -126,18 +151,30 @@ def _show_figure(canvas: Figure, name: str, markdown: str, alt: str, source: str
         display({"text/plain": alt}, metadata={"drawing": drawing}, raw=True)
         return
     (png,) = drawing.images("png")
-    size = {"image/png": {"width": round(100 * canvas.get_figwidth()), "alt": caption.alt}}
-    display({"image/png": base64.b64encode(png).decode(), "text/plain": caption.alt}, metadata=size, raw=True)
+    size = {
+        "image/png": {"width": round(100 * canvas.get_figwidth()), "alt": caption.alt}
+    }
+    display(
+        {"image/png": base64.b64encode(png).decode(), "text/plain": caption.alt},
+        metadata=size,
+        raw=True,
+    )
     if markdown:
         say(caption.markdown)
 
 
 def _banner(study: Study) -> str:
     data = study.data
-    about = ", generated, not measured" * data.synthetic + ", with a price file" * bool(study.price_file)
-    remarks = output.remarks(replace(data, synthetic=False)) + phrases.unused_prices(data, study.overrides)
+    about = ", generated, not measured" * data.synthetic + ", with a price file" * bool(
+        study.price_file
+    )
+    remarks = output.remarks(replace(data, synthetic=False)) + phrases.unused_prices(
+        data, study.overrides
+    )
     notes = "".join(f"<li>{text(note)}</li>" for note in (*remarks, *data.warnings))
     return (
-        f'<div class="data-banner">Data in use: <strong>{text(study.label)}</strong>{about}. '
-        f"Fingerprint <code>{study.fingerprint}</code>.{f'<ul>{notes}</ul>' if notes else ''}</div>"
+        '<div class="data-banner">Data in use:'
+        f" <strong>{text(study.label)}</strong>{about}. "
+        "Fingerprint"
+        f" <code>{study.fingerprint}</code>.{f'<ul>{notes}</ul>' if notes else ''}</div>"
     )

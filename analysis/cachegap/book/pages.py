@@ -28,7 +28,9 @@ def block(data: Mapping[str, Any]) -> Block:
     """The richest form of one output."""
     if html := data.get("text/html"):
         is_table = "<table" in html and "<script" not in html
-        return Html(f'<div class="numbers mathjax_ignore">{html}</div>' if is_table else html)
+        return Html(
+            f'<div class="numbers mathjax_ignore">{html}</div>' if is_table else html
+        )
     if "text/markdown" in data:
         return data["text/markdown"]
     if "text/latex" in data:
@@ -36,29 +38,51 @@ def block(data: Mapping[str, Any]) -> Block:
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):
         if image := data.get(kind):
             raw = image.encode() if "svg" in kind else image
-            encoded = base64.b64encode(raw).decode() if isinstance(raw, bytes) else raw.strip()
-            return Html(f'<img alt="Output of the cell above" src="data:{kind};base64,{encoded}">')
-    return markup.fence(data.get("text/plain", "").rstrip(), "{code-block} text\n:class: printed\n")
+            encoded = (
+                base64.b64encode(raw).decode()
+                if isinstance(raw, bytes)
+                else raw.strip()
+            )
+            return Html(
+                '<img alt="Output of the cell above"'
+                f' src="data:{kind};base64,{encoded}">'
+            )
+    return markup.fence(
+        data.get("text/plain", "").rstrip(), "{code-block} text\n:class: printed\n"
+    )
 
 
 def figures(chapters: Mapping[str, list[Block]]) -> dict[Caption, str]:
     """Every figure, in order, with its chapter."""
-    return {each: name for name, blocks in chapters.items() for each in blocks if isinstance(each, Caption)}
+    return {
+        each: name
+        for name, blocks in chapters.items()
+        for each in blocks
+        if isinstance(each, Caption)
+    }
 
 
 def check_figures(chapters: Mapping[str, list[Block]]) -> None:
     """No two may share a name or a title, or a citation would be ambiguous."""
-    drawn = [each for each in itertools.chain(*chapters.values()) if isinstance(each, Caption)]
+    drawn = [
+        each
+        for each in itertools.chain(*chapters.values())
+        if isinstance(each, Caption)
+    ]
     for attribute, verb in (("name", "named"), ("title", "titled")):
         words = [getattr(figure, attribute) for figure in drawn]
         if repeated := {word for word in words if words.count(word) > 1}:
-            raise BuildError(f"More than one figure is {verb} {', '.join(sorted(repeated))}.")
+            raise BuildError(
+                f"More than one figure is {verb} {', '.join(sorted(repeated))}."
+            )
 
 
 def myst(name: str, blocks: list[Block]) -> str:
     parts = []
     # Cells with nothing shown between them share one toggle.
-    for folded, run in itertools.groupby(blocks, lambda each: getattr(each, "folded", False)):
+    for folded, run in itertools.groupby(
+        blocks, lambda each: getattr(each, "folded", False)
+    ):
         if folded:
             code = "\n\n".join(cell.source for cell in run if isinstance(cell, Code))
             parts.append(markup.fence(code, "{folded-code}"))
@@ -71,7 +95,11 @@ def myst(name: str, blocks: list[Block]) -> str:
 def text(blocks: list[Block]) -> str:
     """The prose, tables, captions and alt text."""
     return "\n\n".join(
-        f"{markup.plain(each.markdown)}\n{each.alt}" if isinstance(each, Caption) else markup.plain(each)
+        (
+            f"{markup.plain(each.markdown)}\n{each.alt}"
+            if isinstance(each, Caption)
+            else markup.plain(each)
+        )
         for each in blocks
         if not isinstance(each, Code)
     )
@@ -81,7 +109,8 @@ def _myst(each: Block) -> str:
     if isinstance(each, Caption):
         options = f"---\nalt: {json.dumps(each.alt, ensure_ascii=False)}\n---\n"
         return markup.fence(
-            options + (each.markdown or markup.text(each.alt)), f"{{book-figure}} {each.name}"
+            options + (each.markdown or markup.text(each.alt)),
+            f"{{book-figure}} {each.name}",
         )
     if isinstance(each, Code):
         return markup.fence(each.source, "ipython3")

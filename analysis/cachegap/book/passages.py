@@ -15,14 +15,19 @@ CLOSED_FORM, SIMULATED = "Closed form, no data", "Cache model, synthetic traffic
 
 
 def need_tokens(study: Study) -> None:
-    page.need(study.has_tokens, "This needs each request's token counts, which the data lacks.")
+    page.need(
+        study.has_tokens,
+        "This needs each request's token counts, which the data lacks.",
+    )
 
 
 def need_cache(study: Study) -> None:
     """Hits and misses mean nothing where no cache was asked for."""
     need_tokens(study)
     cached = study.data.requests[[kind for kind in INPUT if kind != "uncached"]]
-    page.need(cached.to_numpy().any(), "Nothing was read from a cache or written to one.")
+    page.need(
+        cached.to_numpy().any(), "Nothing was read from a cache or written to one."
+    )
 
 
 def name_the_runs(study: Study) -> None:
@@ -34,8 +39,9 @@ def name_the_model(study: Study) -> None:
     """Say so if the page's tokens are modelled."""
     if not study.has_tokens:
         page.say(
-            "**This data has no token counts, so this page gives its gaps "
-            "[typical tokens](advice.md#from-gaps-alone)**, and starts from the 5-minute lifetime."
+            "**This data has no token counts, so this page gives its gaps [typical"
+            " tokens](advice.md#from-gaps-alone)**, and starts from the 5-minute"
+            " lifetime."
         )
     name_the_runs(study)
 
@@ -50,29 +56,45 @@ def fine(share: float) -> str:
 
 
 def with_member_names(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(member=table["contributor"].astype(str) + " " + table["tool"].astype(str))
+    return table.assign(
+        member=table["contributor"].astype(str) + " " + table["tool"].astype(str)
+    )
 
 
 def give_advice(study: Study) -> None:
     """The list of actions that `cachegap advise` prints. On synthetic data it gives no steps to follow."""
     advice, made_up = study.advice, study.data.synthetic
-    page.say("*An example, on synthetic data: not advice for you.* " * made_up + page.text(advice.saved))
+    page.say(
+        "*An example, on synthetic data: not advice for you.* " * made_up
+        + page.text(advice.saved)
+    )
     if advise.is_team(advice):
-        page.table(advise.team_table(advice), "**What each person could change**, and its worth in 30 days.")
+        page.table(
+            advise.team_table(advice),
+            "**What each person could change**, and its worth in 30 days.",
+        )
     for lead, *rest in advise.entries(advice, with_steps=not made_up):
-        heading = f"**{page.text(lead)}**" if lead[0].isdigit() or advise.is_team(advice) else page.text(lead)
+        heading = (
+            f"**{page.text(lead)}**"
+            if lead[0].isdigit() or advise.is_team(advice)
+            else page.text(lead)
+        )
         page.say("\n".join([heading, "", *(f"- {with_code(line)}" for line in rest)]))
 
 
 def with_code(step: str) -> str:
     """One of our own steps as Markdown, with what is in backticks left as code."""
-    return re.sub(r"(`.*?`)|[^`\s]+", lambda found: found[1] or page.text(found[0]), step)
+    return re.sub(
+        r"(`.*?`)|[^`\s]+", lambda found: found[1] or page.text(found[0]), step
+    )
 
 
 def estimate(row: Any, spell: Any = formatting.percent) -> str:
     """A `value`, with its interval if it has one, as Markdown."""
     interval = formatting.interval(row["low"], row["high"], spell)
     known = (
-        "too few sessions for an interval" if interval == formatting.UNKNOWN else f"95% interval {interval}"
+        "too few sessions for an interval"
+        if interval == formatting.UNKNOWN
+        else f"95% interval {interval}"
     )
     return page.text(f"{spell(row['value'])} ({known})")

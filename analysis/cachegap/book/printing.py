@@ -42,7 +42,8 @@ def find_browser() -> str:
         if found := shutil.which(name):
             return found
     raise InputError(
-        "The PDF needs Chromium, Chrome or Edge. Put it on PATH, or its path in CACHEGAP_CHROMIUM."
+        "The PDF needs Chromium, Chrome or Edge. Put it on PATH, or its path in"
+        " CACHEGAP_CHROMIUM."
     )
 
 
@@ -82,7 +83,9 @@ def _join(site: Path) -> BeautifulSoup:
             entry["href"] = f"#{_anchor(address)}"
     for number, heading in enumerate(whole.select("section :is(h1, h2)")):
         heading["id"] = f"heading-{number}"
-        whole.append(book.new_tag("a", href=f"#heading-{number}"))  # Only linked places enter the PDF.
+        whole.append(
+            book.new_tag("a", href=f"#heading-{number}")
+        )  # Only linked places enter the PDF.
     for mark in whole.select(".headerlink"):
         mark.decompose()
     head = book.select("head")[0]
@@ -122,7 +125,10 @@ def _read(site: Path, address: str) -> BeautifulSoup:
 def _sheets(pdf: PdfReader) -> dict[str, int]:
     """The page, counted from 0, of each place that a link leads to."""
     places = pdf.named_destinations.items()
-    return {name.lstrip("/"): pdf.get_destination_page_number(place) or 0 for name, place in places}
+    return {
+        name.lstrip("/"): pdf.get_destination_page_number(place) or 0
+        for name, place in places
+    }
 
 
 def _print(book: BeautifulSoup, folder: Path) -> PdfReader:
@@ -134,7 +140,9 @@ def _print(book: BeautifulSoup, folder: Path) -> PdfReader:
         "--headless",
         "--disable-gpu",
         *OFFLINE_FLAGS,
-        *(["--no-sandbox"] if is_root else []),  # Chromium will not start as root with one.
+        *(
+            ["--no-sandbox"] if is_root else []
+        ),  # Chromium will not start as root with one.
         f"--user-data-dir={folder / 'profile'}",
         "--virtual-time-budget=60000",  # Lets MathJax finish.
         "--no-pdf-header-footer",
@@ -145,7 +153,12 @@ def _print(book: BeautifulSoup, folder: Path) -> PdfReader:
     try:
         run = subprocess.run(command, capture_output=True, timeout=600, check=False)
     except subprocess.TimeoutExpired:
-        raise BuildError("The browser did not print the PDF within ten minutes.") from None
+        raise BuildError(
+            "The browser did not print the PDF within ten minutes."
+        ) from None
     if not target.is_file():
-        raise BuildError(f"The browser printed no PDF:\n{run.stderr.decode(errors='replace')[-2000:]}")
+        raise BuildError(
+            "The browser printed no"
+            f" PDF:\n{run.stderr.decode(errors='replace')[-2000:]}"
+        )
     return PdfReader(target)

@@ -18,10 +18,13 @@ def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
     ours = written(out)
     for name in sorted(names):
         path = out / name
-        taken = path.is_symlink() or path.is_dir() or (path.exists() and name not in ours)
+        taken = (
+            path.is_symlink() or path.is_dir() or (path.exists() and name not in ours)
+        )
         if obstacle := _blocked_folder(out, name) or (path if taken else None):
             raise InputError(
-                f"{obstacle} is in the way, and cachegap did not write it. Move it, or choose another folder."
+                f"{obstacle} is in the way, and cachegap did not write it. Move it, or"
+                " choose another folder."
             )
 
 
@@ -31,18 +34,23 @@ def add_scripts(site: Path) -> None:
         script = path.parent / "as-scripts" / f"{path.name}.js"
         script.parent.mkdir(exist_ok=True)
         script.write_bytes(
-            b'saveFile("%b", "%b");' % (path.name.encode(), base64.b64encode(path.read_bytes()))
+            b'saveFile("%b", "%b");'
+            % (path.name.encode(), base64.b64encode(path.read_bytes()))
         )
 
 
 def publish(site: Path, out: Path) -> None:
-    names = {path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()}
+    names = {
+        path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()
+    }
     check(out, names)
     before = written(out)
     out.mkdir(parents=True, exist_ok=True)
     # Copied beside the old book first: a full disk then fails before anything is replaced.
     with tempfile.TemporaryDirectory(prefix=".cachegap-", dir=out) as folder:
-        arrived = shutil.copytree(site, Path(folder, "site"), copy_function=shutil.copyfile)
+        arrived = shutil.copytree(
+            site, Path(folder, "site"), copy_function=shutil.copyfile
+        )
         _record(out, before | names, Path(folder))
         for name in names:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
@@ -56,12 +64,20 @@ def written(out: Path) -> set[str]:
     """The files of the last build. A damaged manifest cannot name anything outside `out`."""
     if not (out / BOOK_MANIFEST).is_file():
         return set()
-    names = (out / BOOK_MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
-    return {name for name in names if name and not Path(name).anchor and ".." not in Path(name).parts}
+    names = (
+        (out / BOOK_MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
+    )
+    return {
+        name
+        for name in names
+        if name and not Path(name).anchor and ".." not in Path(name).parts
+    }
 
 
 def _record(out: Path, names: set[str], scratch: Path) -> None:
-    (scratch / BOOK_MANIFEST).write_text("".join(f"{name}\n" for name in sorted(names)), encoding="utf-8")
+    (scratch / BOOK_MANIFEST).write_text(
+        "".join(f"{name}\n" for name in sorted(names)), encoding="utf-8"
+    )
     (scratch / BOOK_MANIFEST).replace(out / BOOK_MANIFEST)
 
 
@@ -71,13 +87,22 @@ def _folders(out: Path, name: str) -> list[Path]:
 
 
 def _blocked_folder(out: Path, name: str) -> Path | None:
-    return next((folder for folder in _folders(out, name) if folder.is_symlink() or folder.is_file()), None)
+    return next(
+        (
+            folder
+            for folder in _folders(out, name)
+            if folder.is_symlink() or folder.is_file()
+        ),
+        None,
+    )
 
 
 def _remove(out: Path, name: str) -> None:
     path = out / name
     if path.is_file() and not path.is_symlink() and not _blocked_folder(out, name):
         path.unlink()
-        with contextlib.suppress(OSError):  # Stops at the first folder that is not empty.
+        with contextlib.suppress(
+            OSError
+        ):  # Stops at the first folder that is not empty.
             for folder in _folders(out, name):
                 folder.rmdir()

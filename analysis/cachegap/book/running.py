@@ -25,15 +25,24 @@ from cachegap.study import Study
 Save = Callable[[Drawing], object]
 
 
-def run(study: Study, save: Save, source: Path, only: Sequence[str] = ()) -> dict[str, list[Block]]:
+def run(
+    study: Study, save: Save, source: Path, only: Sequence[str] = ()
+) -> dict[str, list[Block]]:
     """What a reader meets in each notebook, by name. If `only` names some, the others' code is not run."""
     paths, main = contents.chapters(source), sys.modules["__main__"]
     if unknown := set(only) - {path.stem for path in paths}:
-        raise BuildError(f"_toc.yml lists no notebook named {', '.join(sorted(unknown))}.")
+        raise BuildError(
+            f"_toc.yml lists no notebook named {', '.join(sorted(unknown))}."
+        )
     with tempfile.TemporaryDirectory(prefix="cachegap-") as profile:
-        settings = Config(HistoryManager={"enabled": False}, InteractiveShell={"cache_size": 0})
+        settings = Config(
+            HistoryManager={"enabled": False}, InteractiveShell={"cache_size": 0}
+        )
         shell = _Shell.instance(
-            config=settings, ipython_dir=profile, displayhook_class=_Hook, display_pub_class=_Publisher
+            config=settings,
+            ipython_dir=profile,
+            displayhook_class=_Hook,
+            display_pub_class=_Publisher,
         )
     shell.enable_matplotlib("inline")
     chapters = {}
@@ -41,7 +50,9 @@ def run(study: Study, save: Save, source: Path, only: Sequence[str] = ()) -> dic
         try:
             with mpl.rc_context(), contextlib.chdir(path.parent):
                 page.lend(study)
-                chapters[path.stem] = list(shell.blocks(path, save, not only or path.stem in only))
+                chapters[path.stem] = list(
+                    shell.blocks(path, save, not only or path.stem in only)
+                )
         finally:
             shell.reset(new_session=False)
             page.lend(None)
@@ -69,31 +80,51 @@ class _Shell(InteractiveShell):
             if not tags & {"remove-input", "remove-cell"}:
                 yield pages.Code(cell.source, "hide-input" in tags)
             outputs = self.outputs_of(cell.source, path) if runs else []
-            for data, metadata in [] if tags & {"remove-output", "remove-cell"} else outputs:
+            for data, metadata in (
+                [] if tags & {"remove-output", "remove-cell"} else outputs
+            ):
                 if drawing := metadata.get("drawing"):
-                    caption = replace(drawing.caption, name=drawing.caption.name or next(unnamed))
+                    caption = replace(
+                        drawing.caption, name=drawing.caption.name or next(unnamed)
+                    )
                     save(replace(drawing, caption=caption))
                     yield caption
                 elif (block := pages.block(data)) not in reasons:
                     reasons |= {block} if metadata.get("skipped") else set()
                     yield block
 
-    def outputs_of(self, code: str, path: Path) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    def outputs_of(
+        self, code: str, path: Path
+    ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
         self.outputs, self.failure, self.printed = [], None, io.StringIO()
         with contextlib.redirect_stdout(self.printed):
             result = self.run_cell(code, store_history=True)
         if error := result.error_before_exec or result.error_in_exec or self.failure:
             frames = traceback.extract_tb(error.__traceback__)[1:]
-            above = path.read_text(encoding="utf-8").partition(f"\n{code}\n```")[0].count("\n") + 1
-            line = above + ((frames[0].lineno or 1) if result.error_in_exec and frames else 1)
-            details = "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)])
+            above = (
+                path.read_text(encoding="utf-8")
+                .partition(f"\n{code}\n```")[0]
+                .count("\n")
+                + 1
+            )
+            line = above + (
+                (frames[0].lineno or 1) if result.error_in_exec and frames else 1
+            )
+            details = "".join(
+                [
+                    *traceback.format_list(frames),
+                    *traceback.format_exception_only(error),
+                ]
+            )
             raise BuildError(
                 f"The notebook {path.name} failed at line {line}:\n{details.rstrip()}"
             ) from error
         self.emit()
         return self.outputs
 
-    def emit(self, data: dict[str, Any] | None = None, metadata: dict[str, Any] | None = None) -> None:
+    def emit(
+        self, data: dict[str, Any] | None = None, metadata: dict[str, Any] | None = None
+    ) -> None:
         """Add what has been printed so far, and then `data`."""
         if printed := self.printed.getvalue():
             self.outputs.append(({"text/plain": printed}, {}))

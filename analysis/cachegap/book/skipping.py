@@ -36,7 +36,13 @@ def _reason(error: BaseException | None) -> str | None:
     return str(error) if isinstance(error, TooLittleData) else None
 
 
-def _explain(shell: Any, kind: type, error: BaseException, trace: Any, tb_offset: int | None = None) -> None:
+def _explain(
+    shell: Any,
+    kind: type,
+    error: BaseException,
+    trace: Any,
+    tb_offset: int | None = None,
+) -> None:
     if (reason := _reason(error)) is None:
         shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
         return
@@ -50,7 +56,9 @@ def _run_on(result: Any) -> None:
         return
     shell, line = get_ipython(), result.error_in_exec.__traceback__.tb_next.tb_lineno
     cell = ast.parse(shell.transform_cell(result.info.raw_cell))
-    unfinished = "\n".join(ast.unparse(step) for step in cell.body if (step.end_lineno or 0) >= line)
+    unfinished = "\n".join(
+        ast.unparse(step) for step in cell.body if (step.end_lineno or 0) >= line
+    )
     for symbol in symtable.symtable(unfinished, "cell", "exec").get_symbols():
         if symbol.is_assigned():
             shell.user_ns.pop(symbol.get_name(), None)

@@ -40,14 +40,27 @@ def prose(markdown: str, source: Path = ROOT, linked: bool = False) -> str:
 
     def link(found: re.Match[str]) -> str:
         is_chapter = linked and re.fullmatch(r"[\w-]+\.md", found[2])
-        return f"[{found[1]}]({found[2].removesuffix('.md')}.ipynb)" if is_chapter else found[1]
+        return (
+            f"[{found[1]}]({found[2].removesuffix('.md')}.ipynb)"
+            if is_chapter
+            else found[1]
+        )
 
     def cite(found: re.Match[str]) -> str:
-        works = "; ".join(_mention(_works(source)[key.strip()], found[1]) for key in found[2].split(","))
+        works = "; ".join(
+            _mention(_works(source)[key.strip()], found[1])
+            for key in found[2].split(",")
+        )
         return works if found[1] == "t" else f"({works})"
 
-    markdown = _EQUATION.sub(lambda found: rf"\tag{{{_equations(source).get(found[1], '*')}}} $$", markdown)
-    markdown = re.sub(r"\{eq\}`(.*?)`", lambda found: f"({_equations(source).get(found[1], '*')})", markdown)
+    markdown = _EQUATION.sub(
+        lambda found: rf"\tag{{{_equations(source).get(found[1], '*')}}} $$", markdown
+    )
+    markdown = re.sub(
+        r"\{eq\}`(.*?)`",
+        lambda found: f"({_equations(source).get(found[1], '*')})",
+        markdown,
+    )
     return _CITATION.sub(cite, _LOCAL_LINK.sub(link, markdown))
 
 
@@ -56,7 +69,9 @@ def _equations(source: Path) -> dict[str, str]:
     return {
         label: f"{chapter}.{number}" if chapter else str(number)
         for path, chapter in contents.chapters(source).items()
-        for number, label in enumerate(_EQUATION.findall(path.read_text(encoding="utf-8")), 1)
+        for number, label in enumerate(
+            _EQUATION.findall(path.read_text(encoding="utf-8")), 1
+        )
     }
 
 
@@ -66,12 +81,22 @@ def _works(source: Path) -> dict[str, Entry]:
 
 
 def _mention(work: Entry, manner: str) -> str:
-    names = [" ".join(person.last_names) for person in work.persons.get("author", ())] or [
-        work.fields["title"]
-    ]
-    who = re.sub("[{}]", "", f"{names[0]} et al." if len(names) > 2 else " and ".join(names))
-    words = f"{who} ({work.fields['year']})" if manner == "t" else f"{who}, {work.fields['year']}"
-    address = f"https://doi.org/{work.fields['doi']}" if "doi" in work.fields else work.fields.get("url")
+    names = [
+        " ".join(person.last_names) for person in work.persons.get("author", ())
+    ] or [work.fields["title"]]
+    who = re.sub(
+        "[{}]", "", f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
+    )
+    words = (
+        f"{who} ({work.fields['year']})"
+        if manner == "t"
+        else f"{who}, {work.fields['year']}"
+    )
+    address = (
+        f"https://doi.org/{work.fields['doi']}"
+        if "doi" in work.fields
+        else work.fields.get("url")
+    )
     return f"[{words}]({address})" if address else words
 
 

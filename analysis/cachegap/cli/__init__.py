@@ -33,7 +33,12 @@ def _plainly(error: Any) -> tuple[str, int]:
     return "-" if error.object[error.start] == "−" else "?", error.start + 1
 
 
-@click.group("cachegap", cls=_Refusing, commands=commands.ALL, context_settings={"show_default": True})
+@click.group(
+    "cachegap",
+    cls=_Refusing,
+    commands=commands.ALL,
+    context_settings={"show_default": True},
+)
 @click.version_option(__version__, message="%(version)s")
 def app() -> None:
     """When does prompt caching pay off?

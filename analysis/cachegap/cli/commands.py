@@ -18,7 +18,14 @@ OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
 
 
 @click.command(epilog="With no DATA, it uses the bundled synthetic month.")
-@option("--out", "-o", type=PATH, default="cachegap-book", metavar="DIR", help="Where the site goes.")
+@option(
+    "--out",
+    "-o",
+    type=PATH,
+    default="cachegap-book",
+    metavar="DIR",
+    help="Where the site goes.",
+)
 @option("--pdf", is_flag=True, help="Also print the book to a PDF; needs Chromium.")
 @options.prices
 @options.reading
@@ -28,12 +35,26 @@ def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
     from cachegap.book.build import build
 
     read_overrides(prices)
-    print(build(read("cachegap.study", **reading) if reading["data"] else None, out, prices, pdf))
+    print(
+        build(
+            read("cachegap.study", **reading) if reading["data"] else None,
+            out,
+            prices,
+            pdf,
+        )
+    )
 
 
 @click.command(epilog=OWN_LOGS)
-@option("--t-max", default="12h", metavar="DURATION", help="Fit the gaps up to this length; inf for all.")
-@option("--components", default=2, metavar="N", help="How many components each mixture has.")
+@option(
+    "--t-max",
+    default="12h",
+    metavar="DURATION",
+    help="Fit the gaps up to this length; inf for all.",
+)
+@option(
+    "--components", default=2, metavar="N", help="How many components each mixture has."
+)
 @option(
     "--family",
     default="exponential,lognormal",
@@ -43,7 +64,14 @@ def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
 @option("--intervals", is_flag=True, help="Add 95% intervals to the fits.")
 @options.as_json
 @options.reading
-def fit(t_max: str, components: int, family: str, intervals: bool, json: bool, **reading: Any) -> None:
+def fit(
+    t_max: str,
+    components: int,
+    family: str,
+    intervals: bool,
+    json: bool,
+    **reading: Any,
+) -> None:
     """Gap statistics and mixture fits."""
     data = read("cachegap.reports.fit", **reading)
     from cachegap.reports.fit import show
@@ -57,8 +85,10 @@ def fit(t_max: str, components: int, family: str, intervals: bool, json: bool, *
     multiple=True,
     default=["day"],
     metavar="KEY",
-    help=f"Any of day, model, session, tool, contributor, trigger, {', '.join(GROUP_LABELS)}. "
-    "Repeat it, or use commas.",
+    help=(
+        "Any of day, model, session, tool, contributor, trigger,"
+        f" {', '.join(GROUP_LABELS)}. Repeat it, or use commas."
+    ),
 )
 @options.period
 @options.as_json
@@ -66,7 +96,13 @@ def fit(t_max: str, components: int, family: str, intervals: bool, json: bool, *
 @options.prices
 @options.reading
 def bill(
-    by: list[str], since: Day, until: Day, json: bool, csv: bool, prices: Path | None, **reading: Any
+    by: list[str],
+    since: Day,
+    until: Day,
+    json: bool,
+    csv: bool,
+    prices: Path | None,
+    **reading: Any,
 ) -> None:
     """The four-term bill and the causes of misses, at API list prices."""
     if json and csv:
@@ -82,7 +118,12 @@ def bill(
 
 @click.command(epilog=OWN_LOGS)
 @options.period
-@option("--all", "everything", is_flag=True, help="Also print every step, and the table of every policy.")
+@option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Also print every step, and the table of every policy.",
+)
 @option(
     "--shared-tokens",
     type=IntRange(0, MAX_TOKENS),
@@ -91,7 +132,11 @@ def bill(
 )
 @options.as_json
 @option(
-    "--resamples", type=IntRange(100, 10_000), default=1000, metavar="N", help="Resamples for each interval."
+    "--resamples",
+    type=IntRange(100, 10_000),
+    default=1000,
+    metavar="N",
+    help="Resamples for each interval.",
 )
 @options.prices
 @options.reading
@@ -112,7 +157,9 @@ def advise(
     from cachegap.reports import output
     from cachegap.study import Study
 
-    study = Study(data, prices, shared_tokens, resamples).during(Period.of(since, until, reading["timezone"]))
+    study = Study(data, prices, shared_tokens, resamples).during(
+        Period.of(since, until, reading["timezone"])
+    )
     if json:
         output.as_json(report.as_json(study), data)
     else:
@@ -120,7 +167,12 @@ def advise(
 
 
 @click.command()
-@option("--rate", required=True, metavar="N/UNIT", help="Requests, such as 300/day, 20/hour or 2/min.")
+@option(
+    "--rate",
+    required=True,
+    metavar="N/UNIT",
+    help="Requests, such as 300/day, 20/hour or 2/min.",
+)
 @option(
     "--prefix-tokens",
     "--shared-tokens",
@@ -130,18 +182,50 @@ def advise(
     metavar="N",
     help="Tokens that every request begins with.",
 )
-@option("--model", required=True, metavar="NAME", help="The model, such as claude-sonnet-4-6.")
-@option("--turns", type=IntRange(1, 10_000), default=1, metavar="N", help="Requests in a conversation.")
-@option("--turn-tokens", type=FROM_1, default=500, metavar="N", help="Tokens that each turn adds.")
-@option("--turn-gap", type=FROM_1, default=60, metavar="N", help="Mean seconds between turns.")
+@option(
+    "--model",
+    required=True,
+    metavar="NAME",
+    help="The model, such as claude-sonnet-4-6.",
+)
+@option(
+    "--turns",
+    type=IntRange(1, 10_000),
+    default=1,
+    metavar="N",
+    help="Requests in a conversation.",
+)
+@option(
+    "--turn-tokens",
+    type=FROM_1,
+    default=500,
+    metavar="N",
+    help="Tokens that each turn adds.",
+)
+@option(
+    "--turn-gap",
+    type=FROM_1,
+    default=60,
+    metavar="N",
+    help="Mean seconds between turns.",
+)
 @option("--tenants", type=FROM_1, default=1, metavar="N", help="Equally busy tenants.")
-@option("--tenant-tokens", type=FROM_0, default=0, metavar="N", help="Tokens that each adds to the prefix.")
+@option(
+    "--tenant-tokens",
+    type=FROM_0,
+    default=0,
+    metavar="N",
+    help="Tokens that each adds to the prefix.",
+)
 @options.as_json
 @options.prices
 def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -> None:
     """Whether caching would pay for traffic that you describe. Needs no logs, and gives the breakpoints."""
     if sizes["tenants"] > 1 and not sizes["tenant_tokens"]:
-        raise InputError("--tenants needs --tenant-tokens: the tokens that each tenant adds to the prefix.")
+        raise InputError(
+            "--tenants needs --tenant-tokens: the tokens that each tenant adds to the"
+            " prefix."
+        )
     from cachegap.policies.planning import Described
     from cachegap.reports.plan import per_second, show
 
@@ -149,12 +233,27 @@ def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -
 
 
 @click.command(epilog=OWN_LOGS)
-@option("--out", "-o", type=PATH, required=True, metavar="FILE", help="The Parquet archive to add to.")
-@option("--contributor", metavar="NAME", help="Give one name on each of your machines. Stored hashed.")
-@option("--name", metavar="NAME", help="The same, but stored readable, for a team's table.")
+@option(
+    "--out",
+    "-o",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="The Parquet archive to add to.",
+)
+@option(
+    "--contributor",
+    metavar="NAME",
+    help="Give one name on each of your machines. Stored hashed.",
+)
+@option(
+    "--name", metavar="NAME", help="The same, but stored readable, for a team's table."
+)
 @options.as_json
 @options.reading
-def collect(out: Path, contributor: str | None, name: str | None, json: bool, **reading: Any) -> None:
+def collect(
+    out: Path, contributor: str | None, name: str | None, json: bool, **reading: Any
+) -> None:
     """Add requests, without their content, to an archive. It outlives the logs."""
     data = read("cachegap.archive", **reading)
     from cachegap import archive
@@ -164,7 +263,10 @@ def collect(out: Path, contributor: str | None, name: str | None, json: bool, **
     if json:
         output.as_json(vars(done), data)
     else:
-        counts = f"Requests added: {done.added:,}; updated: {done.updated:,}; in all: {done.total:,}."
+        counts = (
+            f"Requests added: {done.added:,}; updated: {done.updated:,}; in all:"
+            f" {done.total:,}."
+        )
         print(output.prose(counts, *output.remarks(data)))
 
 

@@ -22,17 +22,26 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
 def forest(ax: Axes, table: pd.DataFrame, names: str) -> None:
     """Each row's `value` as a dot, on a line from `low` to `high`."""
     rows = np.arange(len(table))
-    ax.hlines(rows, table["low"], table["high"], color=BLUE, linewidth=1.6, label="_interval")
+    ax.hlines(
+        rows, table["low"], table["high"], color=BLUE, linewidth=1.6, label="_interval"
+    )
     ax.scatter(table["value"], rows, color=BLUE, s=32, zorder=3, label="_estimate")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=1, label="_reference")
     name_rows(ax, list(table[names]))
 
 
-def stack(ax: Axes, table: pd.DataFrame, names: str, colours: Mapping[str, str]) -> None:
+def stack(
+    ax: Axes, table: pd.DataFrame, names: str, colours: Mapping[str, str]
+) -> None:
     """A bar for each row, made of the columns in `colours`. Hatching tells them apart without colour."""
     left = np.zeros(len(table))
     for (column, colour), hatch in zip(colours.items(), HATCHES, strict=False):
-        look: dict[str, Any] = {"color": colour, "hatch": hatch, "label": column, "linewidth": 0.4}
+        look: dict[str, Any] = {
+            "color": colour,
+            "hatch": hatch,
+            "label": column,
+            "linewidth": 0.4,
+        }
         ax.barh(range(len(table)), table[column], 0.72, left, **look)
         left = left + table[column].fillna(0).to_numpy()
     name_rows(ax, list(table[names]))
@@ -40,5 +49,8 @@ def stack(ax: Axes, table: pd.DataFrame, names: str, colours: Mapping[str, str])
 
 def legend_above(ax: Axes, columns: int) -> None:
     ax.figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=columns, columnspacing=1.2
+        *ax.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=columns,
+        columnspacing=1.2,
     )

@@ -13,7 +13,14 @@ from cachegap import formatting, tiers
 from cachegap.formatting import DAY, HOUR, MINUTE
 
 # The Okabe–Ito palette.
-BLUE, RED, GREEN, ORANGE, SKY, PINK = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
+BLUE, RED, GREEN, ORANGE, SKY, PINK = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#56B4E9",
+    "#CC79A7",
+)
 INK, GREY, PALE = "#222222", "#777777", "#CFCFCF"
 CYCLE = (BLUE, RED, GREEN, ORANGE, PINK, SKY)
 TIER = {"5m": BLUE, "1h": RED, "30m": GREEN, "12h": PINK, "automatic": GREY}
@@ -57,7 +64,9 @@ def literal(name: object) -> str:
 
 
 def _power_of_ten(value: float) -> str:
-    return "10" + f"{math.log10(value):.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return "10" + f"{math.log10(value):.0f}".translate(
+        str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+    )
 
 
 def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
@@ -66,21 +75,42 @@ def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
     axis = _axis(ax, which)
     if ticks:
         axis.set_major_locator(ticker.FixedLocator(ticks))
-    axis.set_major_formatter(lambda value, _: _power_of_ten(value) if value < 0.01 else f"{value:,.10g}")
+    axis.set_major_formatter(
+        lambda value, _: _power_of_ten(value) if value < 0.01 else f"{value:,.10g}"
+    )
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def time_axis(ax: Axes, label: str = "Gap", which: Which = "x", ticks: tuple[float, ...] = ()) -> None:
+def time_axis(
+    ax: Axes, label: str = "Gap", which: Which = "x", ticks: tuple[float, ...] = ()
+) -> None:
     """A logarithmic axis in s, min, h and d."""
     log_axis(
-        ax, which, ticks or (0.001, 0.1, 1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 90 * DAY)
+        ax,
+        which,
+        ticks
+        or (
+            0.001,
+            0.1,
+            1,
+            10,
+            MINUTE,
+            10 * MINUTE,
+            HOUR,
+            6 * HOUR,
+            DAY,
+            7 * DAY,
+            90 * DAY,
+        ),
     )
     _axis(ax, which).set_major_formatter(lambda value, _: formatting.duration(value))
     name_axis(ax, which, label, "s")
 
 
 def percent_axis(ax: Axes, label: str, which: Which = "y") -> None:
-    _axis(ax, which).set_major_formatter(lambda value, _: f"{round(100 * value, 6):zg}%".replace("-", "−"))
+    _axis(ax, which).set_major_formatter(
+        lambda value, _: f"{round(100 * value, 6):zg}%".replace("-", "−")
+    )
     name_axis(ax, which, label, "fraction")
 
 
@@ -88,7 +118,21 @@ def mark_lifetimes(ax: Axes, named: bool = True) -> None:
     """Dashed lines at five minutes and an hour."""
     for tier in (tiers.FIVE_MINUTES, tiers.ONE_HOUR):
         colour, at = TIER[tier.name], tier.lifetime
-        ax.axvline(at, color=colour, linewidth=1, linestyle="--", zorder=1, label=f"_{tier.words} lifetime")
+        ax.axvline(
+            at,
+            color=colour,
+            linewidth=1,
+            linestyle="--",
+            zorder=1,
+            label=f"_{tier.words} lifetime",
+        )
         if named:
             above = ax.get_xaxis_transform()
-            ax.text(at, 1.01, formatting.duration(at), color=colour, ha="center", transform=above)
+            ax.text(
+                at,
+                1.01,
+                formatting.duration(at),
+                color=colour,
+                ha="center",
+                transform=above,
+            )

@@ -24,7 +24,11 @@ class Family:
 
     def __reduce_ex__(self, protocol: object) -> str | tuple[object, ...]:
         # Lambdas do not pickle, so the built-in families go by name.
-        return (named, (self.name,)) if FAMILIES.get(self.name) is self else super().__reduce_ex__(2)
+        return (
+            (named, (self.name,))
+            if FAMILIES.get(self.name) is self
+            else super().__reduce_ex__(2)
+        )
 
 
 def _exp(z: Floats) -> Floats:
@@ -58,11 +62,15 @@ LOG_LOGISTIC = Family(
     lambda z: np.exp(-np.abs(z)) * _logistic(np.abs(z)) ** 2,
     lambda share: np.log(share / (1 - share)),
 )
-FAMILIES = {family.name: family for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC, WEIBULL)}
+FAMILIES = {
+    family.name: family for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC, WEIBULL)
+}
 
 
 def named(name: str) -> Family:
     """The built-in family of that name."""
     if name.lower() not in FAMILIES:
-        raise InputError(f"There is no family {name!r}. Choose from: {', '.join(FAMILIES)}.")
+        raise InputError(
+            f"There is no family {name!r}. Choose from: {', '.join(FAMILIES)}."
+        )
     return FAMILIES[name.lower()]

@@ -27,8 +27,14 @@ def describe(mixture: Mixture) -> dict[str, float]:
     """Every parameter by name, such as `slow_scale`, and the shares `over_5m` and `over_1h`."""
     kinds = {"weight": mixture.weights, "scale": mixture.scales}
     kinds |= {"sigma": mixture.widths} if mixture.family.has_width else {}
-    described = {f"{name}_{kind}": kinds[kind][no] for no, name in enumerate(mixture.names) for kind in kinds}
-    return described | dict(zip(("over_5m", "over_1h"), mixture.survival(LIFETIMES).tolist(), strict=True))
+    described = {
+        f"{name}_{kind}": kinds[kind][no]
+        for no, name in enumerate(mixture.names)
+        for kind in kinds
+    }
+    return described | dict(
+        zip(("over_5m", "over_1h"), mixture.survival(LIFETIMES).tolist(), strict=True)
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,12 +53,18 @@ class Fit(Mixture):
     @cached_property
     def size(self) -> int:
         """How many gaps entered the fit."""
-        return int(np.count_nonzero((self.seconds >= self._edges[0]) & (self.seconds <= self._edges[-1])))
+        return int(
+            np.count_nonzero(
+                (self.seconds >= self._edges[0]) & (self.seconds <= self._edges[-1])
+            )
+        )
 
     def log_likelihood(self, seconds: gaps.Source | None = None) -> float:
         """The truncated log likelihood of the fitted gaps, or of others, with the density per second."""
         gap = self.seconds if seconds is None else gaps.read(seconds)[0]
-        gap, times = np.unique(gap[(gap >= self._edges[0]) & (gap <= self._edges[-1])], return_counts=True)
+        gap, times = np.unique(
+            gap[(gap >= self._edges[0]) & (gap <= self._edges[-1])], return_counts=True
+        )
         # A zero on a rounded clock stands for the middle of the first bin.
         density = self.pdf(np.where(gap > 0, gap, self._edges[1] / 2))
         return float(times @ np.log(density / self.cdf(self._edges[-1]) + TINY))
@@ -65,38 +77,62 @@ class Fit(Mixture):
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, which charges more than `aic` for a parameter."""
-        return float((self.parameters.size - 1) * np.log(self.size) - 2 * self.log_likelihood())
+        return float(
+            (self.parameters.size - 1) * np.log(self.size) - 2 * self.log_likelihood()
+        )
 
     def expected(self, edges: ArrayLike) -> pd.DataFrame:
         """The number of gaps that each component (columns) expects between `edges` (rows)."""
-        return pd.DataFrame(self.masses(edges) * self.size / self.cdf(self._edges[-1]), columns=self.names)
+        return pd.DataFrame(
+            self.masses(edges) * self.size / self.cdf(self._edges[-1]),
+            columns=self.names,
+        )
 
     def resampled(self, refits: int = REFITS) -> pd.DataFrame:
         """The estimates from each bootstrap resample of the sessions. Too few sessions give no rows."""
-        session = np.arange(len(self.seconds)) if self.sessions is None else self.sessions
+        session = (
+            np.arange(len(self.seconds)) if self.sessions is None else self.sessions
+        )
         counts = likelihood.session_counts(self.seconds, session, self._edges)[:, :-1]
         counts = counts[counts.any(axis=1)]
         rows: Any = (
-            bootstrap.draws(len(counts), refits) @ counts if len(counts) >= bootstrap.MIN_SESSIONS else []
+            bootstrap.draws(len(counts), refits) @ counts
+            if len(counts) >= bootstrap.MIN_SESSIONS
+            else []
         )
         estimates = [describe(likelihood.refit(self, self._edges, row)) for row in rows]
         return pd.DataFrame(estimates, columns=list(describe(self)), dtype=float)
 
     def intervals(self, level: float = 0.95, refits: int = REFITS) -> pd.DataFrame:
         """Each estimate's `value`, with a percentile interval from `low` to `high`."""
-        return pd.DataFrame({"value": describe(self)}).join(_middle(self.resampled(refits), level))
+        return pd.DataFrame({"value": describe(self)}).join(
+            _middle(self.resampled(refits), level)
+        )
 
-    def compare(self, other: "Fit", level: float = 0.95, refits: int = REFITS) -> pd.DataFrame:
+    def compare(
+        self, other: "Fit", level: float = 0.95, refits: int = REFITS
+    ) -> pd.DataFrame:
         """`this` fit's estimates, the `other`'s, and this minus the other with its interval.
 
         The two data sets are taken to be independent.
         """
-        if (self.family, self.names, self.t_max) != (other.family, other.names, other.t_max):
-            raise InputError("Only fits with the same family, components and cut-off can be compared.")
+        if (self.family, self.names, self.t_max) != (
+            other.family,
+            other.names,
+            other.t_max,
+        ):
+            raise InputError(
+                "Only fits with the same family, components and cut-off can be"
+                " compared."
+            )
         table = pd.DataFrame({"this": describe(self), "other": describe(other)})
         # Both sets of resamples come from one seed; reversing one makes the pairs independent.
-        differences = self.resampled(refits) - other.resampled(refits)[::-1].reset_index(drop=True)
-        return table.assign(difference=table["this"] - table["other"]).join(_middle(differences, level))
+        differences = self.resampled(refits) - other.resampled(refits)[
+            ::-1
+        ].reset_index(drop=True)
+        return table.assign(difference=table["this"] - table["other"]).join(
+            _middle(differences, level)
+        )
 
     def plot(self, ax: "Axes | None" = None, **look: Any) -> "Axes":
         """The gaps in log-spaced bins, the fit (styled by `look`) and its components, dashed."""
@@ -107,7 +143,10 @@ class Fit(Mixture):
         edges, counts = gaps.log_counts(self.seconds)
         # Shares per decade put data sets of any size, and bins of any width, on one scale.
         unit = len(self.seconds) * np.diff(np.log10(edges))
-        parts, centres = self.expected(edges).div(unit, axis=0), np.sqrt(edges[:-1] * edges[1:])
+        parts, centres = (
+            self.expected(edges).div(unit, axis=0),
+            np.sqrt(edges[:-1] * edges[1:]),
+        )
         look.setdefault("label", self.family.name)
         (line,) = ax.plot(centres, parts.sum(axis=1), **look)
         ax.plot(centres, parts, "--", color=line.get_color(), linewidth=0.8)
@@ -116,10 +155,19 @@ class Fit(Mixture):
         return ax
 
     def __repr__(self) -> str:
-        window = f" up to {formatting.duration(self.t_max)}" if np.isfinite(self.t_max) else ""
-        spell: Any = {"weight": formatting.percent, "scale": formatting.duration, "sigma": "{:.2f}".format}
+        window = (
+            f" up to {formatting.duration(self.t_max)}"
+            if np.isfinite(self.t_max)
+            else ""
+        )
+        spell: Any = {
+            "weight": formatting.percent,
+            "scale": formatting.duration,
+            "sigma": "{:.2f}".format,
+        }
         return (
-            f"{self.family.name.capitalize()} mixture fitted to {self.size:,} gaps{window}. "
+            f"{self.family.name.capitalize()} mixture fitted to {self.size:,}"
+            f" gaps{window}. "
             f"A scale is a {self.family.scale_is}.\n"
             f"{self.parameters.to_string(formatters=spell, index_names=False)}\n{self.doubt}"
         ).rstrip()
@@ -128,7 +176,9 @@ class Fit(Mixture):
 def _middle(estimates: pd.DataFrame, level: float) -> pd.DataFrame:
     if not 0 < level < 1:
         raise InputError(f"A level is a fraction, such as 0.95, not {level}.")
-    return estimates.quantile([(1 - level) / 2, (1 + level) / 2]).T.set_axis(["low", "high"], axis=1)
+    return estimates.quantile([(1 - level) / 2, (1 + level) / 2]).T.set_axis(
+        ["low", "high"], axis=1
+    )
 
 
 def fit(
@@ -146,35 +196,56 @@ def fit(
     `sessions` labels each gap, so that intervals resample whole sessions. A fit that the data does not
     support raises `TooLittleData`, unless `strict` is false.
     """
-    family, t_max = named(family) if isinstance(family, str) else family, gaps.cutoff(t_max)
+    family, t_max = (
+        named(family) if isinstance(family, str) else family,
+        gaps.cutoff(t_max),
+    )
     if components not in range(1, MAX_COMPONENTS + 1):
-        raise InputError(f"A mixture can have 1 to {MAX_COMPONENTS} components, not {components!r}.")
+        raise InputError(
+            f"A mixture can have 1 to {MAX_COMPONENTS} components, not {components!r}."
+        )
     seconds, session = gaps.read(data, sessions)
     edges = likelihood.bin_edges(seconds, t_max)
     counts = np.histogram(seconds, edges)[0].astype(float)
     if counts.sum() < MIN_GAPS:
-        raise TooLittleData(f"A fit needs {MIN_GAPS} gaps below the cut-off; there are {counts.sum():.0f}.")
+        raise TooLittleData(
+            f"A fit needs {MIN_GAPS} gaps below the cut-off; there are"
+            f" {counts.sum():.0f}."
+        )
     if np.count_nonzero(counts) < 4 * components:
-        raise TooLittleData("The gaps take too few different values to fit a distribution.")
+        raise TooLittleData(
+            "The gaps take too few different values to fit a distribution."
+        )
     *simpler, best = likelihood.best_fits(edges, counts, family, int(components))
     flaw = _flaw(best, simpler, edges, counts)
     doubt = flaw and f"The {family.name} fit {flaw}."
     if doubt and strict:
         raise TooLittleData(doubt)
-    return Fit(family, best.weights, best.scales, best.widths, t_max, doubt, seconds, session)
+    return Fit(
+        family, best.weights, best.scales, best.widths, t_max, doubt, seconds, session
+    )
 
 
 def _flaw(best: Mixture, simpler: list[Mixture], edges: Floats, counts: Floats) -> str:
     masses, total = best.masses(edges), counts.sum()
     if simpler:
-        gain = counts @ (likelihood.log_masses(best, edges) - likelihood.log_masses(simpler[-1], edges))
+        gain = counts @ (
+            likelihood.log_masses(best, edges)
+            - likelihood.log_masses(simpler[-1], edges)
+        )
         if 2 * gain < (2 + best.family.has_width) * np.log(total):
             return "gains too little from a further component to tell it apart (by BIC)"
     if (total * masses.sum(axis=0) / masses.sum()).min() < MIN_COMPONENT_GAPS:
         return f"rests one component on fewer than {MIN_COMPONENT_GAPS} gaps"
     narrowest, widest = likelihood.WIDTHS
-    if min(best.widths) < 1.01 * narrowest or (masses.max(axis=0) > 0.9 * masses.sum(axis=0)).any():
+    if (
+        min(best.widths) < 1.01 * narrowest
+        or (masses.max(axis=0) > 0.9 * masses.sum(axis=0)).any()
+    ):
         return "collapses one component onto a single value, as on a coarse clock"
     if max(best.scales) > edges[-1] or max(best.widths) > 0.99 * widest:
-        return f"puts much of one component beyond {formatting.duration(edges[-1])}, unseen"
+        return (
+            f"puts much of one component beyond {formatting.duration(edges[-1])},"
+            " unseen"
+        )
     return ""

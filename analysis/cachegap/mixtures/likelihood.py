@@ -23,7 +23,9 @@ LONGEST = 1e12
 def bin_edges(gap: Floats, t_max: float = gaps.T_MAX) -> Floats:
     """On a rounded clock a zero is a short gap. On a fine one it is two requests at once, and left out."""
     step = gaps.resolution(gap)
-    edges = gaps.log_edges(min(0.001, t_max / 10), min(t_max, LONGEST), BINS_PER_DECADE, step)
+    edges = gaps.log_edges(
+        min(0.001, t_max / 10), min(t_max, LONGEST), BINS_PER_DECADE, step
+    )
     return np.insert(edges, 0, 0.0 if step else edges[0] * 1e-6)
 
 
@@ -39,7 +41,9 @@ def log_masses(mixture: Mixture, edges: Floats) -> Floats:
     return np.asarray(np.log(mass / mass.sum() + TINY))
 
 
-def best_fits(edges: Floats, counts: Floats, family: Family, components: int) -> list[Mixture]:
+def best_fits(
+    edges: Floats, counts: Floats, family: Family, components: int
+) -> list[Mixture]:
     """The most likely mixture of each size from one to `components`, from a few fixed starts."""
     found = [refit(_sliced(edges, counts, family, np.array([])), edges, counts)]
     for k in range(2, components + 1):
@@ -48,7 +52,14 @@ def best_fits(edges: Floats, counts: Floats, family: Family, components: int) ->
         starts = [_sliced(edges, counts, family, cut) for cut in cuts]
         starts += [_split(found[-1], no) for no in range(k - 1) if k > 2]
         fits = [refit(start, edges, counts) for start in starts]
-        found.append(max(fits, key=lambda mixture: round(float(counts @ log_masses(mixture, edges)), 4)))
+        found.append(
+            max(
+                fits,
+                key=lambda mixture: round(
+                    float(counts @ log_masses(mixture, edges)), 4
+                ),
+            )
+        )
     return found
 
 
@@ -59,15 +70,25 @@ def _sliced(edges: Floats, counts: Floats, family: Family, cuts: Floats) -> Mixt
     cumulative = np.insert(counts.cumsum(), 0, 0) / counts.sum()
     slices = np.diff(np.clip(cumulative, bounds[:-1, None], bounds[1:, None]), axis=1)
     weights = slices.sum(axis=1)
-    scales = np.exp(slices @ np.log(centres) / weights) if family.has_width else slices @ centres / weights
+    scales = (
+        np.exp(slices @ np.log(centres) / weights)
+        if family.has_width
+        else slices @ centres / weights
+    )
     return Mixture(family, tuple(weights), tuple(scales), (1.0,) * len(weights))
 
 
 def _split(mixture: Mixture, no: int) -> Mixture:
     """The same mixture, with one component as two that lie a width apart."""
     parts = np.array([mixture.weights, mixture.scales, mixture.widths])
-    halves = parts[:, [no]] * [[0.5, 0.5], np.exp(np.array([-0.5, 0.5]) * mixture.widths[no]), [1, 1]]
-    return Mixture(mixture.family, *map(tuple, np.hstack([np.delete(parts, no, axis=1), halves])))
+    halves = parts[:, [no]] * [
+        [0.5, 0.5],
+        np.exp(np.array([-0.5, 0.5]) * mixture.widths[no]),
+        [1, 1],
+    ]
+    return Mixture(
+        mixture.family, *map(tuple, np.hstack([np.delete(parts, no, axis=1), halves]))
+    )
 
 
 def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
@@ -77,7 +98,11 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
 
     def unpack(x: Floats) -> tuple[Floats, Floats, Floats]:
         odds = np.exp(x[:k])
-        return odds / odds.sum(), x[k : 2 * k], np.exp(x[2 * k :]) if family.has_width else np.ones(k)
+        return (
+            odds / odds.sum(),
+            x[k : 2 * k],
+            np.exp(x[2 * k :]) if family.has_width else np.ones(k),
+        )
 
     def objective(x: Floats) -> tuple[float, Floats]:
         weights, centres, widths = unpack(x)
@@ -94,14 +119,26 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
         if family.has_width:
             density = density * z
             gradient.append(weights * (pull @ (density[:-1] - density[1:])))
-        return float(np.log(mass.sum()) - shares @ np.log(mass)), -np.concatenate(gradient)
+        return float(np.log(mass.sum()) - shares @ np.log(mass)), -np.concatenate(
+            gradient
+        )
 
     bounds: list[Any] = [(-20, 20)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
-    x = np.log([*start.weights, *start.scales, *(start.widths if family.has_width else ())])
+    x = np.log(
+        [*start.weights, *start.scales, *(start.widths if family.has_width else ())]
+    )
     bounds += [tuple(np.log(WIDTHS))] * (len(x) - 2 * k)
     found = scipy.optimize.minimize(
-        objective, x, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8}
+        objective,
+        x,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"ftol": 1e-13, "gtol": 1e-8},
     )
     weights, centres, widths = unpack(found.x)
     order = np.argsort(centres)
-    return Mixture(family, *(tuple(part[order].tolist()) for part in (weights, np.exp(centres), widths)))
+    return Mixture(
+        family,
+        *(tuple(part[order].tolist()) for part in (weights, np.exp(centres), widths)),
+    )

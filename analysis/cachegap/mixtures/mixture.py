@@ -27,7 +27,9 @@ class Mixture:
 
     def pdf(self, seconds: ArrayLike) -> Floats:
         """The density, per second."""
-        per_log = (self.family.density(self._z(seconds)) / self.widths) @ np.array(self.weights)
+        per_log = (self.family.density(self._z(seconds)) / self.widths) @ np.array(
+            self.weights
+        )
         return per_log / np.maximum(seconds, TINY) * np.greater_equal(seconds, 0)
 
     def cdf(self, seconds: ArrayLike) -> Floats:
@@ -42,18 +44,28 @@ class Mixture:
         """The share of gaps in each bin (rows) that comes from each component (columns)."""
         return masses_between(self.family, self._z(edges)) * np.array(self.weights)
 
-    def sample(self, size: int, seed: int | np.random.Generator | None = None) -> Floats:
+    def sample(
+        self, size: int, seed: int | np.random.Generator | None = None
+    ) -> Floats:
         """Independent gaps, with no cut-off."""
         rng = np.random.default_rng(seed)
-        component = rng.choice(len(self.weights), size, p=np.divide(self.weights, sum(self.weights)))
+        component = rng.choice(
+            len(self.weights), size, p=np.divide(self.weights, sum(self.weights))
+        )
         z = self.family.quantile(rng.random(size))
-        return np.take(self.scales, component) * np.exp(np.take(self.widths, component) * z)
+        return np.take(self.scales, component) * np.exp(
+            np.take(self.widths, component) * z
+        )
 
     @property
     def names(self) -> list[str]:
         """What the components are called: fast, any in the middle, and slow."""
         between = len(self.weights) - 2
-        middle = ["middle"] if between == 1 else [f"middle {no + 1}" for no in range(between)]
+        middle = (
+            ["middle"]
+            if between == 1
+            else [f"middle {no + 1}" for no in range(between)]
+        )
         return ["single"] if between < 0 else ["fast", *middle, "slow"]
 
     @property

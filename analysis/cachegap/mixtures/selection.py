@@ -27,13 +27,23 @@ def held_out(table: pd.DataFrame, deals: int = 5) -> pd.DataFrame:
     session, gap = table["session_no"].to_numpy(), gaps.seconds(table)
     edges = likelihood.bin_edges(gap)
     counts = likelihood.session_counts(gap, session, edges)
-    past = np.column_stack([bootstrap.tally(session, gap > limit, 2)[:, 1] for limit in LIFETIMES])
-    dealt = (np.random.default_rng(seed).permutation(len(counts)) % FOLDS for seed in range(deals))
+    past = np.column_stack(
+        [bootstrap.tally(session, gap > limit, 2)[:, 1] for limit in LIFETIMES]
+    )
+    dealt = (
+        np.random.default_rng(seed).permutation(len(counts)) % FOLDS
+        for seed in range(deals)
+    )
     folds = [deal == no for deal in dealt for no in range(FOLDS)]
     trains = [counts[~fold].sum(axis=0) for fold in folds]
-    scant = min(train[:-1].sum() for train in trains) < MIN_GAPS / 2 or counts.sum() < MIN_GAPS
+    scant = (
+        min(train[:-1].sum() for train in trains) < MIN_GAPS / 2
+        or counts.sum() < MIN_GAPS
+    )
     if len(counts) < 2 * FOLDS or scant or np.count_nonzero(counts.sum(axis=0)) < 20:
-        raise TooLittleData(f"Comparing models needs {MIN_GAPS} varied gaps from {2 * FOLDS} sessions.")
+        raise TooLittleData(
+            f"Comparing models needs {MIN_GAPS} varied gaps from {2 * FOLDS} sessions."
+        )
 
     rows = []
     for fold, train in zip(folds, trains, strict=True):
@@ -45,12 +55,19 @@ def held_out(table: pd.DataFrame, deals: int = 5) -> pd.DataFrame:
         for model, (shares, expected) in forecasts.items():
             score = test[:-1] @ np.log(shares + FLOOR)
             rows.append(
-                (model, score, *(test.sum() * np.concatenate([np.abs(expected - seen), expected - seen])))
+                (
+                    model,
+                    score,
+                    *(
+                        test.sum()
+                        * np.concatenate([np.abs(expected - seen), expected - seen])
+                    ),
+                )
             )
     names = ["model", "log_likelihood", "error_5m", "error_1h", "bias_5m", "bias_1h"]
-    scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(min_count=1) / (
-        deals * counts.sum()
-    )
+    scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(
+        min_count=1
+    ) / (deals * counts.sum())
     scores["log_likelihood"] -= scores["log_likelihood"][BASELINE]
     scores["log_likelihood"] *= counts.sum() / counts[:, :-1].sum()
     return scores.reset_index()
@@ -60,7 +77,9 @@ def _forecasts(edges: Floats, train: Floats) -> dict[str, tuple[Floats, Floats]]
     """Each model's shares of the bins, and of all gaps past each lifetime."""
     forecasts: dict[str, tuple[Floats, Floats]] = {}
     for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC):
-        for k, mixture in enumerate(likelihood.best_fits(edges, train[:-1], family, 3), start=1):
+        for k, mixture in enumerate(
+            likelihood.best_fits(edges, train[:-1], family, 3), start=1
+        ):
             shares = np.exp(likelihood.log_masses(mixture, edges))
             forecasts[f"{k} {family.name}"] = (shares, mixture.survival(LIFETIMES))
     return forecasts

@@ -28,7 +28,10 @@ class Comparison:
     @cached_property
     def policies(self) -> dict[str, Policy]:
         """The catalogue, by name."""
-        return {policy.name: policy for policy in (RECORDED, *catalogue(self.replay, self.learner))}
+        return {
+            policy.name: policy
+            for policy in (RECORDED, *catalogue(self.replay, self.learner))
+        }
 
     @cached_property
     def users(self) -> list[User]:
@@ -49,7 +52,11 @@ class Comparison:
         """Each cell's input bill under a policy, or on the `current` setting."""
         if name not in self._cell_costs:
             replay = self.replay
-            cost = replay.cell_cost(self.in_use) if name == CURRENT else self.policies[name].cell_cost(replay)
+            cost = (
+                replay.cell_cost(self.in_use)
+                if name == CURRENT
+                else self.policies[name].cell_cost(replay)
+            )
             self._cell_costs[name] = cost
         return self._cell_costs[name]
 
@@ -59,20 +66,34 @@ class Comparison:
 
         `recorded` is listed where it differs from `current`. Bare gaps have neither.
         """
-        replay, history = self.replay, [RECORDED.name] * bool((self.in_use != AS_RECORDED).any()) + [CURRENT]
+        replay, history = (
+            self.replay,
+            [RECORDED.name] * bool((self.in_use != AS_RECORDED).any()) + [CURRENT],
+        )
         names = [*(() if replay.is_model else history), *list(self.policies)[1:]]
-        costs = np.column_stack([replay.by_session(self.cell_cost(name)) for name in names])
+        costs = np.column_stack(
+            [replay.by_session(self.cell_cost(name)) for name in names]
+        )
         paid = replay.by_session(self.cell_cost())[:, None]
         ratio = bootstrap.ratio(costs, replay.plain[:, None], self.resamples)
         saving = bootstrap.ratio(paid - costs, paid, self.resamples).round(12)
         if replay.is_model:
-            ratio, saving = modelled.with_error(ratio, "cost_ratio"), modelled.with_error(saving)
+            ratio, saving = (
+                modelled.with_error(ratio, "cost_ratio"),
+                modelled.with_error(saving),
+            )
         columns = ["cost_ratio", "low", "high", "saving", "saving_low", "saving_high"]
-        table = pd.DataFrame(np.hstack([ratio.clip(lower=0), saving.clip(upper=1)]), names, columns)
-        reach = [self.policies[name].reach(replay)[0] if name != CURRENT else "settable" for name in names]
+        table = pd.DataFrame(
+            np.hstack([ratio.clip(lower=0), saving.clip(upper=1)]), names, columns
+        )
+        reach = [
+            self.policies[name].reach(replay)[0] if name != CURRENT else "settable"
+            for name in names
+        ]
         # The two tiers that the book is about are always listed as real.
         return table.assign(
-            reach=reach, real=(np.array(reach) != "not on sale") | table.index.isin(["5m", "1h"])
+            reach=reach,
+            real=(np.array(reach) != "not on sale") | table.index.isin(["5m", "1h"]),
         )
 
     @cached_property
@@ -85,9 +106,11 @@ class Comparison:
         """The cost ratio with the best listed tiers, and pings that know every gap."""
         replay, real = self.replay, self.table[self.table["real"]]
         layouts = [
-            self.in_use if name == CURRENT else self.policies[name].layout(replay) for name in real.index
+            self.in_use if name == CURRENT else self.policies[name].layout(replay)
+            for name in real.index
         ]
         least = min(
-            replay.cost(each, keepwarm.oracle(replay, each)).sum() for each in np.unique(layouts, axis=0)
+            replay.cost(each, keepwarm.oracle(replay, each)).sum()
+            for each in np.unique(layouts, axis=0)
         )
         return float(min(least / replay.plain.sum(), real["cost_ratio"].min()))

@@ -14,7 +14,8 @@ from cachegap.replay import Replay
 @dataclass(frozen=True, eq=False)
 class TwoTiers:
     """`table` has m and f on each tier and, unless the tokens are modelled, as `recorded`. `saving` is the
-    longer tier's over the shorter. The intervals of f and the saving include a model's error."""
+    longer tier's over the shorter. The intervals of f and the saving include a model's error.
+    """
 
     short: tiers.Tier
     long: tiers.Tier
@@ -25,16 +26,31 @@ class TwoTiers:
 
 def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
     """A seller's two lifetimes, over all sessions. Anthropic's stand in where there is no choice."""
-    short, long = (tier for tier in tiers.PAID if tier.seller == seller.replace("other", "anthropic"))
+    short, long = (
+        tier
+        for tier in tiers.PAID
+        if tier.seller == seller.replace("other", "anthropic")
+    )
     compared = (RECORDED, PLAIN[short.name], PLAIN[long.name])[replay.is_model :]
     cost = np.column_stack([policy.cost(replay) for policy in compared])
-    unread = np.column_stack([replay.unread(policy.layout(replay)) for policy in compared])
-    m = bootstrap.ratio(unread, replay.turns.by_session(replay.turns.context)).clip(0, 1)
-    f, saving = bootstrap.ratio(cost, replay.plain), bootstrap.ratio(cost[:, -2] - cost[:, -1], cost[:, -2])
+    unread = np.column_stack(
+        [replay.unread(policy.layout(replay)) for policy in compared]
+    )
+    m = bootstrap.ratio(unread, replay.turns.by_session(replay.turns.context)).clip(
+        0, 1
+    )
+    f, saving = (
+        bootstrap.ratio(cost, replay.plain),
+        bootstrap.ratio(cost[:, -2] - cost[:, -1], cost[:, -2]),
+    )
     if replay.is_model:
         f, saving = modelled.with_error(f, "cost_ratio"), modelled.with_error(saving)
     table = pd.concat([m.add_prefix("m_"), f.clip(lower=0).add_prefix("f_")], axis=1)
     on_sale = PLAIN[short.name].reach(replay)[0] != "not on sale"
     return TwoTiers(
-        short, long, on_sale, table.set_axis([each.name for each in compared]), saving.clip(upper=1).iloc[0]
+        short,
+        long,
+        on_sale,
+        table.set_axis([each.name for each in compared]),
+        saving.clip(upper=1).iloc[0],
     )

@@ -33,10 +33,14 @@ class Forecast(NamedTuple):
         # A change that moves little money cannot be far out.
         usual = min(SPREAD, np.abs(saved).sum() / total)
         squares = (((saved - seen * paid) * sessions / total) ** 2).sum()
-        spread = (squares + SPREAD_SESSIONS * usual**2) / (sessions - 1 + SPREAD_SESSIONS)
+        spread = (squares + SPREAD_SESSIONS * usual**2) / (
+            sessions - 1 + SPREAD_SESSIONS
+        )
         noise = SPELLS**2 * spread / sessions + model_error**2
         # The best of noisy options owes a part of its lead to luck.
-        return cls(seen, seen**3 / (seen**2 + noise), np.sqrt(noise + DRIFT**2 * spread))
+        return cls(
+            seen, seen**3 / (seen**2 + noise), np.sqrt(noise + DRIFT**2 * spread)
+        )
 
     @property
     def confidence(self) -> float:
@@ -46,7 +50,9 @@ class Forecast(NamedTuple):
     @property
     def with_range(self) -> Floats:
         """The expected saving, and the ends of its 95% range."""
-        return np.minimum(self.expected + bootstrap.Z * self.error * np.array([0, -1, 1]), 1)
+        return np.minimum(
+            self.expected + bootstrap.Z * self.error * np.array([0, -1, 1]), 1
+        )
 
     @property
     def matters(self) -> bool:

@@ -35,19 +35,29 @@ def life_table(replay: Replay, tier: tiers.Tier, among: Any = slice(None)) -> Fl
     sendable = np.ceil(length / spacing) - 1 - (ends < 0)
     # An entry that would have lingered until the return needs no ping.
     curves = [returns.expiry.get(seller) for seller in replay.lanes["seller"]]
-    grace = np.array([curve.grace if curve else 0.0 for curve in curves])[pauses["lane"].to_numpy()]
+    grace = np.array([curve.grace if curve else 0.0 for curve in curves])[
+        pauses["lane"].to_numpy()
+    ]
     needed = np.ceil((length - tier.lifetime - grace) / spacing)
     gain = ((returns.hot - returns.shared_cold) * returns.linked)[ends] * (ends >= 0)
 
     def count(step: Floats, weights: Any = None) -> Floats:
-        cell = pauses["wait"].to_numpy() * (MAX_PINGS + 2) + step.clip(0, MAX_PINGS + 1).astype(int)
-        return np.bincount(cell, weights, len(WAITS) * (MAX_PINGS + 2)).reshape(len(WAITS), -1).astype(float)
+        cell = pauses["wait"].to_numpy() * (MAX_PINGS + 2) + step.clip(
+            0, MAX_PINGS + 1
+        ).astype(int)
+        return (
+            np.bincount(cell, weights, len(WAITS) * (MAX_PINGS + 2))
+            .reshape(len(WAITS), -1)
+            .astype(float)
+        )
 
     def at_least(step: Floats) -> Floats:
         return count(step)[:, ::-1].cumsum(axis=1)[:, ::-1]
 
     rescued = count(needed, (gain / pauses["context"].to_numpy()).clip(0, 1))
-    return np.array([at_least(sendable), rescued, at_least(sendable - (ends >= 0))])[:, :, 1:-1]
+    return np.array([at_least(sendable), rescued, at_least(sendable - (ends >= 0))])[
+        :, :, 1:-1
+    ]
 
 
 def hazards(counts: Floats, prior: Floats | None = None) -> Floats:
@@ -69,7 +79,9 @@ def ensemble_priors() -> dict[str, Floats]:
     """`hazards` by tier and wait, as measured on the ensemble."""
     table = published("ensemble/pauses")
     return {
-        str(tier): rows[["rescue", "stay"]].to_numpy().T.reshape(2, len(WAITS), MAX_PINGS)
+        str(tier): (
+            rows[["rescue", "stay"]].to_numpy().T.reshape(2, len(WAITS), MAX_PINGS)
+        )
         for tier, rows in table.groupby("tier")
     }
 
@@ -95,15 +107,23 @@ class Learner:
         return Pings(limit)
 
     def limits(
-        self, replay: Replay, layout: Layout, train: NDArray[np.bool_], apply: NDArray[np.bool_]
+        self,
+        replay: Replay,
+        layout: Layout,
+        train: NDArray[np.bool_],
+        apply: NDArray[np.bool_],
     ) -> Floats:
         """The best number of pings for the pauses `apply`, judging by the pauses `train`."""
-        wait, tier = replay.pauses["wait"].to_numpy()[apply], replay.pause_tier(layout)[apply]
+        wait, tier = (
+            replay.pauses["wait"].to_numpy()[apply],
+            replay.pause_tier(layout)[apply],
+        )
         miss, limit = miss_in_pings(replay, layout)[apply].round(1), np.zeros(len(tier))
         for position in np.unique(tier[tier > 0]):
             bought = tiers.TIERS[position]
             chances = hazards(
-                life_table(replay, bought, train), (self.priors or ensemble_priors())[bought.name]
+                life_table(replay, bought, train),
+                (self.priors or ensemble_priors())[bought.name],
             )
             for price in np.unique(miss[tier == position]):
                 same = (tier == position) & (miss == price)

@@ -37,10 +37,14 @@ class Gain:
     detail: Any = None
 
 
-def _gain(user: User, lever: str, forecast: Forecast, monthly: float, detail: Any) -> Gain:
+def _gain(
+    user: User, lever: str, forecast: Forecast, monthly: float, detail: Any
+) -> Gain:
     """`monthly` is the saving that was seen. If it lies with models that have no price, it has no dollars."""
     # Avoiding a miss cannot lose money.
-    share = forecast.with_range.clip(0 if lever in ("breaks", "expired context") else -np.inf)
+    share = forecast.with_range.clip(
+        0 if lever in ("breaks", "expired context") else -np.inf
+    )
     whole = monthly / forecast.seen if monthly > 0 < forecast.seen else np.nan
     return Gain(user, lever, share, user.widened(share * whole), detail)
 
@@ -48,26 +52,39 @@ def _gain(user: User, lever: str, forecast: Forecast, monthly: float, detail: An
 def of_setting(comparison: Comparison, decision: Decision) -> Gain:
     """The cheapest setting's expected saving."""
     user, cost = decision.user, comparison.cell_cost(decision.policy.name)
-    monthly = min(user.monthly(comparison.cell_cost(name) - cost) for name in (RECORDED.name, CURRENT))
+    monthly = min(
+        user.monthly(comparison.cell_cost(name) - cost)
+        for name in (RECORDED.name, CURRENT)
+    )
     return _gain(
-        user, "keep-warm" if decision.policy.rule else "lifetime", decision.saving, monthly, decision
+        user,
+        "keep-warm" if decision.policy.rule else "lifetime",
+        decision.saving,
+        monthly,
+        decision,
     )
 
 
 def of_habits(
-    comparison: Comparison, changes: list[Decision], avoidable: Callable[[str | None, str, str], Any]
+    comparison: Comparison,
+    changes: list[Decision],
+    avoidable: Callable[[str | None, str, str], Any],
 ) -> Iterator[Gain]:
     """After `changes`: fresh starts, compaction, and the breaks `avoidable` by event, part and tool."""
     replay, turns = comparison.replay, comparison.replay.turns
     advised = np.full(len(replay.lanes["tool"]), AS_RECORDED)
     for each in changes:
         cells = each.user.cells
-        advised[cells["lane"]] = np.array(each.policy.states())[cells["subagent"].astype(int)]
+        advised[cells["lane"]] = np.array(each.policy.states())[
+            cells["subagent"].astype(int)
+        ]
     lane = replay.cell_lane[replay.cell]
     left = _left(turns, advised[lane])
 
     def by_cell(rows: Any, dollars: Any) -> Floats:
-        return np.bincount(replay.cell[rows], dollars, len(replay.cell_lane)).astype(float)
+        return np.bincount(replay.cell[rows], dollars, len(replay.cell_lane)).astype(
+            float
+        )
 
     def claim(rows: Any, dollars: Any) -> Floats:
         saved = by_cell(rows, dollars * left[rows])
@@ -75,13 +92,17 @@ def of_habits(
         return saved
 
     missed = breaks.attribute(turns)
-    missed = missed.assign(tool=replay.lanes["tool"][lane[missed["row"]]], event=missed["event"].fillna(""))
+    missed = missed.assign(
+        tool=replay.lanes["tool"][lane[missed["row"]]], event=missed["event"].fillna("")
+    )
     missed["part"] = missed["part"].where(missed["event"] == "", "unknown")
     broken: dict[str, list[tuple[Floats, Any]]] = {}
     for key, rows in missed.groupby(["event", "part", "tool"]):
         event, part, tool = map(str, key)
         if avoidable(event or None, part, tool):
-            broken.setdefault(tool, []).append((claim(rows["row"], rows["extra"]), (event or None, part)))
+            broken.setdefault(tool, []).append(
+                (claim(rows["row"], rows["extra"]), (event or None, part))
+            )
     users = [each for each in comparison.users if not each.lacks]
     # Only an agent is known to be able to summarise its context.
     if any(user.tool != "api" for user in users):
@@ -93,9 +114,14 @@ def of_habits(
     for user in users:
         levers = [("breaks", *each) for each in broken.get(user.tool, ())]
         if user.tool != "api":
-            levers += [("expired context", afresh, user.monthly(rewritten)), ("compaction", compacted, None)]
+            levers += [
+                ("expired context", afresh, user.monthly(rewritten)),
+                ("compaction", compacted, None),
+            ]
         for lever, saved, detail in levers:
-            found = Forecast.of(user.by_session(saved), user.by_session(comparison.cell_cost()))
+            found = Forecast.of(
+                user.by_session(saved), user.by_session(comparison.cell_cost())
+            )
             # A habit is not the luckiest of several options.
             found = found._replace(expected=found.seen)
             if found.matters and user.is_worth(found.seen):
@@ -105,5 +131,9 @@ def of_habits(
 def _left(turns: Turns, advised: Layout) -> Floats:
     """The share of each miss's extra cost that remains in the request's `advised` state."""
     premium = np.array([*(tier.write - tiers.READ for tier in tiers.TIERS), np.inf, 0])
-    rescued = (advised != AS_RECORDED) & (turns.cause == EXPIRY) & (turns.gap <= tiers.ONE_HOUR.lifetime)
+    rescued = (
+        (advised != AS_RECORDED)
+        & (turns.cause == EXPIRY)
+        & (turns.gap <= tiers.ONE_HOUR.lifetime)
+    )
     return np.asarray(np.minimum(premium[advised] / premium[turns.tier], 1) * ~rescued)

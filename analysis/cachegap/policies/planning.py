@@ -55,28 +55,47 @@ class Described:
         """The size of each of a conversation's prompts."""
         return self.ends[1] + self.turn_tokens * np.arange(1.0, self.turns + 1)
 
-    def layer_costs(self, lifetime: float, write: float, read: float, minimum: int) -> Floats:
+    def layer_costs(
+        self, lifetime: float, write: float, read: float, minimum: int
+    ) -> Floats:
         """What each layer costs over one conversation, in uncached tokens."""
         contexts = self.contexts
         late = np.r_[1.0, np.full(self.turns - 1, np.exp(-lifetime / self.turn_gap))]
         # Another conversation keeps a layer warm for a lifetime, and through as much of each of its gaps.
         covered = lifetime + self.turn_gap * (1 - late).sum()
-        cold = late * np.exp(-self.rate / self.turns * covered / np.array([[1], [self.tenants]]))
+        cold = late * np.exp(
+            -self.rate / self.turns * covered / np.array([[1], [self.tenants]])
+        )
         # A layer that is too short has no breakpoint, and is cached with the next.
         ends = np.array(self.ends) * (np.array(self.ends) >= minimum)
-        shared = np.diff(ends, prepend=0) * theory.cost_ratio(cold, write, read).sum(axis=1)
+        shared = np.diff(ends, prepend=0) * theory.cost_ratio(cold, write, read).sum(
+            axis=1
+        )
         stored = np.where(contexts >= minimum, contexts - ends[1], 0)
         reread = (1 - late) * np.r_[0, stored[:-1]]
-        conversation = contexts - ends[1] + (write - 1) * stored - (write - read) * reread
+        conversation = (
+            contexts - ends[1] + (write - 1) * stored - (write - read) * reread
+        )
         return np.r_[shared, conversation.sum()]
 
 
-def plan(traffic: Described, model: str, overrides: prices.Overrides | None = None) -> layouts.Choice:
+def plan(
+    traffic: Described, model: str, overrides: prices.Overrides | None = None
+) -> layouts.Choice:
     """Every layout that `model` allows, at its cost in dollars per conversation at today's prices."""
-    typical = {"time": [pd.Timestamp.now("UTC")], "model": model, "uncached": round(traffic.contexts.mean())}
-    card = Turns.of(assemble([pd.DataFrame(typical)]).requests, overrides).prices.cards.iloc[0]
+    typical = {
+        "time": [pd.Timestamp.now("UTC")],
+        "model": model,
+        "uncached": round(traffic.contexts.mean()),
+    }
+    card = Turns.of(
+        assemble([pd.DataFrame(typical)]).requests, overrides
+    ).prices.cards.iloc[0]
     if not card["priced"]:
-        raise InputError(f"No price list has the model “{formatting.short(model)}”. --prices can supply it.")
+        raise InputError(
+            f"No price list has the model “{formatting.short(model)}”. --prices can"
+            " supply it."
+        )
     plain, minimum = card["uncached"], int(card["minimum"])
 
     def layer_costs(tier: Tier | None, elsewhere: int | None) -> Floats:
@@ -85,7 +104,14 @@ def plan(traffic: Described, model: str, overrides: prices.Overrides | None = No
         elif elsewhere:
             rules = tier.lifetime, tier.write, READ, elsewhere
         else:
-            rules = tier.lifetime, card[f"write_{tier.name}"] / plain, card["read"] / plain, minimum
+            rules = (
+                tier.lifetime,
+                card[f"write_{tier.name}"] / plain,
+                card["read"] / plain,
+                minimum,
+            )
         return np.asarray(traffic.layer_costs(*rules)[:, None] * plain / prices.MILLION)
 
-    return layouts.Choice(layer_costs, tiers.SELLERS[card["seller"]], traffic.ends, minimum)
+    return layouts.Choice(
+        layer_costs, tiers.SELLERS[card["seller"]], traffic.ends, minimum
+    )

@@ -48,11 +48,19 @@ class Policy:
         provider sells the tier. Failing any, `not on sale`: all lanes, as a what-if.
         """
         tools, sellers = replay.lanes["tool"], replay.lanes["seller"]
-        settable = np.array([self.open_to(*agent) for agent in zip(tools, sellers, strict=True)])
+        settable = np.array(
+            [self.open_to(*agent) for agent in zip(tools, sellers, strict=True)]
+        )
         everything = np.ones(len(tools), bool)
         if self.main is None:
             return (
-                "history" if self is RECORDED else "settable" if settable.any() else "needs own code",
+                (
+                    "history"
+                    if self is RECORDED
+                    else "settable"
+                    if settable.any()
+                    else "needs own code"
+                ),
                 everything,
             )
         if settable.any():
@@ -70,7 +78,9 @@ class Policy:
         """Each lane's tier. A lane that the policy does not reach stays as recorded."""
         main, subagents = self.states()
         return np.where(
-            self.reach(replay)[1], np.where(replay.lanes["subagent"], subagents, main), AS_RECORDED
+            self.reach(replay)[1],
+            np.where(replay.lanes["subagent"], subagents, main),
+            AS_RECORDED,
         )
 
     def cell_cost(self, replay: Replay) -> Floats:
@@ -92,22 +102,33 @@ CURRENT = "current"
 RECORDED = Policy("recorded")
 NONE = Policy("none")
 PLAIN = {tier.name: Policy(tier.name, tier, tier) for tier in tiers.PAID}
-SPLIT = (Policy("main-1h", ONE_HOUR, FIVE_MINUTES), Policy("subagents-1h", FIVE_MINUTES, ONE_HOUR))
+SPLIT = (
+    Policy("main-1h", ONE_HOUR, FIVE_MINUTES),
+    Policy("subagents-1h", FIVE_MINUTES, ONE_HOUR),
+)
 
 
 def catalogue(replay: Replay, learner: Rule) -> list[Policy]:
     """Every policy that can be replayed on this data, the simplest first."""
-    bases = [*PLAIN.values(), *(SPLIT if len(set(replay.lanes["subagent"])) == 2 else ())]
+    bases = [
+        *PLAIN.values(),
+        *(SPLIT if len(set(replay.lanes["subagent"])) == 2 else ()),
+    ]
     pinged: list[tuple[Policy, str, Rule, str]] = [
         (PLAIN["5m"], "thermos", keepwarm.thermos, "claude-code"),
         (PLAIN["5m"], "aider", keepwarm.aider, "aider"),
         (PLAIN["5m"], "opencode", keepwarm.opencode, "opencode"),
         # pi's rule has a threshold in dollars, which bare gaps lack.
-        *([(PLAIN["5m"], "pi", keepwarm.pi, "pi")] if replay.lanes["priced"].any() else []),
+        *(
+            [(PLAIN["5m"], "pi", keepwarm.pi, "pi")]
+            if replay.lanes["priced"].any()
+            else []
+        ),
         *((PLAIN[name], "ski", keepwarm.ski_rental, "api") for name in ("5m", "1h")),
         *((base, "learnt", learner, "api") for base in bases),
     ]
     kept_warm = [
-        replace(base, name=f"{base.name}+{name}", rule=rule, pinger=tool) for base, name, rule, tool in pinged
+        replace(base, name=f"{base.name}+{name}", rule=rule, pinger=tool)
+        for base, name, rule, tool in pinged
     ]
     return [NONE, *bases, *kept_warm]

@@ -39,19 +39,23 @@ class User:
 
     def only(self, at: Any) -> "User":
         """The same user with only some of their cells."""
-        return replace(self, cells={name: values[at] for name, values in self.cells.items()})
+        return replace(
+            self, cells={name: values[at] for name, values in self.cells.items()}
+        )
 
     @cached_property
     def by_seller(self) -> "dict[str, User]":
         """The same user on each seller's models alone, since each seller has its own settings."""
         sellers = self.cells["seller"]
-        return {name: self.only(sellers == name) for name in sorted(set(sellers.tolist()))}
+        return {
+            name: self.only(sellers == name) for name in sorted(set(sellers.tolist()))
+        }
 
     def by_session(self, cell_values: Floats) -> Floats:
         """The user's sums of something that is given for every cell."""
-        return np.bincount(pd.factorize(self.cells["session"])[0], cell_values[self.cells["cell"]]).astype(
-            float
-        )
+        return np.bincount(
+            pd.factorize(self.cells["session"])[0], cell_values[self.cells["cell"]]
+        ).astype(float)
 
     def dollars(self, cell_dollars: Floats) -> float:
         """The user's sum over the models that have a price; NaN if none has."""
@@ -79,7 +83,9 @@ class User:
     def kinds(self) -> "dict[bool, User]":
         """The sessions that show a setting, for main chains (False) and for subagents (True)."""
         shown = {
-            kind: (self.cells["state"] != AS_RECORDED) & (self.cells["subagent"] == kind)
+            kind: (
+                (self.cells["state"] != AS_RECORDED) & (self.cells["subagent"] == kind)
+            )
             for kind in (False, True)
         }
         return {kind: self.only(at) for kind, at in shown.items() if at.any()}
@@ -89,7 +95,11 @@ class User:
         """Each kind's state in a layout: the last session's, or AS_RECORDED if that may be a stray."""
         states = {kind: own.cells["state"] for kind, own in self.kinds.items()}
         return {
-            kind: int(each[-1]) if each[-1] in (_habit(each[-RUN:]), _habit(each[-RECENT:])) else AS_RECORDED
+            kind: (
+                int(each[-1])
+                if each[-1] in (_habit(each[-RUN:]), _habit(each[-RECENT:]))
+                else AS_RECORDED
+            )
             for kind, each in states.items()
         }
 
@@ -106,9 +116,15 @@ class User:
         for kind, own in self.kinds.items():
             states = own.cells["state"]
             # A stray session or two after a change do not undo it.
-            ends = np.flatnonzero(np.convolve(states != states[-1], np.ones(RUN)) == RUN) + 1
+            ends = (
+                np.flatnonzero(np.convolve(states != states[-1], np.ones(RUN)) == RUN)
+                + 1
+            )
             if len(ends):
-                before, after = _habit(states[: ends[-1]][-RECENT:]), _habit(states[ends[-1] :])
+                before, after = (
+                    _habit(states[: ends[-1]][-RECENT:]),
+                    _habit(states[ends[-1] :]),
+                )
                 if AS_RECORDED not in (before, after) and before != after:
                     found[kind] = before, after, own.only(slice(ends[-1], None))
         return found
@@ -120,7 +136,12 @@ class User:
             return "tokens"
         half = self.cells["requests"].sum() / 2
         return next(
-            (name for name in ("cache counts", "provider", "sessions") if self.cells[name].sum() > half), None
+            (
+                name
+                for name in ("cache counts", "provider", "sessions")
+                if self.cells[name].sum() > half
+            ),
+            None,
         )
 
 
@@ -137,14 +158,26 @@ def users(replay: Replay, paid: Floats) -> list[User]:
     """
     turns, time = replay.turns, microseconds(replay.turns.rows["time"])
     everyone = User("", "", _cells(replay) | {"paid": paid}, np.nan)
-    moments = pd.Series(time).groupby([turns.rows["contributor"].array, time // DAY_US]).agg(["min", "max"])
-    who = pd.DataFrame({name: replay.lanes[name][replay.cell_lane] for name in ("contributor", "tool")})
+    moments = (
+        pd.Series(time)
+        .groupby([turns.rows["contributor"].array, time // DAY_US])
+        .agg(["min", "max"])
+    )
+    who = pd.DataFrame(
+        {name: replay.lanes[name][replay.cell_lane] for name in ("contributor", "tool")}
+    )
     found, whole_log = [], _days(moments.to_numpy())
     for at in who.groupby(list(who)).indices.values():
         (contributor, tool), cells = who.iloc[at[0]], everyone.only(at).cells
         own = _days(moments.loc[contributor].to_numpy().clip(cells["start"].min()))
-        days = whole_log if cells["application"].any() else max(own, min(whole_log, FEW_DAYS))
-        found.append(User(contributor, tool, cells, np.nan if replay.is_model else days))
+        days = (
+            whole_log
+            if cells["application"].any()
+            else max(own, min(whole_log, FEW_DAYS))
+        )
+        found.append(
+            User(contributor, tool, cells, np.nan if replay.is_model else days)
+        )
     return found
 
 
@@ -159,9 +192,13 @@ def _cells(replay: Replay) -> dict[str, NDArray[Any]]:
     # A prompt too short to cache does not show that caching was off, nor a mere read which tier it was on.
     off = turns.cache_off & (turns.context > 4 * tiers.MINIMUM_TOKENS)
     shown = np.where(off | ~turns.cache_off, turns.context - turns["read"], 0)
-    slot = replay.cell.astype(np.int64) * (NO_CACHE + 1) + np.where(off, NO_CACHE, turns.tier)
+    slot = replay.cell.astype(np.int64) * (NO_CACHE + 1) + np.where(
+        off, NO_CACHE, turns.tier
+    )
     tokens = np.bincount(slot, shown, count * (NO_CACHE + 1)).reshape(count, -1)
-    sessionless = turns.equals("session", TEXT_DEFAULTS["session"]) & (not replay.is_model)
+    sessionless = turns.equals("session", TEXT_DEFAULTS["session"]) & (
+        not replay.is_model
+    )
     stalled = ~turns.first & (turns.context <= previous(turns.context))
     counted = {
         "requests": None,
@@ -169,13 +206,26 @@ def _cells(replay: Replay) -> dict[str, NDArray[Any]]:
         "cache counts": turns["cache_unlogged"],
         "provider": ~turns.prices.flag("known"),
         # Requests without a session will do only if they are one growing, cached conversation.
-        "sessions": replay.traffic.mingled | (sessionless & (turns.cache_off | stalled)),
+        "sessions": (
+            replay.traffic.mingled | (sessionless & (turns.cache_off | stalled))
+        ),
     }
-    return {name: np.bincount(replay.cell, weights, count) for name, weights in counted.items()} | {
+    return {
+        name: np.bincount(replay.cell, weights, count)
+        for name, weights in counted.items()
+    } | {
         "cell": np.arange(count),
         "session": replay.cell_session,
-        "start": pd.Series(microseconds(turns.rows["time"])).groupby(replay.cell).min().to_numpy(),
+        "start": (
+            pd.Series(microseconds(turns.rows["time"]))
+            .groupby(replay.cell)
+            .min()
+            .to_numpy()
+        ),
         "state": np.where(tokens.any(axis=1), tokens.argmax(axis=1), AS_RECORDED),
         "lane": replay.cell_lane,
-        **{name: replay.lanes[name][replay.cell_lane] for name in ("seller", "subagent", "priced")},
+        **{
+            name: replay.lanes[name][replay.cell_lane]
+            for name in ("seller", "subagent", "priced")
+        },
     }

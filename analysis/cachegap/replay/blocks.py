@@ -24,8 +24,12 @@ def last_use(
     A use counts only once `delay` microseconds have passed.
     """
     n, before = len(order), np.empty(len(order), np.intp)
-    earlier = np.minimum(np.searchsorted(time[order], (time - delay)[order], "right"), np.arange(n))
-    rank = np.argsort(key[order].astype(np.min_scalar_type(key.max(initial=0))), kind="stable")
+    earlier = np.minimum(
+        np.searchsorted(time[order], (time - delay)[order], "right"), np.arange(n)
+    )
+    rank = np.argsort(
+        key[order].astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
+    )
     # Laying the keys end to end lets one search serve them all.
     own, start = order[rank], key[order[rank]] * np.int64(n)
     last = np.searchsorted(start + rank, start + earlier[rank]) - 1
@@ -33,7 +37,9 @@ def last_use(
     return np.where(before == np.arange(n), np.inf, (time - time[before]) / 1e6), before
 
 
-def sendings(turns: Turns, rows: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[Any], int]:
+def sendings(
+    turns: Turns, rows: NDArray[np.intp]
+) -> tuple[NDArray[np.int64], NDArray[Any], int]:
     """The blocks of `rows` end to end, each as a number; how many each row has; and a block's tokens."""
     texts = pa.array(turns.rows["hash_ids"].cat.categories, pa.large_string())
     ids = pc.utf8_split_whitespace(texts).take(turns["hash_ids"][rows])
@@ -42,31 +48,53 @@ def sendings(turns: Turns, rows: NDArray[np.intp]) -> tuple[NDArray[np.int64], N
     return block, count, _block_size(turns.context[rows], count)
 
 
-def follow(turns: Turns, group: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
+def follow(
+    turns: Turns, group: NDArray[np.intp], rows: NDArray[np.intp]
+) -> tuple[Floats, Floats]:
     """For `rows`, in time order: the tokens found on each tier, and the ends of the two shared layers."""
     block, count, size = sendings(turns, rows)
-    start, row, context = count.cumsum() - count, np.repeat(rows, count), turns.context[rows]
+    start, row, context = (
+        count.cumsum() - count,
+        np.repeat(rows, count),
+        turns.context[rows],
+    )
     block = pd.factorize(block * (group.max() + 1) + group[row])[0]
-    idle, _ = last_use(block, microseconds(turns.rows["time"])[row], np.arange(len(row)))
+    idle, _ = last_use(
+        block, microseconds(turns.rows["time"])[row], np.arange(len(row))
+    )
     position = np.arange(len(row)) - np.repeat(start, count)
 
     def leading(holds: NDArray[np.bool_]) -> Floats:
-        run = np.minimum.reduceat(np.where(holds, np.repeat(count, count), position), start)
-        return np.bincount(rows, np.minimum(run, context // size) * size, len(turns)).astype(float)
+        run = np.minimum.reduceat(
+            np.where(holds, np.repeat(count, count), position), start
+        )
+        return np.bincount(
+            rows, np.minimum(run, context // size) * size, len(turns)
+        ).astype(float)
 
     opens = turns.first | turns.equals("session", "all")
     senders, everyone = (
         np.bincount(block, opens[row])[block],
         np.bincount(group[rows], opens[rows])[group[row]],
     )
-    ends = [leading(senders >= least) for least in (np.maximum(everyone, 2), np.clip(everyone, 2, MANY))]
-    return np.array([leading(idle <= lifetime) for lifetime in tiers.LIFETIMES]), np.array(ends)
+    ends = [
+        leading(senders >= least)
+        for least in (np.maximum(everyone, 2), np.clip(everyone, 2, MANY))
+    ]
+    return np.array(
+        [leading(idle <= lifetime) for lifetime in tiers.LIFETIMES]
+    ), np.array(ends)
 
 
 def _block_size(context: NDArray[np.int64], count: NDArray[Any]) -> int:
     """The size that fits the most prompts, whether or not a trace lists the last, partial block."""
     each = context / count
     sizes = np.maximum(
-        [2 ** np.round(np.log2(np.median(each))), np.ceil(each.max()), np.floor(each.min())], 1
+        [
+            2 ** np.round(np.log2(np.median(each))),
+            np.ceil(each.max()),
+            np.floor(each.min()),
+        ],
+        1,
     )
     return int(max(sizes, key=lambda size: np.sum(abs(context - count * size) < size)))

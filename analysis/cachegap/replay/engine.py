@@ -57,26 +57,47 @@ class Replay:
         # Each ping belongs to the pause after the last real request before it.
         pings = np.flatnonzero(is_ping)
         after = pings - np.arange(len(pings)) - 1
-        self._ping_cost = np.bincount(self.cell[after], logged.cost[pings], len(self.cell_lane))
+        self._ping_cost = np.bincount(
+            self.cell[after], logged.cost[pings], len(self.cell_lane)
+        )
 
-        moves = ~turns.linked | (turns.gap > SHORTEST_PAUSE) | self.traffic.off | self.traffic.application
+        moves = (
+            ~turns.linked
+            | (turns.gap > SHORTEST_PAUSE)
+            | self.traffic.off
+            | self.traffic.application
+        )
         rows = np.flatnonzero(moves)
-        pinged = np.bincount(after + 1, logged.gap[pings], len(turns) + 1)[rows].astype(float)
-        self.returns = Returns(turns, self.traffic, rows, pinged, soft=not self.is_model)
+        pinged = np.bincount(after + 1, logged.gap[pings], len(turns) + 1)[rows].astype(
+            float
+        )
+        self.returns = Returns(
+            turns, self.traffic, rows, pinged, soft=not self.is_model
+        )
         self._return_cell = self.cell[rows]
-        self._return_lane, self._unpinged = self.cell_lane[self._return_cell], dict[bytes, Floats]()
+        self._return_lane, self._unpinged = (
+            self.cell_lane[self._return_cell],
+            dict[bytes, Floats](),
+        )
 
     def cell_cost(self, layout: Layout, pings: Pings | None = None) -> Floats:
         """Each cell's input bill."""
         cells = len(self.cell_lane)
-        cost, pinged = self._cell_cost[layout[self.cell_lane], np.arange(cells)], np.zeros(len(self.returns))
+        cost, pinged = (
+            self._cell_cost[layout[self.cell_lane], np.arange(cells)],
+            np.zeros(len(self.returns)),
+        )
         if pings is None and (layout >= AS_RECORDED).all():
             return np.asarray(cost)
         if pings is not None:
             sent, spacing = self.pings_sent(layout, pings)
-            cost += np.bincount(self.cell[self.pauses["row"]], sent * self.pauses["ping_cost"], cells)
+            cost += np.bincount(
+                self.cell[self.pauses["row"]], sent * self.pauses["ping_cost"], cells
+            )
             pinged = self.at_returns(sent * spacing)
-        return np.asarray(cost + np.bincount(self._return_cell, self.read_cost(layout, pinged), cells))
+        return np.asarray(
+            cost + np.bincount(self._return_cell, self.read_cost(layout, pinged), cells)
+        )
 
     def by_session(self, cell_values: Floats) -> Floats:
         return np.bincount(self.cell_session, cell_values).astype(float)
@@ -89,7 +110,9 @@ class Replay:
         """Each session's tokens that would not have been read."""
         moved = self._unread(layout[self._return_lane], 0.0)
         recorded = self.turns.by_session(self.turns.context - self.turns["read"])
-        return recorded + np.bincount(self.cell_session[self._return_cell], moved, len(recorded))
+        return recorded + np.bincount(
+            self.cell_session[self._return_cell], moved, len(recorded)
+        )
 
     def pause_tier(self, layout: Layout) -> NDArray[np.intp]:
         """The tier of the entry that waits through each pause."""
@@ -105,14 +128,18 @@ class Replay:
     def at_returns(self, pause_values: Floats) -> Floats:
         """Each pause's value, at the return that ends it; zero at the others."""
         ends = self.pauses["return"].to_numpy()
-        return np.bincount(ends[ends >= 0], pause_values[ends >= 0], len(self.returns)).astype(float)
+        return np.bincount(
+            ends[ends >= 0], pause_values[ends >= 0], len(self.returns)
+        ).astype(float)
 
     def read_cost(self, layout: Layout, pinged: Floats) -> Floats:
         """What each return costs beyond its cost with the recorded read."""
 
         def cost(at: Any, pinged: Any) -> Floats:
             chosen = layout[self._return_lane[at]]
-            return np.asarray(self._unread(chosen, pinged, at) * self._saving_per_read(chosen, at))
+            return np.asarray(
+                self._unread(chosen, pinged, at) * self._saving_per_read(chosen, at)
+            )
 
         # Policies with pings differ from those without in few returns.
         if (key := layout.tobytes()) not in self._unpinged:
@@ -124,11 +151,22 @@ class Replay:
     def _unread(self, chosen: Layout, pinged: Any, at: Any = slice(None)) -> Floats:
         """How much less than was recorded the returns `at` read, in their `chosen` states of a layout."""
         returns, recorded = self.returns, chosen == AS_RECORDED
-        tier, logged = np.where(chosen < AS_RECORDED, chosen, returns.tier[at]), returns.pinged[at]
-        alive, hot, shared = returns.outcomes(tier, np.maximum(pinged, logged * recorded), at=at)
-        return np.where(recorded & (pinged <= logged), 0, returns.read[at] - shared - alive * (hot - shared))
+        tier, logged = (
+            np.where(chosen < AS_RECORDED, chosen, returns.tier[at]),
+            returns.pinged[at],
+        )
+        alive, hot, shared = returns.outcomes(
+            tier, np.maximum(pinged, logged * recorded), at=at
+        )
+        return np.where(
+            recorded & (pinged <= logged),
+            0,
+            returns.read[at] - shared - alive * (hot - shared),
+        )
 
-    def layer_costs(self, tier: tiers.Tier | None, elsewhere: int | None = None) -> Floats:
+    def layer_costs(
+        self, tier: tiers.Tier | None, elsewhere: int | None = None
+    ) -> Floats:
         """What each of the three layers of each return costs on `tier`, or uncached.
 
         A layer is read or written whatever the others' lifetimes, as long as longer ones come first, so
@@ -139,7 +177,9 @@ class Replay:
         context, plain = turns.context[rows], turns.prices.rate("uncached", rows)
         minimum = elsewhere or returns.minimum
         stored = context - self._tail(minimum, rows)
-        ends = [end * (end >= minimum) for end in np.minimum(returns.sharing.ends, stored)]
+        ends = [
+            end * (end >= minimum) for end in np.minimum(returns.sharing.ends, stored)
+        ]
 
         # The cost of the prompt up to each layer's end, and from that each layer's own.
         costs = np.array([*ends, stored], float)
@@ -148,10 +188,18 @@ class Replay:
         else:
             position = tiers.TIERS.index(tier)
             alive, hot, shared = returns.outcomes(position, 0.0, elsewhere)
-            discounted = tiers.READ * plain if elsewhere else turns.prices.rate("read", rows)
-            saving = (tier.write - tiers.READ) * plain if elsewhere else self._saving_per_read(position)
+            discounted = (
+                tiers.READ * plain if elsewhere else turns.prices.rate("read", rows)
+            )
+            saving = (
+                (tier.write - tiers.READ) * plain
+                if elsewhere
+                else self._saving_per_read(position)
+            )
             for end in costs:
-                read = alive * np.minimum(end, hot) + (1 - alive) * np.minimum(end, shared)
+                read = alive * np.minimum(end, hot) + (1 - alive) * np.minimum(
+                    end, shared
+                )
                 end[:] = end * discounted + (end - read) * saving
         costs[2] += (context - stored) * plain - costs[1]
         costs[1] -= costs[0]
@@ -160,14 +208,25 @@ class Replay:
     def _tail(self, minimum: Any, rows: Any = slice(None)) -> NDArray[np.int64]:
         """Tokens that no lifetime caches: those past the last breakpoint, or a prompt that is too short."""
         turns, unmarked = self.turns, self.traffic.unmarked[rows]
-        context, tail = turns.context[rows], (turns["uncached"] * turns.marks_breakpoints)[rows]
+        context, tail = (
+            turns.context[rows],
+            (turns["uncached"] * turns.marks_breakpoints)[rows],
+        )
         return np.where(unmarked, context * (context < minimum), tail)
 
     def _find_cells(self) -> None:
         turns, flag = self.turns, self.turns.prices.flag
-        tools, people = (turns.rows[name].cat.categories for name in ("tool", "contributor"))
+        tools, people = (
+            turns.rows[name].cat.categories for name in ("tool", "contributor")
+        )
         shape = (len(people), len(tools), len(tiers.SELLERS), 2, 2)
-        codes = (turns["contributor"], turns["tool"], flag("seller"), self.subagent, flag("priced"))
+        codes = (
+            turns["contributor"],
+            turns["tool"],
+            flag("seller"),
+            self.subagent,
+            flag("priced"),
+        )
         lane, keys = pd.factorize(np.ravel_multi_index(codes, shape))
         person, tool, seller, subagent, priced = np.unravel_index(keys, shape)
         self.lanes = {
@@ -196,10 +255,13 @@ class Replay:
         costs = []
         for position, tier in enumerate(tiers.TIERS):
             cost = kept + written * rate(f"write_{tier.name}")
-            np.copyto(cost, turns.cost, where=self._writes_hidden & (turns.tier == position))
+            np.copyto(
+                cost, turns.cost, where=self._writes_hidden & (turns.tier == position)
+            )
             costs.append(np.bincount(self.cell, cost))
         recorded, plain = (
-            np.bincount(self.cell, cost) for cost in (turns.cost, turns.context * rate("uncached"))
+            np.bincount(self.cell, cost)
+            for cost in (turns.cost, turns.context * rate("uncached"))
         )
         return np.array([*costs, recorded + self._ping_cost, plain])
 
@@ -208,10 +270,14 @@ class Replay:
         turns, rows = self.turns, self.returns.rows[at]
         own, recorded = turns.tier[rows], chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, own)
-        tier[(tier == own) & self._writes_hidden[rows]] = tiers.TIERS.index(tiers.AUTOMATIC)
+        tier[(tier == own) & self._writes_hidden[rows]] = tiers.TIERS.index(
+            tiers.AUTOMATIC
+        )
         cards = turns.prices.cards
         premium = (
-            cards[[f"write_{each.name}" for each in tiers.TIERS]].sub(cards["read"], axis=0).to_numpy(float)
+            cards[[f"write_{each.name}" for each in tiers.TIERS]]
+            .sub(cards["read"], axis=0)
+            .to_numpy(float)
         )
         cached = (chosen != NO_CACHE) & ~(recorded & turns.cache_off[rows])
         return np.asarray(premium[turns.prices.card[rows], tier] * cached / MILLION)
@@ -234,13 +300,17 @@ class Replay:
         by_tool = turns.equals("trigger", "tool")
         on_tool = ~last & by_tool[after]
         # No request tells what a last pause waited on, and a rule must not learn that tools always return.
-        on_tool[np.flatnonzero(last & ~self.subagent[rows])[ONE_END_IN - 1 :: ONE_END_IN]] = by_tool.any()
+        on_tool[
+            np.flatnonzero(last & ~self.subagent[rows])[ONE_END_IN - 1 :: ONE_END_IN]
+        ] = by_tool.any()
         columns = {
             "row": rows,
             "session": turns.session[rows],
             "lane": self.cell_lane[self.cell[rows]],
             "tier": turns.tier[rows],
-            "length": np.where(last, np.inf if self.is_model else left, turns.gap[after]),
+            "length": np.where(
+                last, np.inf if self.is_model else left, turns.gap[after]
+            ),
             "return": np.where(last, -1, np.searchsorted(self.returns.rows, after)),
             "wait": np.where(on_tool, 0, 1 + self.subagent[rows]),
             "context": turns.context[rows],

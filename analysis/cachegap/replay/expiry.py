@@ -25,16 +25,26 @@ def hits_by_gap(
         chosen = turns.linked & (turns.tier_before == position)
         if chosen.any():
             cells = (turns[unit][chosen], band[chosen], len(edges) + 1)
-            trials, hits = bootstrap.tally(*cells), bootstrap.tally(*cells, turns.hit[chosen])
+            trials, hits = (
+                bootstrap.tally(*cells),
+                bootstrap.tally(*cells, turns.hit[chosen]),
+            )
             counted = {
                 "tier": tier.name,
                 "band": gaps.band_names(edges),
                 "from": bounds[:-1],
                 "to": bounds[1:],
             }
-            counted |= {"gaps": trials.sum(axis=0).astype(int), "hits": hits.sum(axis=0).astype(int)}
+            counted |= {
+                "gaps": trials.sum(axis=0).astype(int),
+                "hits": hits.sum(axis=0).astype(int),
+            }
             tables.append(pd.DataFrame(counted).join(bootstrap.share(hits, trials)))
-    table = pd.concat(tables) if tables else pd.DataFrame(columns=["tier", "from", "gaps", "value"])
+    table = (
+        pd.concat(tables)
+        if tables
+        else pd.DataFrame(columns=["tier", "from", "gaps", "value"])
+    )
     return table[table["gaps"] > 0].reset_index(drop=True)
 
 
@@ -47,15 +57,23 @@ class SoftExpiry:
 
     def alive(self, overdue: NDArray[Any]) -> NDArray[np.float64]:
         """The chance that an entry still exists `overdue` seconds past its lifetime."""
-        return self.floor + (1 - self.floor) * np.exp(-np.maximum(overdue, 0) / self.grace)
+        return self.floor + (1 - self.floor) * np.exp(
+            -np.maximum(overdue, 0) / self.grace
+        )
 
 
 # Fitted to the public ensemble, and rounded.
-USUAL = {"anthropic": SoftExpiry(25, 0.02), "openai": SoftExpiry(450, 0.06), "other": SoftExpiry(1000, 0.0)}
+USUAL = {
+    "anthropic": SoftExpiry(25, 0.02),
+    "openai": SoftExpiry(450, 0.06),
+    "other": SoftExpiry(1000, 0.0),
+}
 
 
 def fit(
-    overdue: NDArray[np.float64], alive: NDArray[np.bool_], prior: SoftExpiry | None = None
+    overdue: NDArray[np.float64],
+    alive: NDArray[np.bool_],
+    prior: SoftExpiry | None = None,
 ) -> SoftExpiry:
     """The most likely curve on a grid. `prior` counts for eight gaps: it decides only on scarce data."""
     slot, seconds = pd.factorize(np.exp(np.round(np.log(overdue), 1)))
@@ -67,10 +85,13 @@ def fit(
             np.append(hits, 2 * prior.alive(imagined)),
             np.append(misses, 2 - 2 * prior.alive(imagined)),
         )
-    chance = FLOORS[:, None] + (1 - FLOORS[:, None]) * np.exp(-seconds / GRACES[:, None, None])
+    chance = FLOORS[:, None] + (1 - FLOORS[:, None]) * np.exp(
+        -seconds / GRACES[:, None, None]
+    )
     # A living entry can still be missed, and a dead one refreshed by a request that was not logged.
     chance = chance.clip(1e-4, 0.95)
     grace, floor = np.unravel_index(
-        (np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(), chance.shape[:2]
+        (np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(),
+        chance.shape[:2],
     )
     return SoftExpiry(float(GRACES[grace]), float(FLOORS[floor]))

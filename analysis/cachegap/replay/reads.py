@@ -27,10 +27,19 @@ class Returns:
     """
 
     def __init__(
-        self, turns: Turns, traffic: Traffic, rows: NDArray[np.intp], pinged: Floats, soft: bool
+        self,
+        turns: Turns,
+        traffic: Traffic,
+        rows: NDArray[np.intp],
+        pinged: Floats,
+        soft: bool,
     ) -> None:
         self.rows, self.pinged = rows, pinged
-        self.gap, self.read, self.tier = turns.gap[rows], turns["read"][rows], turns.tier_before[rows]
+        self.gap, self.read, self.tier = (
+            turns.gap[rows],
+            turns["read"][rows],
+            turns.tier_before[rows],
+        )
         seller, self.minimum = turns.prices.flag("seller", rows), traffic.minimum[rows]
         self._own_gap = np.where(traffic.same_opening[rows], self.gap, np.inf)
         # Where no breakpoint followed the conversation, a short read says nothing about its entry.
@@ -50,15 +59,21 @@ class Returns:
         self.expiry: dict[str, expiry.SoftExpiry] = {}
         for no in np.unique(seller) if soft else ():
             seen, name = late & self.linked & (seller == no), tiers.SELLERS[no]
-            self.expiry[name] = expiry.fit(overdue[seen], was_alive[seen], expiry.USUAL[name])
+            self.expiry[name] = expiry.fit(
+                overdue[seen], was_alive[seen], expiry.USUAL[name]
+            )
         # An application whose log shows no late hits is promised only the lifetime.
-        self._lingers_with = np.where(self.linked & ~(application & unmarked), seller, -1)
+        self._lingers_with = np.where(
+            self.linked & ~(application & unmarked), seller, -1
+        )
         self._keeps_minimum = application | unmarked
 
         # What was seen says how long this entry outstayed its lifetime: at least so long, or at most.
         # So the chance that it is alive under another policy is linear in the chance for any entry.
         then = np.where(unmarked, 0, self._chance_alive(overdue))
-        self._slope = np.nan_to_num(divide(1, np.where(was_alive, then, 1 - then))) * self.linked
+        self._slope = (
+            np.nan_to_num(divide(1, np.where(was_alive, then, 1 - then))) * self.linked
+        )
         self._intercept = np.where(was_alive, then == 0, -then * self._slope)
 
         shows = ~was_alive & ~traffic.off[rows]
@@ -74,17 +89,25 @@ class Returns:
         self, tier: Any, pinged: Any, minimum: int | None = None, at: Any = slice(None)
     ) -> tuple[Floats, Floats, Floats]:
         """For the returns `at`, on `tier` and last pinged so far into the pause: the chance that each one's
-        own entry is alive, what it reads if so, and what it reads if not. `minimum` replaces the model's."""
+        own entry is alive, what it reads if so, and what it reads if not. `minimum` replaces the model's.
+        """
         now = self._chance_alive(self.gap[at] - pinged - tiers.LIFETIMES[tier], at)
         shared = self.sharing.reads(tier, self._own_gap[at] - pinged, at)
-        least, hot = (minimum or self.minimum[at]) * self._keeps_minimum[at], np.maximum(self.hot[at], shared)
-        hot, shared = (read * ((read >= least) | (read == self.read[at])) for read in (hot, shared))
+        least, hot = (
+            (minimum or self.minimum[at]) * self._keeps_minimum[at],
+            np.maximum(self.hot[at], shared),
+        )
+        hot, shared = (
+            read * ((read >= least) | (read == self.read[at])) for read in (hot, shared)
+        )
         return (now * self._slope[at] + self._intercept[at]).clip(0, 1), hot, shared
 
     def _chance_alive(self, overdue: Floats, at: Any = slice(None)) -> Floats:
         chance = (overdue <= 0).astype(float)
         for seller, curve in self.expiry.items():
-            late = (self._lingers_with[at] == tiers.SELLERS.index(seller)) & (overdue > 0)
+            late = (self._lingers_with[at] == tiers.SELLERS.index(seller)) & (
+                overdue > 0
+            )
             chance[late] = curve.alive(overdue[late])
         return chance
 
@@ -95,7 +118,8 @@ def _unchanged_share(turns: Turns) -> Floats:
     rows = np.flatnonzero(paused & ~turns.cache_off)
     triggers = len(turns.rows["trigger"].cat.categories)
     lost, whole = (
-        np.bincount(turns["trigger"][rows], part[rows], triggers) for part in (turns.lost, turns.reusable)
+        np.bincount(turns["trigger"][rows], part[rows], triggers)
+        for part in (turns.lost, turns.reusable)
     )
     # Five imagined intact contexts keep a handful of pauses from deciding it.
     return np.asarray(1 - lost / (whole + 5 * turns.context.mean()))

@@ -39,8 +39,14 @@ class Sharing:
         shows: NDArray[np.bool_],
         own_idle: Floats,
     ) -> None:
-        self._read, self._shows, self._off = turns["read"][rows], shows, traffic.off[rows]
-        self._room = np.where(turns.first | traffic.application, turns.context, turns.reusable)[rows]
+        self._read, self._shows, self._off = (
+            turns["read"][rows],
+            shows,
+            traffic.off[rows],
+        )
+        self._room = np.where(
+            turns.first | traffic.application, turns.context, turns.reusable
+        )[rows]
         # Modelled requests have no dates, and find their opening warm.
         time = microseconds(turns.rows["time"]) * ("modelled" not in turns.rows)
         order = np.argsort(time, kind="stable")
@@ -54,15 +60,23 @@ class Sharing:
         # An application's opening may have been on a longer lifetime than its conversations.
         shortest = tiers.LIFETIMES[turns.tier_before[rows]]
         longest = np.maximum(shortest, traffic.longest_lifetime[rows])
-        cold, prefix_cold = (np.minimum(each, own_idle) > longest for each in (idle, prefix_idle))
-        warm, prefix_warm = (np.minimum(each, own_idle) <= shortest for each in (idle, prefix_idle))
+        cold, prefix_cold = (
+            np.minimum(each, own_idle) > longest for each in (idle, prefix_idle)
+        )
+        warm, prefix_warm = (
+            np.minimum(each, own_idle) <= shortest for each in (idle, prefix_idle)
+        )
 
         stated = traffic.prefix_tokens
-        prefix_end, prefix_read = self._layer(prefix, prefix_warm, prefix_warm, stated[rows], group)
+        prefix_end, prefix_read = self._layer(
+            prefix, prefix_warm, prefix_warm, stated[rows], group
+        )
         alone = ~cold & (prefix_cold | ~traffic.labelled[rows])
         end, read = self._layer(group, warm, alone, traffic.shared_tokens[rows], group)
         # A prefix whose stated length varies is shared only as far as the last request had it.
-        matched = np.minimum(prefix_read, np.where(stated[before] < stated, stated[before], np.inf)[rows])
+        matched = np.minimum(
+            prefix_read, np.where(stated[before] < stated, stated[before], np.inf)[rows]
+        )
         self._steps = (
             (idle, np.where(prefix_cold, read, np.minimum(read, end))),
             (prefix_idle, np.maximum(matched, np.minimum(read, end))),
@@ -72,16 +86,25 @@ class Sharing:
 
         # An agent's chains that the log lacks can keep the opening warm too.
         if_cold, if_warm = (
-            np.minimum(np.nan_to_num(np.prod(self._seen(group, state), axis=0)), self._room)
+            np.minimum(
+                np.nan_to_num(np.prod(self._seen(group, state), axis=0)), self._room
+            )
             for state in (cold & ~traffic.application[rows], warm)
         )
         unseen = np.where(cold, 1, np.nan_to_num(divide(if_cold, if_warm)).clip(0, 1))
-        self.cold = np.where(shows, self._read * unseen, np.minimum(if_cold, self._read))
+        self.cold = np.where(
+            shows, self._read * unseen, np.minimum(if_cold, self._read)
+        )
 
         self._traced = None
         if traffic.traced.any():
-            reach, ends = blocks.follow(turns, traffic.group, order[traffic.traced[order]])
-            self._traced, self.ends = reach[:, rows], np.maximum(self.ends, ends[:, rows])
+            reach, ends = blocks.follow(
+                turns, traffic.group, order[traffic.traced[order]]
+            )
+            self._traced, self.ends = (
+                reach[:, rows],
+                np.maximum(self.ends, ends[:, rows]),
+            )
 
     def reads(self, tier: Any, own_idle: Floats, at: Any) -> Floats:
         """What the returns `at` read on `tier` without an entry of their own."""
@@ -89,7 +112,11 @@ class Sharing:
         for idle, if_warm in self._steps:
             read = np.where(idle[at] <= lifetime, if_warm[at], read)
         read = np.where(own_idle <= lifetime, self.warm[at], read)
-        return read if self._traced is None else np.maximum(read, np.choose(tier, self._traced[:, at]))
+        return (
+            read
+            if self._traced is None
+            else np.maximum(read, np.choose(tier, self._traced[:, at]))
+        )
 
     def _layer(
         self,
@@ -107,18 +134,31 @@ class Sharing:
         # A prefix that was never seen warm is taken to be like the others.
         others = self._seen(group, telling)
         size, often = np.nan_to_num(np.where(np.isnan(often), others, [size, often]))
-        usual, read = np.minimum(np.where(stated > 0, stated, size) * often, self._room), self._read
-        found = np.where(self._shows, np.where(warm, read, np.maximum(read, usual)), np.minimum(usual, read))
+        usual, read = (
+            np.minimum(np.where(stated > 0, stated, size) * often, self._room),
+            self._read,
+        )
+        found = np.where(
+            self._shows,
+            np.where(warm, read, np.maximum(read, usual)),
+            np.minimum(usual, read),
+        )
         end = np.minimum(np.where(stated > 0, stated, size), self._room)
         found = np.where(self._off, usual, found)
         return end, np.where(unmarked, np.maximum(end, found), found)
 
-    def _seen(self, key: NDArray[np.intp], among: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    def _seen(
+        self, key: NDArray[np.intp], among: NDArray[np.bool_]
+    ) -> tuple[Floats, Floats]:
         """Among the requests with each row's key: their median read if any, and how often they read."""
         among = among & self._shows
         if not among.any():
             return (unknown := np.full(len(key), np.nan)), unknown
         read = pd.Series(self._read[among], dtype=float)
-        by_key = pd.DataFrame({"size": read.where(read > 0), "often": read > 0}).groupby(key[among])
-        seen = by_key.agg({"size": "median", "often": "mean"}).reindex(range(key.max(initial=0) + 1))
+        by_key = pd.DataFrame(
+            {"size": read.where(read > 0), "often": read > 0}
+        ).groupby(key[among])
+        seen = by_key.agg({"size": "median", "often": "mean"}).reindex(
+            range(key.max(initial=0) + 1)
+        )
         return seen["size"].to_numpy(float)[key], seen["often"].to_numpy(float)[key]

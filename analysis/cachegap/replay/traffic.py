@@ -28,28 +28,40 @@ class Traffic:
 
     def __init__(self, turns: Turns, shared_tokens: int | None = None) -> None:
         def label(name: str) -> NDArray[Any]:
-            return turns[name] if name in turns.rows else np.full(len(turns), -1, np.int8)
+            return (
+                turns[name] if name in turns.rows else np.full(len(turns), -1, np.int8)
+            )
 
         logged = "modelled" not in turns.rows
         self.minimum, self.traced = turns.prices.flag("minimum"), label("hash_ids") >= 0
         self.prefix_tokens = np.nan_to_num(label("prefix_tokens")).clip(0).astype(float)
         described = (label("prefix") >= 0) | self.traced | (self.prefix_tokens > 0)
-        self.application = application = (turns.equals("tool", TEXT_DEFAULTS["tool"]) | described) & logged
+        self.application = application = (
+            turns.equals("tool", TEXT_DEFAULTS["tool"]) | described
+        ) & logged
         opening = float(shared_tokens or 0) * logged
         self.shared_tokens = np.where(turns.context >= opening, opening, 0.0)
         if 2 * np.count_nonzero(turns.context < opening) > len(turns):
-            raise InputError(f"Most prompts are shorter than the {opening:,.0f} tokens said to be shared.")
+            raise InputError(
+                f"Most prompts are shorter than the {opening:,.0f} tokens said to be"
+                " shared."
+            )
 
         # What an application is said to share is shared whoever sends it.
         self.stated = stated = described | (self.shared_tokens > 0)
         sender = turns["contributor"] * np.int64(2) + turns.equals("chain", "main")
         cache = (turns["model"], label("provider"), label("region"))
         self.group = _keys(
-            *cache, turns["tool"], np.where(stated & application, -1, sender), self.shared_tokens
+            *cache,
+            turns["tool"],
+            np.where(stated & application, -1, sender),
+            self.shared_tokens,
         )
         # Without names, prefixes are told apart by their lengths.
         name = np.where(label("prefix") >= 0, label("prefix"), -1 - self.prefix_tokens)
-        self.prefix = _keys(self.group, name, np.where(application, label("prefix_version"), -1))
+        self.prefix = _keys(
+            self.group, name, np.where(application, label("prefix_version"), -1)
+        )
         one_of_each = np.unique(self.prefix, return_index=True)[1]
         self.labelled = np.bincount(self.group[one_of_each])[self.group] > 1
 
@@ -58,7 +70,9 @@ class Traffic:
 
     def _read_breakpoints(self, turns: Turns) -> None:
         """What was cached when the log was made, and on how long a lifetime at most."""
-        self.off = (turns.cache_off & (self.application | turns.sold_by("anthropic"))) | self.traced
+        self.off = (
+            turns.cache_off & (self.application | turns.sold_by("anthropic"))
+        ) | self.traced
         stored, marks = turns.context - turns["uncached"], turns.marks_breakpoints
         has_tail = self._share(turns["uncached"] > BLOCK_TOKENS, marks) > 0.5
         followed = self._share(stored > previous(stored), marks & turns.linked) > 0.5
@@ -78,7 +92,9 @@ class Traffic:
         growth = turns.context - previous(turns.context)
         # Where prompts are said to begin alike, equal sizes are no sign of one conversation.
         stalls = np.where(stated, growth <= 0, growth < 0)
-        enough = stated | (np.bincount(self.group, in_doubt)[self.group] >= ENOUGH_STEPS)
+        enough = stated | (
+            np.bincount(self.group, in_doubt)[self.group] >= ENOUGH_STEPS
+        )
         self.mingled = in_doubt & enough & (self._share(stalls, in_doubt) > SHRINKING)
         relabelled = self.application & (self.prefix != previous(self.prefix))
         self.same_opening = ~(turns.changes("model") | self.mingled | relabelled)
@@ -87,7 +103,9 @@ class Traffic:
 
     def _share(self, holds: NDArray[np.bool_], among: NDArray[np.bool_]) -> Floats:
         """For each request, the share of its group's requests `among` for which something holds."""
-        shares = divide(np.bincount(self.group, holds & among), np.bincount(self.group, among))
+        shares = divide(
+            np.bincount(self.group, holds & among), np.bincount(self.group, among)
+        )
         return np.asarray(shares[self.group])
 
 

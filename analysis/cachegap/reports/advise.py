@@ -16,7 +16,16 @@ from cachegap.study import Study
 
 # The steps of more actions than this do not fit on a screen. Those of a setting are always shown.
 MOST_IN_FULL = 4
-ACTION_KEYS = ("contributor", "agent", "lever", "monthly_saving", "low", "high", "basis", "steps")
+ACTION_KEYS = (
+    "contributor",
+    "agent",
+    "lever",
+    "monthly_saving",
+    "low",
+    "high",
+    "basis",
+    "steps",
+)
 
 
 def is_team(advice: Advice) -> bool:
@@ -26,16 +35,26 @@ def is_team(advice: Advice) -> bool:
 
 def whose(advice: Advice, item: Action | Verdict) -> str:
     """Whom an action or a verdict is for, as in "codex: ", or nothing if there is no one else."""
-    seller = f" ({item.seller})" if isinstance(item, Verdict) and item.agent == "api" and item.seller else ""
+    seller = (
+        f" ({item.seller})"
+        if isinstance(item, Verdict) and item.agent == "api" and item.seller
+        else ""
+    )
     person = f"{item.contributor}, " if is_team(advice) else ""
     return f"{person}{item.agent}{seller}: " if len(advice.verdicts) > 1 else ""
 
 
 def worth(action: Action) -> str:
     """An action's saving and its range: in dollars a month if it has them, else as a share."""
-    saving, ends = f"{percent(action.share[0])} of the input bill", interval(*action.share[1:])
+    saving, ends = (
+        f"{percent(action.share[0])} of the input bill",
+        interval(*action.share[1:]),
+    )
     if np.isfinite(action.monthly_saving):
-        saving, ends = f"{dollars(action.monthly_saving)} a month", interval(action.low, action.high, dollars)
+        saving, ends = (
+            f"{dollars(action.monthly_saving)} a month",
+            interval(action.low, action.high, dollars),
+        )
     return f"Would save {saving} ({action.basis}; range {ends})."
 
 
@@ -48,10 +67,25 @@ def team_table(advice: Advice) -> pd.DataFrame:
     for verdict in advice.verdicts:
         actions = own[who := (verdict.contributor, verdict.agent)]
         saving = sum(each.monthly_saving for each in actions)
-        cell = dollars(saving) if np.isfinite(saving) else percent(sum(each.share[0] for each in actions))
-        what = "; ".join(each.label for each in actions) or f"({verdict.sentences[0].rstrip('.')})"
-        rows[who] = (short(who[0], 30), short(who[1], 20), what, cell if actions else "", saving)
-    table = pd.DataFrame(rows.values(), columns=["who", "agent", "what to change", "a month", "saving"])
+        cell = (
+            dollars(saving)
+            if np.isfinite(saving)
+            else percent(sum(each.share[0] for each in actions))
+        )
+        what = (
+            "; ".join(each.label for each in actions)
+            or f"({verdict.sentences[0].rstrip('.')})"
+        )
+        rows[who] = (
+            short(who[0], 30),
+            short(who[1], 20),
+            what,
+            cell if actions else "",
+            saving,
+        )
+    table = pd.DataFrame(
+        rows.values(), columns=["who", "agent", "what to change", "a month", "saving"]
+    )
     table["person"] = -table.groupby("who")["saving"].transform("sum")
     table = table.sort_values(["person", "who"], ignore_index=True).iloc[:, :4]
     if np.isnan(advice.total):
@@ -67,12 +101,20 @@ def team_steps(advice: Advice) -> list[tuple[str, ...]]:
         # A setting's label already says what its first step does.
         for step in action.steps[action.lever in ("lifetime", "keep-warm", "layout") :]:
             labels[step].add(action.label)
-    for step, names in sorted(labels.items(), key=lambda item: (len(item[1]), sorted(item[1]))):
-        steps[", or ".join(sorted(names)) if len(names) < 3 else "with any change of lifetime"].append(step)
+    for step, names in sorted(
+        labels.items(), key=lambda item: (len(item[1]), sorted(item[1]))
+    ):
+        steps[
+            ", or ".join(sorted(names))
+            if len(names) < 3
+            else "with any change of lifetime"
+        ].append(step)
     return [(heading, *own) for heading, own in steps.items()]
 
 
-def entries(advice: Advice, with_steps: bool = True, everything: bool = False) -> list[tuple[str, ...]]:
+def entries(
+    advice: Advice, with_steps: bool = True, everything: bool = False
+) -> list[tuple[str, ...]]:
     """The advice as headings with their lines: the actions, their total, and what else each verdict says."""
     if is_team(advice) and not everything:
         return team_steps(advice) * with_steps
@@ -80,10 +122,21 @@ def entries(advice: Advice, with_steps: bool = True, everything: bool = False) -
     for no, each in enumerate(advice.actions, 1):
         in_full = everything or no <= MOST_IN_FULL or each.basis == "replayed"
         steps = each.steps[1:] if with_steps and in_full else ()
-        found.append((f"{no}. {whose(advice, each)}{each.steps[0]}", f"{worth(each)} {each.reason}", *steps))
+        found.append(
+            (
+                f"{no}. {whose(advice, each)}{each.steps[0]}",
+                f"{worth(each)} {each.reason}",
+                *steps,
+            )
+        )
     if len(advice.actions) > 1 and np.isfinite(advice.total):
         found.append(
-            (f"Together they would save {dollars(advice.total)} a month, with no dollar counted twice.",)
+            (
+                (
+                    f"Together they would save {dollars(advice.total)} a month, with no"
+                    " dollar counted twice."
+                ),
+            )
         )
     elif not advice.actions and any(
         not user.lacks and user.tool != "api" for user in advice.comparison.users
@@ -92,10 +145,18 @@ def entries(advice: Advice, with_steps: bool = True, everything: bool = False) -
     for verdict in advice.verdicts:
         news = list(verdict.sentences)
         if verdict.change:  # its action has said what to do, and perhaps why
-            news = [line for line in news[1:] if all(line != each.reason for each in advice.actions)]
+            news = [
+                line
+                for line in news[1:]
+                if all(line != each.reason for each in advice.actions)
+            ]
         if news:
             found.append((whose(advice, verdict) + news[0], *news[1:]))
-    return found + [tuple(layout.sentences(each)) for each in advice.applications if not each.decides]
+    return found + [
+        tuple(layout.sentences(each))
+        for each in advice.applications
+        if not each.decides
+    ]
 
 
 def policy_table(advice: Advice) -> pd.DataFrame:
@@ -118,23 +179,38 @@ def advice_notes(study: Study) -> list[str]:
     turns, users = study.turns, study.advice.comparison.users
     priced = turns.prices.flag("priced")
     notes = [LIST_PRICES] if priced.any() else []
-    if brief := [user.days for user in users if user.days < FEW_DAYS and user.cells["priced"].any()]:
+    if brief := [
+        user.days
+        for user in users
+        if user.days < FEW_DAYS and user.cells["priced"].any()
+    ]:
         notes.append(
-            f"A month is extrapolated from {count(max(brief), 'day')} of data, so its dollars are rough."
+            f"A month is extrapolated from {count(max(brief), 'day')} of data, so its"
+            " dollars are rough."
         )
     if priced.any() and not priced.all():
         models = some(sorted(turns.rows["model"][~priced].unique()))
-        notes.append(f"Unpriced: {models}. Ratios count them at the average price; dollars leave them out.")
+        notes.append(
+            f"Unpriced: {models}. Ratios count them at the average price; dollars leave"
+            " them out."
+        )
     notes += unused_prices(study.data, study.overrides)
-    left_out = len(study.data.requests) - len(turns) + len(study.data.bare_gaps) + len(study.data.totals)
+    left_out = (
+        len(study.data.requests)
+        - len(turns)
+        + len(study.data.bare_gaps)
+        + len(study.data.totals)
+    )
     if study.has_tokens and left_out:
         notes.append(
-            f"Left out for lack of token counts by request: {count(left_out)} requests, gaps or totals."
+            f"Left out for lack of token counts by request: {count(left_out)} requests,"
+            " gaps or totals."
         )
     if not study.has_tokens and any(user.lacks is None for user in users):
         notes.append(
-            f"Typical tokens miss a person's own saving by {points(modelled.error())} (root mean square), "
-            "which the ranges include. Logs with token counts give a closer answer, in dollars."
+            f"Typical tokens miss a person's own saving by {points(modelled.error())}"
+            " (root mean square), which the ranges include. Logs with token counts"
+            " give a closer answer, in dollars."
         )
     return notes + [RUNS] * study.in_runs
 
@@ -145,10 +221,13 @@ def as_json(study: Study) -> dict[str, Any]:
     return {
         "saved": advice.saved,
         "monthly": advice.monthly | {"actions": advice.total},
-        "actions": [{key: getattr(each, key) for key in ACTION_KEYS} for each in advice.actions],
+        "actions": [
+            {key: getattr(each, key) for key in ACTION_KEYS} for each in advice.actions
+        ],
         "verdicts": advice.verdicts,
         **{
-            name: getattr(advice, name) for name in ("recommended", "change", "candidate", "actual", "oracle")
+            name: getattr(advice, name)
+            for name in ("recommended", "change", "candidate", "actual", "oracle")
         },
         "policies": advice.policies.to_dict("records"),
         "what_if": advice.what_if.to_dict("records"),
@@ -167,11 +246,20 @@ def as_json(study: Study) -> dict[str, Any]:
 def show(study: Study, everything: bool) -> None:
     """Prints one screen, or `everything`."""
     advice, more = study.advice, "`--all` shows every step, range and policy."
-    team = output.table(team_table(advice), 3, wrap="what to change") if is_team(advice) else ""
-    blocks = [output.prose(*lines, hang=3) for lines in entries(advice, everything=everything)]
+    team = (
+        output.table(team_table(advice), 3, wrap="what to change")
+        if is_team(advice)
+        else ""
+    )
+    blocks = [
+        output.prose(*lines, hang=3) for lines in entries(advice, everything=everything)
+    ]
     if everything:
         blocks.append(output.table(policy_table(advice), 2))
-        more = f"An oracle that knew every gap would reach a cost ratio of {number(advice.oracle)}."
+        more = (
+            "An oracle that knew every gap would reach a cost ratio of"
+            f" {number(advice.oracle)}."
+        )
     elif team:
         blocks = ["\n".join(blocks)]
     notes = " ".join([*advice_notes(study), *output.remarks(study.data), more])

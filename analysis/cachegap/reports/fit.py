@@ -15,7 +15,12 @@ from cachegap.table import Data
 
 
 def show(
-    data: Data, families: list[str], components: int, t_max: str, intervals: bool, as_json: bool
+    data: Data,
+    families: list[str],
+    components: int,
+    t_max: str,
+    intervals: bool,
+    as_json: bool,
 ) -> None:
     """Print the gaps' summary, and each family's fit or the reason that there is none."""
     table, limit = gaps.measure(data), gaps.cutoff(t_max)
@@ -30,7 +35,8 @@ def show(
             refusals.append(f"No {components}-component {name}. {reason}")
     if as_json:
         found = {
-            f"double_{name}".replace("-", "_"): fit and _as_json(fit, intervals) for name, fit in fits.items()
+            f"double_{name}".replace("-", "_"): fit and _as_json(fit, intervals)
+            for name, fit in fits.items()
         }
         settings = {"t_max": limit, "components": components, "notes": refusals}
         output.as_json(vars(summary) | found | settings, data)
@@ -41,25 +47,46 @@ def show(
         f"longest {duration(summary.longest)}."
     )
     columns = {
-        "measured": spelt(pd.Series({"over_5m": summary.share_over_5m, "over_1h": summary.share_over_1h}))
+        "measured": spelt(
+            pd.Series(
+                {"over_5m": summary.share_over_5m, "over_1h": summary.share_over_1h}
+            )
+        )
     }
     for name, fit in fits.items():
         if fit:
-            columns[name] = spelt(fit.intervals() if intervals else pd.Series(describe(fit)))
+            columns[name] = spelt(
+                fit.intervals() if intervals else pd.Series(describe(fit))
+            )
     rows = max(columns.values(), key=len).index
     cells = pd.DataFrame(columns).loc[rows].fillna("").reset_index(names="")
-    scales = [f"the {name}'s {fit.family.scale_is}" for name, fit in fits.items() if fit]
-    window = f"use the gaps up to {duration(limit)}" if np.isfinite(limit) else "have no cut-off"
-    legend = f"The fits {window}. A scale is {formatting.listing(scales)}." if scales else ""
+    scales = [
+        f"the {name}'s {fit.family.scale_is}" for name, fit in fits.items() if fit
+    ]
+    window = (
+        f"use the gaps up to {duration(limit)}"
+        if np.isfinite(limit)
+        else "have no cut-off"
+    )
+    legend = (
+        f"The fits {window}. A scale is {formatting.listing(scales)}." if scales else ""
+    )
     output.show(
-        output.prose(lead), output.table(cells), output.prose(legend, *refusals, *output.remarks(data))
+        output.prose(lead),
+        output.table(cells),
+        output.prose(legend, *refusals, *output.remarks(data)),
     )
 
 
 def _as_json(fit: mixtures.Fit, intervals: bool) -> dict[str, Any]:
-    found = {"weights": fit.weights, "medians" if fit.family.scale_is == "median" else "scales": fit.scales}
+    found = {
+        "weights": fit.weights,
+        "medians" if fit.family.scale_is == "median" else "scales": fit.scales,
+    }
     found |= {"sigmas": fit.widths} if fit.family.has_width else {}
-    shares = dict(zip(("share_over_5m", "share_over_1h"), fit.survival(LIFETIMES), strict=True))
+    shares = dict(
+        zip(("share_over_5m", "share_over_1h"), fit.survival(LIFETIMES), strict=True)
+    )
     ranges = {"intervals": fit.intervals().to_dict("index")} if intervals else {}
     return found | shares | {"bic": fit.bic} | ranges
 
@@ -73,9 +100,15 @@ def spelt(estimates: "pd.DataFrame | pd.Series[float]") -> "pd.Series[str]":
     }
     cells = {}
     for key, (value, *ends) in pd.DataFrame(estimates).iterrows():
-        spell = spellings.get(str(key).split("_")[-1], lambda share: formatting.percent(share, 2))
-        name = str(key).replace("_5m", " 5 min").replace("_1h", " 1 h").replace("_", " ")
+        spell = spellings.get(
+            str(key).split("_")[-1], lambda share: formatting.percent(share, 2)
+        )
+        name = (
+            str(key).replace("_5m", " 5 min").replace("_1h", " 1 h").replace("_", " ")
+        )
         cells[name] = spell(value) + (
-            f" ({formatting.interval(ends[0], ends[1], spell)})" if np.isfinite(ends).any() else ""
+            f" ({formatting.interval(ends[0], ends[1], spell)})"
+            if np.isfinite(ends).any()
+            else ""
         )
     return pd.Series(cells)

@@ -14,9 +14,18 @@ RULES = {
 }
 PLACES = ("of what all requests share", "of each prefix", "of the latest message")
 DOUBTS = {
-    "mingled": "Requests are taken to stand alone. If some continue others, log a session column.",
-    "unlabelled": "Prefixes of several lengths were read. Without a prefix column, these figures are rough.",
-    "together": "Requests that start together each pay for a write. Let the first begin its reply.",
+    "mingled": (
+        "Requests are taken to stand alone. If some continue others, log a session"
+        " column."
+    ),
+    "unlabelled": (
+        "Prefixes of several lengths were read. Without a prefix column, these figures"
+        " are rough."
+    ),
+    "together": (
+        "Requests that start together each pay for a write. Let the first begin its"
+        " reply."
+    ),
 }
 
 
@@ -25,10 +34,20 @@ def words(layout: Breakpoints) -> str:
     if layout.shared is None or layout.shared == tiers.AUTOMATIC:
         return "leave caching to the provider" if layout.shared else "cache nothing"
     # Neighbouring layers on one lifetime are named together.
-    first = ("what all share", "the prefix", "everything")[layout.count(layout.shared) - 1]
+    first = ("what all share", "the prefix", "everything")[
+        layout.count(layout.shared) - 1
+    ]
     second = "the rest" if layout.prefix == layout.conversation else "each prefix"
-    names = {layout.conversation: "the conversation"} | {layout.prefix: second} | {layout.shared: first}
-    parts = [f"{name} for {duration(tier.lifetime)}" for tier, name in reversed(names.items()) if tier]
+    names = (
+        {layout.conversation: "the conversation"}
+        | {layout.prefix: second}
+        | {layout.shared: first}
+    )
+    parts = [
+        f"{name} for {duration(tier.lifetime)}"
+        for tier, name in reversed(names.items())
+        if tier
+    ]
     return f"cache {'only ' * (not layout.conversation)}{listing(parts)}"
 
 
@@ -36,22 +55,45 @@ def steps(choice: Choice) -> tuple[str, ...]:
     """The best layout as an instruction, and the request fields that give it."""
     best, (shared, prefix) = choice.best, choice.ends
     if choice.seller == "other":
-        return ("These models cache by themselves. Put what requests share first, and keep it unchanged.",)
+        return (
+            (
+                "These models cache by themselves. Put what requests share first, and"
+                " keep it unchanged."
+            ),
+        )
     # Where only the prefixes are known, a breakpoint after any common opening is free and may help.
-    cacheable = ((shared or prefix) >= choice.minimum, prefix >= choice.minimum and prefix > shared, True)
+    cacheable = (
+        (shared or prefix) >= choice.minimum,
+        prefix >= choice.minimum and prefix > shared,
+        True,
+    )
     marks: dict[str, list[str]] = {}
     for place, tier, there in zip(PLACES, best, cacheable, strict=True):
         if tier and there:
             openai = '`"prompt_cache_breakpoint": {"mode": "explicit"}`'
-            marks.setdefault(openai if choice.seller == "openai" else cache_control(tier), []).append(place)
-    found = [f"Put {field} on the last block {listing(at)}." for field, at in marks.items()]
+            marks.setdefault(
+                openai if choice.seller == "openai" else cache_control(tier), []
+            ).append(place)
+    found = [
+        f"Put {field} on the last block {listing(at)}." for field, at in marks.items()
+    ]
     if not best.conversation:
-        found.append(f"Set no {'later ' * bool(marks)}breakpoint: too little would be read again.")
+        found.append(
+            f"Set no {'later ' * bool(marks)}breakpoint: too little would be read"
+            " again."
+        )
     if choice.seller == "openai":
         ttl = f', "ttl": "{best.shared.name}"' if best.shared else ""
-        found.insert(0, f'In the Responses API, send `"prompt_cache_options": {{"mode": "explicit"{ttl}}}`.')
+        found.insert(
+            0,
+            'In the Responses API, send `"prompt_cache_options": {"mode":'
+            f' "explicit"{ttl}}}`.',
+        )
     elif marks:
-        found.append("In Bedrock's Converse API, follow those blocks with a cachePoint of that ttl.")
+        found.append(
+            "In Bedrock's Converse API, follow those blocks with a cachePoint of that"
+            " ttl."
+        )
     return f"{words(best).capitalize()}.", *found
 
 
@@ -63,7 +105,10 @@ def remarks(choice: Choice) -> list[str]:
         for each in choice.elsewhere
     ]
     if short := max((end for end in choice.ends if end < choice.minimum), default=0):
-        found.append(f"{count(short)} tokens are too few to cache: the minimum is {count(choice.minimum)}.")
+        found.append(
+            f"{count(short)} tokens are too few to cache: the minimum is"
+            f" {count(choice.minimum)}."
+        )
     return found
 
 
@@ -86,7 +131,10 @@ def sentences(found: Application) -> list[str]:
         lines.append(f"At best, {answer(found.choice)}")
     else:
         question = "whether all requests begin alike; --shared-tokens N settles it"
-        supposed = f"the shortest {'prefix' if prefix else 'prompt'} ({count(most.ends[0], 'token')})"
+        supposed = (
+            f"the shortest {'prefix' if prefix else 'prompt'}"
+            f" ({count(most.ends[0], 'token')})"
+        )
         if most.ends[0] == shared:
             question = "how long each prefix is; a prefix_tokens column settles it"
             supposed = "each one's shortest prompt"
@@ -95,8 +143,15 @@ def sentences(found: Application) -> list[str]:
             f"If nothing more is shared, {answer(found.choice)}",
         ]
         # The other sellers' ratios, which come next, belong to the answer that is advised.
-        lines += [f"Nothing shows {question}.", *(reversed(answers) if found.advised is most else answers)]
-    return lines + remarks(found.advised) + [DOUBTS[doubt] for doubt in DOUBTS if doubt in found.doubts]
+        lines += [
+            f"Nothing shows {question}.",
+            *(reversed(answers) if found.advised is most else answers),
+        ]
+    return (
+        lines
+        + remarks(found.advised)
+        + [DOUBTS[doubt] for doubt in DOUBTS if doubt in found.doubts]
+    )
 
 
 def summary(choice: Choice, with_steps: bool = True) -> dict[str, Any]:
@@ -105,12 +160,17 @@ def summary(choice: Choice, with_steps: bool = True) -> dict[str, Any]:
         "rules": choice.seller.replace("other", "automatic"),
         "recommended": choice.best.name,
         "cost_ratio": choice.ratio(),
-        "breakpoints": {layer: tier and tier.name for layer, tier in choice.best._asdict().items()},
+        "breakpoints": {
+            layer: tier and tier.name for layer, tier in choice.best._asdict().items()
+        },
         "shared_tokens": choice.ends[0],
         "prefix_tokens": choice.ends[1],
         "minimum_tokens": choice.minimum,
         "steps": steps(choice) if with_steps else (),
-        "policies": [{"name": each.name, "cost_ratio": choice.ratio(each)} for each in choice.costs],
+        "policies": [
+            {"name": each.name, "cost_ratio": choice.ratio(each)}
+            for each in choice.costs
+        ],
         "other_providers": [
             {
                 "rules": each.seller.replace("other", "automatic"),

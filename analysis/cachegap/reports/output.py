@@ -21,8 +21,14 @@ def as_json(report: dict[str, Any], data: Data | None = None) -> None:
     NaN is written as null, and the bytes are UTF-8 whatever the console's encoding.
     """
     about = {"warnings": data.warnings if data else ()}
-    read = {"skipped_lines": data.skipped_lines, "synthetic": data.synthetic} if data else {}
-    encoded = msgspec.json.encode(about | read | report, enc_hook=lambda value: value.item())
+    read = (
+        {"skipped_lines": data.skipped_lines, "synthetic": data.synthetic}
+        if data
+        else {}
+    )
+    encoded = msgspec.json.encode(
+        about | read | report, enc_hook=lambda value: value.item()
+    )
     sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
 
 
@@ -32,24 +38,44 @@ def prose(*paragraphs: str, hang: int = 0) -> str:
     What is in backticks is never broken, so that a setting can be copied.
     """
     width, lines = min(shutil.get_terminal_size((WIDTH, 0)).columns, WIDTH), list[str]()
-    wrapper = textwrap.TextWrapper(width, "", " " * hang, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(
+        width, "", " " * hang, break_long_words=False, break_on_hyphens=False
+    )
     for paragraph in paragraphs:
-        lines += wrapper.wrap(re.sub("`.*?`", lambda code: code[0].replace(" ", "\0"), printable(paragraph)))
+        lines += wrapper.wrap(
+            re.sub(
+                "`.*?`", lambda code: code[0].replace(" ", "\0"), printable(paragraph)
+            )
+        )
         wrapper.initial_indent = wrapper.subsequent_indent
     return "\n".join(lines).replace("\0", " ")
 
 
 def table(cells: pd.DataFrame, text_columns: int = 1, wrap: str | None = None) -> str:
     """Aligned columns of formatted cells. Only the column `wrap` is wrapped, so no figure loses a digit."""
-    from tabulate import tabulate  # Rich takes twenty times as long on a bill by session.
+    from tabulate import (
+        tabulate,
+    )  # Rich takes twenty times as long on a bill by session.
 
     cells = cells.map(printable)
     if wrap and len(cells):
-        others = sum(max(len(name) + 2, cells[name].str.len().max()) + 2 for name in cells.columns.drop(wrap))
-        cells[wrap] = cells[wrap].str.wrap(max(WIDTH - others, WIDTH // 4), break_on_hyphens=False)
-    sides = ["left" if no < text_columns or name == wrap else "right" for no, name in enumerate(cells)]
+        others = sum(
+            max(len(name) + 2, cells[name].str.len().max()) + 2
+            for name in cells.columns.drop(wrap)
+        )
+        cells[wrap] = cells[wrap].str.wrap(
+            max(WIDTH - others, WIDTH // 4), break_on_hyphens=False
+        )
+    sides = [
+        "left" if no < text_columns or name == wrap else "right"
+        for no, name in enumerate(cells)
+    ]
     rows = cells.to_numpy().tolist()
-    return tabulate(rows, list(cells), colalign=sides, disable_numparse=True) if rows else ""
+    return (
+        tabulate(rows, list(cells), colalign=sides, disable_numparse=True)
+        if rows
+        else ""
+    )
 
 
 def show(*blocks: str) -> None:
@@ -59,5 +85,9 @@ def show(*blocks: str) -> None:
 
 def remarks(data: Data) -> list[str]:
     """What must stand beside any number from `data`, apart from its warnings."""
-    skipped = [f"Skipped {count(data.skipped_lines, 'damaged line')}."] if data.skipped_lines else []
+    skipped = (
+        [f"Skipped {count(data.skipped_lines, 'damaged line')}."]
+        if data.skipped_lines
+        else []
+    )
     return ["This data is synthetic."] * data.synthetic + skipped

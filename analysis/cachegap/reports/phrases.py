@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from cachegap.table import Data
 
 LIST_PRICES = "Dollars are API list prices, which a subscriber does not pay directly."
-RUNS = f"The data has one session or names none, so runs of {gaps.RUN_GAPS} gaps stand in for sessions."
+RUNS = (
+    f"The data has one session or names none, so runs of {gaps.RUN_GAPS} gaps stand in"
+    " for sessions."
+)
 MAX_NAMED = 20
 
 
@@ -26,19 +29,33 @@ def cost(dollars: float, unpriced_tokens: float = 0) -> str:
 
 def some(names: list[str]) -> str:
     rest = [f"{len(names) - MAX_NAMED:,} more"] if len(names) > MAX_NAMED else []
-    return formatting.listing([formatting.short(name, 120) for name in names[:MAX_NAMED]] + rest)
+    return formatting.listing(
+        [formatting.short(name, 120) for name in names[:MAX_NAMED]] + rest
+    )
 
 
 def unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
-    models = {*data.requests["model"].cat.categories, *data.totals["model"].cat.categories}
+    models = {
+        *data.requests["model"].cat.categories,
+        *data.totals["model"].cat.categories,
+    }
     unused = prices.unused(overrides, models) if overrides else []
     if unused and data.shareable:
-        return [f"The price file has {formatting.count(len(unused), 'row')} for models not in the data."]
-    return [f"The price file names models that are not in the data: {some(unused)}."] if unused else []
+        return [
+            f"The price file has {formatting.count(len(unused), 'row')} for models not"
+            " in the data."
+        ]
+    return (
+        [f"The price file names models that are not in the data: {some(unused)}."]
+        if unused
+        else []
+    )
 
 
 def intervals(
-    table: pd.DataFrame, spell: Callable[[float], str] = formatting.percent, prefix: str = ""
+    table: pd.DataFrame,
+    spell: Callable[[float], str] = formatting.percent,
+    prefix: str = "",
 ) -> list[str]:
     """The columns `low` and `high`, spelt out."""
     return [

@@ -22,12 +22,24 @@ from cachegap.reports import breaks, layout, settings
 from cachegap.table import Data
 
 LACKING = {
-    "tokens": "The data has no token counts for each request. `cachegap bill` prices any totals.",
-    "cache counts": "Export the cache counts too or, if caching was never on, give `--shared-tokens N`.",
-    "provider": "The provider is not known, and settings depend on it. Give the model's API name, if any.",
+    "tokens": (
+        "The data has no token counts for each request. `cachegap bill` prices any"
+        " totals."
+    ),
+    "cache counts": (
+        "Export the cache counts too or, if caching was never on, give"
+        " `--shared-tokens N`."
+    ),
+    "provider": (
+        "The provider is not known, and settings depend on it. Give the model's API"
+        " name, if any."
+    ),
     "sessions": "The data does not tell conversations apart. Add a session column.",
 }
-UNLOGGED = "The log has no cache counts, so that is against no caching. If caching is on, you gain less."
+UNLOGGED = (
+    "The log has no cache counts, so that is against no caching. If caching is on, you"
+    " gain less."
+)
 
 
 @dataclass(frozen=True)
@@ -124,8 +136,14 @@ class Advice:
     def monthly(self) -> dict[str, float]:
         """Dollars for 30 days: what is `paid`, its `input` part, and what caching has `saved`."""
         replay, cost = self.comparison.replay, self.comparison.cell_cost
-        output = np.bincount(replay.cell, replay.turns["output"] * replay.turns.prices.rate("output"))
-        parts = {"paid": cost() + output, "input": cost(), "saved": cost(NONE.name) - cost()}
+        output = np.bincount(
+            replay.cell, replay.turns["output"] * replay.turns.prices.rate("output")
+        )
+        parts = {
+            "paid": cost() + output,
+            "input": cost(),
+            "saved": cost(NONE.name) - cost(),
+        }
         return {name: _monthly(self.comparison, part) for name, part in parts.items()}
 
     @property
@@ -137,15 +155,34 @@ class Advice:
             f"{saved_or_added(1 - self.actual)} the input bill",
         )
         if {user.lacks for user in self.comparison.users} <= {"tokens", "cache counts"}:
-            plain = f" Without caching, its input costs {for_input} a month." if priced else ""
-            return f"The data does not show what each request read from the cache.{plain}"
+            plain = (
+                f" Without caching, its input costs {for_input} a month."
+                if priced
+                else ""
+            )
+            return (
+                f"The data does not show what each request read from the cache.{plain}"
+            )
         if self.comparison.replay.is_model:
-            typical = f"With typical ones, Claude's 5-minute cache would save {percent(1 - self.actual)}."
+            typical = (
+                "With typical ones, Claude's 5-minute cache would save"
+                f" {percent(1 - self.actual)}."
+            )
             return f"The data has no token counts. {typical}"
         if not priced:
-            return f"Caching {effect}, at standard multipliers; no model has a known price."
-        effect = "was off" if self.comparison.replay.turns.cache_off.all() else f"{effect} ({saved} a month)"
-        return f"The bill is {paid} a month, {for_input} of it for input. Caching {effect}."
+            return (
+                f"Caching {effect}, at standard multipliers; no model has a known"
+                " price."
+            )
+        effect = (
+            "was off"
+            if self.comparison.replay.turns.cache_off.all()
+            else f"{effect} ({saved} a month)"
+        )
+        return (
+            f"The bill is {paid} a month, {for_input} of it for input. Caching"
+            f" {effect}."
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -155,33 +192,55 @@ class Advice:
         """
         comparison, known = self.comparison, self.comparison.policies
         table, gains = comparison.table, defaultdict[str, float](float)
-        words = {name: settings.title(each) for name, each in known.items()} | {CURRENT: "the latest setting"}
+        words = {name: settings.title(each) for name, each in known.items()} | {
+            CURRENT: "the latest setting"
+        }
         for each in self.applications:
-            own = each.table(comparison.resamples).drop([*known, "automatic"], errors="ignore")
+            own = each.table(comparison.resamples).drop(
+                [*known, "automatic"], errors="ignore"
+            )
             table = pd.concat([table, own.assign(reach="settable", real=True)])
-            options = {option.name: option for option in each.choice.costs if option.name in own.index}
+            options = {
+                option.name: option
+                for option in each.choice.costs
+                if option.name in own.index
+            }
             words |= {name: layout.words(option) for name, option in options.items()}
             for name, policy in known.items():
                 if policy.main and policy.reach(comparison.replay)[1][each.lanes].any():
                     options[name] = layouts.Breakpoints(*[policy.main] * 3)
             for name, option in options.items() if each.if_shared else ():
                 gains[name] += each.gain_if_shared(option)
-        gain = np.array([gains[name] for name in table.index]) / comparison.replay.plain.sum()
+        gain = (
+            np.array([gains[name] for name in table.index])
+            / comparison.replay.plain.sum()
+        )
         table = layouts.spanning(table, gain, gain / self.actual)
-        return table.assign(name=table.index, policy=table.index.map(words))[["name", "policy", *table]]
+        return table.assign(name=table.index, policy=table.index.map(words))[
+            ["name", "policy", *table]
+        ]
 
 
 def advise(comparison: Comparison, data: Data) -> Advice:
     """The advice on `data`, whose requests with tokens are those of `comparison`."""
     applications = list(layouts.applications(comparison.replay))
     advised = [_laid_out(comparison, each) for each in applications if each.decides]
-    laid_out = {lane for each in applications if each.decides for lane in np.flatnonzero(each.lanes)}
+    laid_out = {
+        lane
+        for each in applications
+        if each.decides
+        for lane in np.flatnonzero(each.lanes)
+    }
     changes, silent = [], _without_tokens(data, comparison)
     for whole in comparison.users:
         parts = [
-            (user, name) for name, user in whole.by_seller.items() if user.cells["lane"][0] not in laid_out
+            (user, name)
+            for name, user in whole.by_seller.items()
+            if user.cells["lane"][0] not in laid_out
         ]
-        decided = [found for part in parts if (found := decision.decide(comparison, *part))]
+        decided = [
+            found for part in parts if (found := decision.decide(comparison, *part))
+        ]
         advised += [_decided(comparison, found) for found in decided]
         changes += [found for found in decided if found.change]
         if not decided and len(parts) == len(whole.by_seller):
@@ -192,31 +251,53 @@ def advise(comparison: Comparison, data: Data) -> Advice:
         actions += map(_habit, levers.of_habits(comparison, changes, breaks.advice_for))
     verdicts = [verdict for verdict, _ in advised]
     for who, lacks in sorted(silent.items()):
-        sentences = ("No advice on settings.", LACKING[lacks]) if lacks else ("No cache lifetime to set.",)
+        sentences = (
+            ("No advice on settings.", LACKING[lacks])
+            if lacks
+            else ("No cache lifetime to set.",)
+        )
         verdicts.append(Verdict(*who, sentences))
-    return Advice(comparison, tuple(verdicts), tuple(sorted(actions, key=_by_worth)), applications)
+    return Advice(
+        comparison, tuple(verdicts), tuple(sorted(actions, key=_by_worth)), applications
+    )
 
 
 def _by_worth(action: Action) -> tuple[float, float]:
     return -np.nan_to_num(action.monthly_saving, nan=-np.inf), -action.share[0]
 
 
-def _without_tokens(data: Data, comparison: Comparison) -> dict[tuple[str, str], str | None]:
-    timed = data.requests.loc[(context_size(data.requests) == 0) & (not comparison.replay.is_model)]
+def _without_tokens(
+    data: Data, comparison: Comparison
+) -> dict[tuple[str, str], str | None]:
+    timed = data.requests.loc[
+        (context_size(data.requests) == 0) & (not comparison.replay.is_model)
+    ]
     named = {
-        who for rows in (timed, data.totals) for who in zip(rows["contributor"], rows["tool"], strict=True)
+        who
+        for rows in (timed, data.totals)
+        for who in zip(rows["contributor"], rows["tool"], strict=True)
     }
-    return dict.fromkeys(named - {(user.contributor, user.tool) for user in comparison.users}, "tokens")
+    return dict.fromkeys(
+        named - {(user.contributor, user.tool) for user in comparison.users}, "tokens"
+    )
 
 
 def _monthly(comparison: Comparison, cell_dollars: Floats) -> float:
-    return float(pd.Series([user.monthly(cell_dollars) for user in comparison.users]).sum(min_count=1))
+    return float(
+        pd.Series([user.monthly(cell_dollars) for user in comparison.users]).sum(
+            min_count=1
+        )
+    )
 
 
-def _action(gain: Gain, basis: str, label: str, steps: tuple[str, ...], reason: str = "") -> Action:
+def _action(
+    gain: Gain, basis: str, label: str, steps: tuple[str, ...], reason: str = ""
+) -> Action:
     saving, low, high = gain.monthly.tolist()
     who = gain.user.contributor, gain.user.tool
-    return Action(*who, gain.lever, saving, low, high, basis, steps, gain.share, label, reason)
+    return Action(
+        *who, gain.lever, saving, low, high, basis, steps, gain.share, label, reason
+    )
 
 
 def _habit(gain: Gain) -> Action:
@@ -225,54 +306,102 @@ def _habit(gain: Gain) -> Action:
     if gain.lever == "expired context":
         cost = f"Writing such contexts again cost {dollars(gain.detail)} a month."
         return _action(
-            gain, "modelled", "start afresh", settings.AFRESH, "" if np.isnan(gain.detail) else cost
+            gain,
+            "modelled",
+            "start afresh",
+            settings.AFRESH,
+            "" if np.isnan(gain.detail) else cost,
         )
     event, part = gain.detail
     steps = breaks.advice_for(event, part, gain.user.tool)
     label = breaks.LABELS.get(event, steps[0][0].lower() + steps[0][1:-1])
     return _action(
-        gain, "measured", label, steps, f"The cache missed after {breaks.cause_words(event, part)}."
+        gain,
+        "measured",
+        label,
+        steps,
+        f"The cache missed after {breaks.cause_words(event, part)}.",
     )
 
 
 def _decided(comparison: Comparison, found: Decision) -> tuple[Verdict, Action]:
     user, edge, is_model = found.user, found.edge, comparison.replay.is_model
     held, best = comparison.policies.get(found.in_use), settings.title(found.policy)
-    chosen = best if found.change else settings.title(held) if held else "the present lifetimes"
+    chosen = (
+        best
+        if found.change
+        else settings.title(held)
+        if held
+        else "the present lifetimes"
+    )
     verb = "Change to" if found.change else "Stay on" if held else "Keep"
     if is_model:
-        verb = "If the requests are to Claude, use" if user.tool == modelled.TOOL else "Use"
+        verb = (
+            "If the requests are to Claude, use"
+            if user.tool == modelled.TOOL
+            else "Use"
+        )
     sessions = count(len(set(user.cells["session"])), "session")
-    effect = f"would have {saved_or_added(edge.seen)} the input bill against {settings.title(found.rival)}"
+    effect = (
+        f"would have {saved_or_added(edge.seen)} the input bill against"
+        f" {settings.title(found.rival)}"
+    )
     chance = "over 99%" if edge.confidence > 0.99 else percent(edge.confidence, 0)
     reason = f"Over {sessions} it {effect}, and it is {chance} likely to stay cheaper."
     if best != chosen:
         reason = f"Over {sessions}, {best} {effect}, which is not worth a change."
 
-    basis, switches = "modelled" if is_model else "replayed", tuple(decision.switches(comparison, user))
+    basis, switches = (
+        "modelled" if is_model else "replayed",
+        tuple(decision.switches(comparison, user)),
+    )
     gain = levers.of_setting(comparison, found)
     action = _action(gain, basis, *settings.steps(comparison.replay, found), reason)
-    sentences, kept = (f"{verb} {chosen}.", reason, *map(_did_it_work, switches)), found.in_use
-    verdict = _verdict(action, sentences, found.seller, found.policy.name, None if found.change else kept)
+    sentences, kept = (
+        (f"{verb} {chosen}.", reason, *map(_did_it_work, switches)),
+        found.in_use,
+    )
+    verdict = _verdict(
+        action,
+        sentences,
+        found.seller,
+        found.policy.name,
+        None if found.change else kept,
+    )
     return replace(verdict, confidence=edge.confidence, switches=switches), action
 
 
 def _did_it_work(switch: Switch) -> str:
-    before, after = (name.replace("none", "no cache") for name in (switch.before, switch.after))
-    sessions, whose = count(switch.sessions, "session"), " for subagents" * switch.subagents
+    before, after = (
+        name.replace("none", "no cache") for name in (switch.before, switch.after)
+    )
+    sessions, whose = (
+        count(switch.sessions, "session"),
+        " for subagents" * switch.subagents,
+    )
     if not switch.settled:
-        return f"The latest {sessions.removeprefix('1 ')} had {after} in place of {before}{whose}."
+        return (
+            f"The latest {sessions.removeprefix('1 ')} had {after} in place of"
+            f" {before}{whose}."
+        )
     amount = f" ({dollars(abs(switch.dollars))})" if np.isfinite(switch.dollars) else ""
     return (
-        f"Since {switch.since} ({sessions}) the setting{whose} has been {after} in place of {before}. "
-        f"Against a replay of {before}, that has {saved_or_added(switch.saving)} the input bill{amount}."
+        f"Since {switch.since} ({sessions}) the setting{whose} has been {after} in"
+        f" place of {before}. Against a replay of {before}, that has"
+        f" {saved_or_added(switch.saving)} the input bill{amount}."
     )
 
 
 def _laid_out(comparison: Comparison, found: Application) -> tuple[Verdict, Action]:
     advised, (lead, *fields) = found.advised, layout.steps(found.advised)
     users = [user for user in comparison.users if found.lanes[user.cells["lane"]].any()]
-    paid = _monthly(comparison, comparison.cell_cost() * found.lanes[comparison.replay.cell_lane]) or np.nan
+    paid = (
+        _monthly(
+            comparison,
+            comparison.cell_cost() * found.lanes[comparison.replay.cell_lane],
+        )
+        or np.nan
+    )
     settable = "unknown" not in found.doubts and advised.seller != "other"
     share = found.saving(comparison.resamples) * settable
     change = share[0] >= NEGLIGIBLE and not share[0] * paid < FEW_CENTS
@@ -287,13 +416,37 @@ def _laid_out(comparison: Comparison, found: Application) -> tuple[Verdict, Acti
         Gain(user, "layout", share, user.widened(share * paid)),
         UNLOGGED * ("unlogged" in found.doubts),
     )
-    action = _action(gain, "replayed", layout.words(advised.best), (lead, *fields), reason)
+    action = _action(
+        gain, "replayed", layout.words(advised.best), (lead, *fields), reason
+    )
     sentences = (lead, *layout.sentences(found))
-    return _verdict(action, sentences, advised.seller, advised.best.name, None if change else CURRENT), action
+    return (
+        _verdict(
+            action,
+            sentences,
+            advised.seller,
+            advised.best.name,
+            None if change else CURRENT,
+        ),
+        action,
+    )
 
 
-def _verdict(action: Action, sentences: tuple[str, ...], seller: str, best: str, kept: str | None) -> Verdict:
+def _verdict(
+    action: Action, sentences: tuple[str, ...], seller: str, best: str, kept: str | None
+) -> Verdict:
     """To take the action that gives the `best` setting, unless another is `kept`."""
     who, (saving, low, high) = (action.contributor, action.agent), action.share
     steps = () if kept else action.steps[1:]
-    return Verdict(*who, sentences, seller, best, kept or best, not kept, saving, low, high, settings=steps)
+    return Verdict(
+        *who,
+        sentences,
+        seller,
+        best,
+        kept or best,
+        not kept,
+        saving,
+        low,
+        high,
+        settings=steps,
+    )

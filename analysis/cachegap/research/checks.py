@@ -20,19 +20,31 @@ BACKTESTED, SAMPLED = 7, 30
 def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each table with its file name. Nothing that scores a member was learnt from that contributor."""
     turns, tables = study.turns, defaultdict(list)
-    if not len(claude_code := _claude_code(turns)) or stand_ins.compactions(turns).empty:
-        raise TooLittleData("The checks need users of Claude Code, and some compactions.")
+    if (
+        not len(claude_code := _claude_code(turns))
+        or stand_ins.compactions(turns).empty
+    ):
+        raise TooLittleData(
+            "The checks need users of Claude Code, and some compactions."
+        )
     yield "pauses", backtest.prior_table(study.replay)
     yield "typical_tokens", stand_ins.typical_tokens(claude_code)
     yield "restarts", stand_ins.restarts(turns)
     for who, member in members(study, min_gaps=1, most=None):
         if member.has_tokens:
             theirs = turns.where(~turns.equals("contributor", who["contributor"]))
-            sized = who | {"sessions": member.turns.sessions, "requests": len(member.turns)}
+            sized = who | {
+                "sessions": member.turns.sessions,
+                "requests": len(member.turns),
+            }
             for name, table in _of_member(member, theirs):
                 tables[name].append(pd.DataFrame(sized | dict(table)))
-    tables["coverage"].append(validation.coverage_by_size(study.replay).assign(contributor="all", tool="all"))
-    yield from ((name, pd.concat(parts, ignore_index=True)) for name, parts in tables.items())
+    tables["coverage"].append(
+        validation.coverage_by_size(study.replay).assign(contributor="all", tool="all")
+    )
+    yield from (
+        (name, pd.concat(parts, ignore_index=True)) for name, parts in tables.items()
+    )
 
 
 def _claude_code(turns: Turns) -> Turns:
@@ -41,8 +53,16 @@ def _claude_code(turns: Turns) -> Turns:
 
 def _of_member(member: Study, theirs: Turns) -> Iterator[tuple[str, pd.DataFrame]]:
     own, others, large = member.turns, Replay(theirs), member.summary.gaps >= MIN_GAPS
-    m, claude_code = member.bill.total["miss_rate"], own.equals("tool", "claude-code").all()
-    yield "prediction", pd.DataFrame([{"m": m, "predicted": validation.predict_miss_rate(own, others)}])
+    m, claude_code = (
+        member.bill.total["miss_rate"],
+        own.equals("tool", "claude-code").all(),
+    )
+    yield (
+        "prediction",
+        pd.DataFrame(
+            [{"m": m, "predicted": validation.predict_miss_rate(own, others)}]
+        ),
+    )
     with suppress(TooLittleData):
         yield "intact", pd.DataFrame([validation.intact_shares(own)])
     if claude_code and own.sessions >= BACKTESTED and len(own) >= 10 * own.sessions:
@@ -51,6 +71,9 @@ def _of_member(member: Study, theirs: Turns) -> Iterator[tuple[str, pd.DataFrame
         yield "compaction", stand_ins.compaction_check(own, others.turns)
     if large and claude_code:
         yield "pings", backtest.pings(member.replay, others)
-        yield "bare_gaps", stand_ins.from_gaps(member.replay, member.gaps, _claude_code(theirs))
+        yield (
+            "bare_gaps",
+            stand_ins.from_gaps(member.replay, member.gaps, _claude_code(theirs)),
+        )
     if large and own.sessions >= SAMPLED and own.sold_by("anthropic").any():
         yield "coverage", validation.coverage_by_size(member.replay)

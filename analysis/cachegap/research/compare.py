@@ -30,48 +30,73 @@ class Comparison:
     table: pd.DataFrame
 
 
-def before_after(turns: Turns, split: str | tuple[str, str] | None = None) -> Comparison:
+def before_after(
+    turns: Turns, split: str | tuple[str, str] | None = None
+) -> Comparison:
     """Compare two `prefix_version`s, or the time before a date (UTC) with the time from it.
 
     By default: the two latest versions if there are any, else the earlier and later half of the sessions.
     """
     names, side = _sides(turns, split)
     if not ((side == 0).any() and (side == 1).any()):
-        raise TooLittleData("There are no requests on one side of the split, so there is nothing to compare.")
+        raise TooLittleData(
+            "There are no requests on one side of the split, so there is nothing to"
+            " compare."
+        )
     unit, count = bootstrap.units(turns.session)
     cell, rows = unit * 3 + side, []
     for measure, top, bottom in _measures(turns):
         tops, bottoms = (
-            np.bincount(cell, part, count * 3).reshape(count, 3)[:, :2] for part in (top, bottom)
+            np.bincount(cell, part, count * 3).reshape(count, 3)[:, :2]
+            for part in (top, bottom)
         )
         if bottoms.any(axis=0).all():
             means = tops.sum(axis=0) / bottoms.sum(axis=0)
             # How far the difference moves when each session is left out.
-            influence = np.nan_to_num(divide(tops - means * bottoms, bottoms.sum(axis=0) - bottoms)) @ [-1, 1]
+            influence = np.nan_to_num(
+                divide(tops - means * bottoms, bottoms.sum(axis=0) - bottoms)
+            ) @ [-1, 1]
             found = bootstrap.ratio(influence, np.full(count, 1 / count)).iloc[0]
             reach = found["high"] - found["value"]
-            reach = reach if (bottoms > 0).sum(axis=0).min() >= bootstrap.MIN_SESSIONS else np.nan
+            reach = (
+                reach
+                if (bottoms > 0).sum(axis=0).min() >= bootstrap.MIN_SESSIONS
+                else np.nan
+            )
             change = means[1] - means[0]
             rows.append((measure, *means, change, change - reach, change + reach))
-    table = pd.DataFrame(rows, columns=["measure", "before", "after", "change", "low", "high"])
+    table = pd.DataFrame(
+        rows, columns=["measure", "before", "after", "change", "low", "high"]
+    )
     return Comparison(names, side, table)
 
 
-def _sides(turns: Turns, split: str | tuple[str, str] | None) -> tuple[tuple[str, str], NDArray[np.int8]]:
+def _sides(
+    turns: Turns, split: str | tuple[str, str] | None
+) -> tuple[tuple[str, str], NDArray[np.int8]]:
     """The names of the two sides, and each request's: 0, 1, or 2 for neither."""
     rows = turns.rows
     if split is None and "prefix_version" in rows:
-        versions = rows.groupby("prefix_version", observed=True)["time"].min().sort_values().index
+        versions = (
+            rows.groupby("prefix_version", observed=True)["time"]
+            .min()
+            .sort_values()
+            .index
+        )
         split = (versions[-2], versions[-1]) if len(versions) > 1 else None
     if split is None:
         later = turns.session >= earlier_and_later(turns.sessions)[1].start
         return ("earlier sessions", "later sessions"), later.astype(np.int8)
     if isinstance(split, str):
-        later = (rows["time"] >= pd.to_datetime(split, utc=True, format="ISO8601")).to_numpy()
+        later = (
+            rows["time"] >= pd.to_datetime(split, utc=True, format="ISO8601")
+        ).to_numpy()
         return (f"before {split}", f"from {split}"), later.astype(np.int8)
     if "prefix_version" not in rows:
         raise InputError("The data has no prefix_version label.")
-    side = np.select([turns.equals("prefix_version", name) for name in split], [0, 1], 2)
+    side = np.select(
+        [turns.equals("prefix_version", name) for name in split], [0, 1], 2
+    )
     return (str(split[0]), str(split[1])), side.astype(np.int8)
 
 
@@ -91,12 +116,18 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
     yield "cost" if whole_output else "input cost", cost * priced, priced
     if "latency" in rows or "end" in rows:
         latency = (
-            rows["latency"] if "latency" in rows else (rows["end"] - rows["time"]).dt.total_seconds()
+            rows["latency"]
+            if "latency" in rows
+            else (rows["end"] - rows["time"]).dt.total_seconds()
         ).to_numpy()
         yield "latency", np.nan_to_num(latency), np.isfinite(latency)
     if "outcome" in rows:
         for outcome in rows["outcome"].value_counts().index[:3]:
-            yield f"outcome {outcome}", turns.equals("outcome", outcome), turns["outcome"] >= 0
+            yield (
+                f"outcome {outcome}",
+                turns.equals("outcome", outcome),
+                turns["outcome"] >= 0,
+            )
 
 
 def subagent_starts(turns: Turns) -> pd.DataFrame:
@@ -107,23 +138,37 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     """
     at = np.flatnonzero(~turns.equals("chain", "main"))
     if not len(at):
-        raise TooLittleData("The data has no subagents, so there is no fan-out to measure.")
+        raise TooLittleData(
+            "The data has no subagents, so there is no fan-out to measure."
+        )
     time = microseconds(turns.rows["time"])[at] / 1e6
-    reply = (turns.rows["end"].iloc[at] - turns.rows["time"].iloc[at]).dt.total_seconds()
-    family = pd.factorize(turns.session[at].astype(np.int64) * 2**20 + turns["model"][at])[0]
+    reply = (
+        turns.rows["end"].iloc[at] - turns.rows["time"].iloc[at]
+    ).dt.total_seconds()
+    family = pd.factorize(
+        turns.session[at].astype(np.int64) * 2**20 + turns["model"][at]
+    )[0]
     # Laying the families end to end lets one search serve them all.
     clock = time - time.min() + family * (np.ptp(time) + 1e6)
     first = turns.first[at]
-    answers = np.concatenate([[-np.inf], np.sort(clock + reply.fillna(TOGETHER_SECONDS).to_numpy())])
+    answers = np.concatenate(
+        [[-np.inf], np.sort(clock + reply.fillna(TOGETHER_SECONDS).to_numpy())]
+    )
     since_answer = clock[first] - answers[np.searchsorted(answers, clock[first]) - 1]
     launches = np.sort(clock[first])
     near = np.diff(
-        np.searchsorted(launches, clock[first] + [[-TOGETHER_SECONDS], [TOGETHER_SECONDS]]), axis=0
+        np.searchsorted(
+            launches, clock[first] + [[-TOGETHER_SECONDS], [TOGETHER_SECONDS]]
+        ),
+        axis=0,
     )[0]
-    start = np.select([since_answer <= tiers.LIFETIMES[turns.tier[at][first]], near > 1], [2, 0], 1)
+    start = np.select(
+        [since_answer <= tiers.LIFETIMES[turns.tier[at][first]], near > 1], [2, 0], 1
+    )
     rows = at[first]
     read, context = (
-        bootstrap.tally(turns.session[rows], start, 3, part[rows]) for part in (turns["read"], turns.context)
+        bootstrap.tally(turns.session[rows], start, 3, part[rows])
+        for part in (turns["read"], turns.context)
     )
     table = (
         bootstrap.ratio(read, context)
@@ -132,6 +177,6 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     )
     # Sessions that all read the same share leave nothing to resample.
     table.loc[table["low"] == table["high"], ["low", "high"]] = np.nan
-    return table.assign(tokens=divide(context.sum(axis=0), table["subagents"].to_numpy()))[
-        table["subagents"] > 0
-    ]
+    return table.assign(
+        tokens=divide(context.sum(axis=0), table["subagents"].to_numpy())
+    )[table["subagents"] > 0]

@@ -20,39 +20,62 @@ def score(turns: Turns) -> pd.DataFrame:
     told, guessed = breaks.attribute(turns), breaks.attribute(hidden(turns))
     both = told.assign(provider=told["part"], inferred=guessed["part"], requests=1)
     both = both[told["evidence"] == "provider"]
-    return both.groupby(["provider", "inferred"], as_index=False)[["requests", "tokens"]].sum()
+    return both.groupby(["provider", "inferred"], as_index=False)[
+        ["requests", "tokens"]
+    ].sum()
 
 
 def reasons_by_cause(turns: Turns) -> pd.DataFrame:
     """The misses by our `cause`, which never looks at the provider's `reason`, and by that reason."""
-    misses = turns.rows.assign(cause=np.array(CAUSES)[turns.cause], requests=1, tokens=turns.lost)
+    misses = turns.rows.assign(
+        cause=np.array(CAUSES)[turns.cause], requests=1, tokens=turns.lost
+    )
     misses = misses[breaks.is_miss(turns)]
     misses["reason"] = misses["miss_reason"].astype(object).fillna("none")
-    return misses.groupby(["cause", "reason"], as_index=False)[["requests", "tokens"]].sum()
+    return misses.groupby(["cause", "reason"], as_index=False)[
+        ["requests", "tokens"]
+    ].sum()
 
 
 def miss_rates(turns: Turns) -> pd.DataFrame:
     """For each `event`, and for "none": the `requests` after it within the lifetime, and their `misses`."""
     after, missed = breaks.events(turns), breaks.is_miss(turns)
-    after["none"] = breaks.could_break(turns) & ~np.logical_or.reduce(list(after.values()))
-    counts = [(event, at.sum(), (at & missed).sum()) for event, at in after.items() if at.any()]
+    after["none"] = breaks.could_break(turns) & ~np.logical_or.reduce(
+        list(after.values())
+    )
+    counts = [
+        (event, at.sum(), (at & missed).sum())
+        for event, at in after.items()
+        if at.any()
+    ]
     return pd.DataFrame(counts, columns=["event", "requests", "misses"])
 
 
 def held_out(turns: Turns, seen: Turns) -> Turns:
     """The sessions that did not shape the rules: half of them by a hash, less any that are also in `seen`."""
     rows = turns.rows
-    odd = rows["session"].map(lambda name: hashlib.sha256(name.encode()).digest()[0] % 2).astype(bool)
-    also_seen = rows["session"].isin(rows["session"][rows["time"].isin(seen.rows["time"])])
+    odd = (
+        rows["session"]
+        .map(lambda name: hashlib.sha256(name.encode()).digest()[0] % 2)
+        .astype(bool)
+    )
+    also_seen = rows["session"].isin(
+        rows["session"][rows["time"].isin(seen.rows["time"])]
+    )
     return turns.where((odd & ~also_seen).to_numpy())
 
 
 def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
     """The published tables, from logs that carry reasons and from a mix of agents and versions."""
-    unseen, samples = held_out(diagnosed, others), {"diagnosed": diagnosed, "mixed": others}
+    unseen, samples = (
+        held_out(diagnosed, others),
+        {"diagnosed": diagnosed, "mixed": others},
+    )
     costs = [
         breaks.summarise(turns, breaks.attribute(turns)).assign(
-            sample=name, sessions=turns.sessions, input_bill=turns.cost[turns.prices.flag("priced")].sum()
+            sample=name,
+            sessions=turns.sessions,
+            input_bill=turns.cost[turns.prices.flag("priced")].sum(),
         )
         for name, turns in samples.items()
     ]

@@ -40,12 +40,16 @@ class Ensemble:
 
 def public() -> Ensemble:
     """The summaries that come with the book."""
-    return Ensemble(published("ensemble/members"), published("ensemble/survival"), LABEL)
+    return Ensemble(
+        published("ensemble/members"), published("ensemble/survival"), LABEL
+    )
 
 
 def around(study: Study) -> Ensemble:
     """The data's own members if it has several contributors, else the public ensemble."""
-    return measure(study) if study.data.requests["contributor"].nunique() > 1 else public()
+    return (
+        measure(study) if study.data.requests["contributor"].nunique() > 1 else public()
+    )
 
 
 def _sizes(study: Study) -> "pd.Series[int]":
@@ -53,7 +57,9 @@ def _sizes(study: Study) -> "pd.Series[int]":
     rows = study.data.requests[["contributor", "tool"]]
     later = pd.Series(~firsts(study.data.requests["chain_no"].to_numpy()), rows.index)
     return (
-        later.groupby([rows["contributor"], rows["tool"]]).sum().sort_values(ascending=False, kind="stable")
+        later.groupby([rows["contributor"], rows["tool"]])
+        .sum()
+        .sort_values(ascending=False, kind="stable")
     )
 
 
@@ -63,7 +69,9 @@ def members(
     """Each member's names, and a study of its own requests, the largest first."""
     rows, sizes = study.data.requests, _sizes(study)
     for contributor, tool in sizes.index[sizes >= min_gaps][:most]:
-        at = np.flatnonzero((rows["contributor"] == contributor) & (rows["tool"] == tool))
+        at = np.flatnonzero(
+            (rows["contributor"] == contributor) & (rows["tool"] == tool)
+        )
         own = rows.iloc[at[-MAX_REQUESTS:]].reset_index(drop=True)
         data = replace(
             study.data,
@@ -82,11 +90,14 @@ def profile(study: Study) -> dict[str, Any]:
     for family in (EXPONENTIAL, LOGNORMAL) if row["gaps"] >= MIN_GAPS else ():
         with suppress(TooLittleData):
             row |= {
-                f"{family.name}_{key}": value for key, value in fitting.describe(study.fit(family)).items()
+                f"{family.name}_{key}": value
+                for key, value in fitting.describe(study.fit(family)).items()
             }
     if study.has_tokens:
         total, causes = study.bill.total, study.bill.causes.set_index("cause")
-        row |= {"m": total["miss_rate"], "f": total["cost_ratio"]} | causes["share"].to_dict()
+        row |= {"m": total["miss_rate"], "f": total["cost_ratio"]} | causes[
+            "share"
+        ].to_dict()
         paid = total["cost"] - total["cost_output"]
         row |= (causes["extra"] / (paid or np.nan)).add_prefix("cost of ").to_dict()
         row |= tier_choice(study)
@@ -103,11 +114,19 @@ def tier_choice(study: Study) -> dict[str, float]:
     if not two.on_sale:
         return {}
     in_the_hour = turns.linked & (turns.gap <= ONE_HOUR.lifetime)
-    pauses, cold_starts = (in_the_hour & (turns.gap > FIVE_MINUTES.lifetime)).sum(), (~in_the_hour).sum()
+    pauses, cold_starts = (
+        (in_the_hour & (turns.gap > FIVE_MINUTES.lifetime)).sum(),
+        (~in_the_hour).sum(),
+    )
     short, long = two.table["m_value"][["5m", "1h"]] * turns.context.sum()
     row = {"pauses": pauses, "cold_starts": cold_starts}
-    row |= {"rescued": (short - long) / (pauses or np.nan), "written": long / cold_starts}
-    return row | dict(zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True))
+    row |= {
+        "rescued": (short - long) / (pauses or np.nan),
+        "written": long / cold_starts,
+    }
+    return row | dict(
+        zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True)
+    )
 
 
 def survival(study: Study) -> pd.DataFrame:
@@ -117,12 +136,22 @@ def survival(study: Study) -> pd.DataFrame:
 
 def measure(study: Study) -> Ensemble:
     """The ensemble of a team's data. It has the public one's columns, empty where the data lacks them."""
-    profiles, curves = [], [pd.DataFrame(columns=["gap", "value", "contributor", "tool"])]
+    profiles, curves = (
+        [],
+        [pd.DataFrame(columns=["gap", "value", "contributor", "tool"])],
+    )
     for who, member in members(study, min_gaps=0):
         row = profile(member)
         profiles.append(who | row)
         if row["gaps"] >= MIN_GAPS:
             curves.append(survival(member).assign(**who))
     table = pd.DataFrame(profiles)
-    table = table.reindex(columns=table.columns.union(public().members.columns, sort=False))
-    return Ensemble(table, pd.concat(curves).infer_objects(), study.label, len(_sizes(study)) - len(table))
+    table = table.reindex(
+        columns=table.columns.union(public().members.columns, sort=False)
+    )
+    return Ensemble(
+        table,
+        pd.concat(curves).infer_objects(),
+        study.label,
+        len(_sizes(study)) - len(table),
+    )

@@ -31,7 +31,11 @@ def _assumptions(member: Study) -> dict[str, Any]:
     row: dict[str, Any] = {}
     with suppress(TooLittleData):
         lag = diagnostics.autocorrelation(member.gaps).iloc[0]
-        row |= {"lag_1": lag["value"], "memory_low": lag["memory_low"], "lag_1_shuffled": lag["shuffled"]}
+        row |= {
+            "lag_1": lag["value"],
+            "memory_low": lag["memory_low"],
+            "lag_1_shuffled": lag["shuffled"],
+        }
         row |= vars(diagnostics.two_states(member.gaps))
     for start in diagnostics.TAIL_STARTS:
         with suppress(TooLittleData):
@@ -49,7 +53,10 @@ def conversations(path: Path, tier: str = "5m") -> Study:
     Its columns are `session`, `seconds` since that began, `model`, `input`, `read_5m` and `read_1h`.
     """
     rows = pd.read_parquet(path)
-    read, time = rows[f"read_{tier}"], pd.Timestamp("2026", tz="UTC") + pd.to_timedelta(rows["seconds"], "s")
+    read, time = (
+        rows[f"read_{tier}"],
+        pd.Timestamp("2026", tz="UTC") + pd.to_timedelta(rows["seconds"], "s"),
+    )
     columns: dict[str, Any] = {
         "tool": "claude-code",
         "time": time,
@@ -65,23 +72,41 @@ def samples(months: list[Study], traces: Path) -> Iterator[tuple[str, pd.DataFra
     studies[CONVERSATIONS] = conversations(traces)
     rows = {name: reproduction.measured(study) for name, study in studies.items()}
     # These reads come from an ideal cache: they price both tiers exactly, but cannot show a late hit.
-    exact = {f"f_{tier}": conversations(traces, tier).rates["value"]["f"] for tier in ("5m", "1h")}
-    rows[CONVERSATIONS] |= exact | dict.fromkeys(("late_hits", "late_gaps", "missed"), float("nan"))
+    exact = {
+        f"f_{tier}": conversations(traces, tier).rates["value"]["f"]
+        for tier in ("5m", "1h")
+    }
+    rows[CONVERSATIONS] |= exact | dict.fromkeys(
+        ("late_hits", "late_gaps", "missed"), float("nan")
+    )
     yield "samples", pd.DataFrame(rows).T.reset_index(names="sample")
-    yield "sample_gaps", pd.concat(_binned(study).assign(sample=name) for name, study in studies.items())
+    yield (
+        "sample_gaps",
+        pd.concat(
+            _binned(study).assign(sample=name) for name, study in studies.items()
+        ),
+    )
     yield "proxy", pd.DataFrame([_our_measures(studies[CONVERSATIONS])])
 
 
 def _our_measures(study: Study) -> dict[str, Any]:
     """What the book's own claims rest on, for one sample. Savings are against what was paid."""
     bare = study.gaps[["session_no", "gap"]].set_axis(["session", "gap"], axis=1)
-    scores, policies = selection.held_out(study.gaps).set_index("model"), study.advice.table["saving"]
+    scores, policies = (
+        selection.held_out(study.gaps).set_index("model"),
+        study.advice.table["saving"],
+    )
     return (
         ensemble.profile(study)
         | _assumptions(study)
         | {
-            "saving_1h_from_gaps": Study(assemble([], [bare])).two_tiers().saving["value"],
-            "pings_add": policies[["5m+learnt", "1h+learnt"]].max() - policies[["5m", "1h"]].max(),
+            "saving_1h_from_gaps": (
+                Study(assemble([], [bare])).two_tiers().saving["value"]
+            ),
+            "pings_add": (
+                policies[["5m+learnt", "1h+learnt"]].max()
+                - policies[["5m", "1h"]].max()
+            ),
             "counting_error": scores["error_5m"][selection.RAW],
             "best_model_error": scores["error_5m"].drop(selection.RAW).min(),
         }
@@ -90,5 +115,8 @@ def _our_measures(study: Study) -> dict[str, Any]:
 
 def _binned(study: Study) -> pd.DataFrame:
     edges, counts = gaps.log_counts(gaps.seconds(study.gaps))
-    fitted = {each.name: study.fit(each).expected(edges).sum(axis=1) for each in (EXPONENTIAL, LOGNORMAL)}
+    fitted = {
+        each.name: study.fit(each).expected(edges).sum(axis=1)
+        for each in (EXPONENTIAL, LOGNORMAL)
+    }
     return pd.DataFrame({"from": edges[:-1], "to": edges[1:], "gaps": counts} | fitted)

@@ -30,16 +30,21 @@ def grace(turns: Turns) -> pd.DataFrame:
     )
     short = turns.tier_before == TIERS.index(FIVE_MINUTES)
     late = late[turns.linked & short & turns.past_lifetime & (turns.gap <= 600)]
-    return late.groupby(list(late)[:3])["hit"].agg(gaps="size", hits="sum").reset_index()
+    return (
+        late.groupby(list(late)[:3])["hit"].agg(gaps="size", hits="sum").reset_index()
+    )
 
 
 def reuse(trace: Turns) -> pd.DataFrame:
     """A trace's blocks by how often each was `sent`, at least: their `share` of all sendings, and how many
-    of those were `cold` on the 5-minute tier, as seen and if the same sendings had come `at_random`."""
+    of those were `cold` on the 5-minute tier, as seen and if the same sendings had come `at_random`.
+    """
     time = microseconds(trace.rows["time"])
     rows = np.argsort(time, kind="stable")
     block, count, _ = blocks.sendings(trace, rows)
-    idle, _ = blocks.last_use(block, np.repeat(time[rows], count), np.arange(len(block)))
+    idle, _ = blocks.last_use(
+        block, np.repeat(time[rows], count), np.arange(len(block))
+    )
     n, span = np.bincount(block)[block], np.ptp(time) / 1e6
     # Of n times drawn evenly over the span, the first is cold, and each later one after a long spacing.
     at_random = (1 + (n - 1) * max(1 - FIVE_MINUTES.lifetime / span, 0) ** n) / n

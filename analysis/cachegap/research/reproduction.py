@@ -31,7 +31,11 @@ def derived() -> dict[str, float]:
         prices.multipliers(model, POST_DATE)
         for model in ("claude-opus-4-8", "claude-opus-5-5", "gpt-5.6-sol")
     )
-    ours = {"read": claude["read"], "read_opus_5_5": opus["read"], "write_gpt_5_6": gpt["write_30m"]}
+    ours = {
+        "read": claude["read"],
+        "read_opus_5_5": opus["read"],
+        "write_gpt_5_6": gpt["write_30m"],
+    }
     for tier in (FIVE_MINUTES, ONE_HOUR):
         ours |= {
             f"write_{tier.name}": claude[f"write_{tier.name}"],
@@ -50,7 +54,9 @@ def derived() -> dict[str, float]:
         "crossover": theory.crossover_scale(),
         "best_scale": best,
         "n_min_constant": theory.requests_for_longer_tier(1, best) - 1,
-        "n_min": np.ceil(theory.requests_for_longer_tier(1 - post()["fast_weight"], best)),
+        "n_min": np.ceil(
+            theory.requests_for_longer_tier(1 - post()["fast_weight"], best)
+        ),
         "t_max": gaps.T_MAX,
     }
 
@@ -59,25 +65,43 @@ def measured(study: Study) -> dict[str, float]:
     """What the post measured, and what its claims rest on. Whatever the data cannot show is left out."""
     found: dict[str, float] = {"sessions": study.sessions}
     with suppress(TooLittleData):
-        found |= {name.removeprefix("share_"): value for name, value in vars(study.summary).items()}
-        found["near_cutoff"] = study.gaps["gap"].between(gaps.T_MAX / 2, gaps.T_MAX * 2).mean()
+        found |= {
+            name.removeprefix("share_"): value
+            for name, value in vars(study.summary).items()
+        }
+        found["near_cutoff"] = (
+            study.gaps["gap"].between(gaps.T_MAX / 2, gaps.T_MAX * 2).mean()
+        )
         found["tail_bend_low"] = diagnostics.tail(study.gaps).bend_low
     with suppress(TooLittleData):
         fit = study.fit(EXPONENTIAL)
         found |= {"fast_weight": fit.weights[0], "slow_scale": fit.scales[1]}
         found["fitted_over_5m"] = float(fit.survival(FIVE_MINUTES.lifetime))
         rival = mixtures.fit(study.gaps, LOGNORMAL, strict=False)
-        found["lognormal_gain"] = (rival.log_likelihood() - fit.log_likelihood()) / fit.size
-        short, long = (mixtures.fit(study.gaps, EXPONENTIAL, 2, gaps.T_MAX * by) for by in (0.5, 2))
+        found["lognormal_gain"] = (
+            rival.log_likelihood() - fit.log_likelihood()
+        ) / fit.size
+        short, long = (
+            mixtures.fit(study.gaps, EXPONENTIAL, 2, gaps.T_MAX * by) for by in (0.5, 2)
+        )
         found["cutoff_growth"] = long.scales[1] / short.scales[1]
     if study.has_tokens:
         rates = study.rates["value"]
-        found |= {"m": rates["m"], "structural": rates["structural"], "saved": 1 - rates["f"]}
+        found |= {
+            "m": rates["m"],
+            "structural": rates["structural"],
+            "saved": 1 - rates["f"],
+        }
         found["missed"] = rates["requests_missed"]
         found["covariance"] = misses.pool(misses.decompose(study.turns))["covariance"]
-        late = expiry.hits_by_gap(study.turns, (360.0, 480.0)).query("tier == '5m' and `from` == 360")
+        late = expiry.hits_by_gap(study.turns, (360.0, 480.0)).query(
+            "tier == '5m' and `from` == 360"
+        )
         if late["gaps"].sum() >= MIN_LATE_GAPS and study.turns["read"].any():
-            found |= {"late_hits": late["value"].item(), "late_gaps": late["gaps"].item()}
+            found |= {
+                "late_hits": late["value"].item(),
+                "late_gaps": late["gaps"].item(),
+            }
         if (two := study.two_tiers()).on_sale:
             found |= {f"f_{tier}": two.table["f_value"][tier] for tier in ("5m", "1h")}
     return found
@@ -88,12 +112,18 @@ def spelt(value: float, unit: str) -> str:
     if unit == "share":
         return formatting.percent(value, 2)
     return (
-        formatting.duration(value) if unit == "seconds" else formatting.number(value, 3 * (unit != "count"))
+        formatting.duration(value)
+        if unit == "seconds"
+        else formatting.number(value, 3 * (unit != "count"))
     )
 
 
 def table(measurements: dict[str, float]) -> pd.DataFrame:
     """The post's numbers beside `ours`, derived or `measured`, and whether each `holds` to its rounding."""
-    rows = published("post").set_index("key").assign(ours=pd.Series(derived() | measurements, dtype=float))
+    rows = (
+        published("post")
+        .set_index("key")
+        .assign(ours=pd.Series(derived() | measurements, dtype=float))
+    )
     rows["spelt"] = list(map(spelt, rows["ours"], rows["unit"]))
     return rows.assign(holds=(rows["ours"] - rows["value"]).abs() <= rows["rounding"])

@@ -24,14 +24,22 @@ def typical_tokens(turns: Turns) -> pd.DataFrame:
     """A table for `modelled.Tokens.of`. New tokens are the median user's, since a few huge ones skew them."""
     position = _position(turns.first)
     rows = pd.DataFrame(
-        {"position": position, "context": turns.context, "new": turns.context - turns["read"] - turns.lost}
+        {
+            "position": position,
+            "context": turns.context,
+            "new": turns.context - turns["read"] - turns.lost,
+        }
     )
     band = np.log2(position + 1).astype(int).clip(max=LAST_BAND)
     table = rows.groupby(band).mean()
     live, opening = turns.linked & ~turns.past_lifetime, turns["read"][turns.first]
     return table.assign(
         context=table["context"].cummax(),
-        new=rows["new"].groupby([band, turns["contributor"]]).mean().groupby(level=0).median(),
+        new=rows["new"]
+        .groupby([band, turns["contributor"]])
+        .mean()
+        .groupby(level=0)
+        .median(),
         warm=np.median(opening[opening > 0]) if opening.any() else 0.0,
         changed=turns.lost[live].sum() / turns.reusable[live].sum(),
         grace=expiry.USUAL["anthropic"].grace,
@@ -41,14 +49,21 @@ def typical_tokens(turns: Turns) -> pd.DataFrame:
 def from_gaps(replay: Replay, gaps: pd.DataFrame, others: Turns) -> pd.DataFrame:
     """The hour's saving and the 5-minute cost ratio: by `replay`, and from its `gaps` alone with equal
     turns and with the typical tokens of `others`."""
-    models = {"equal_": modelled.EQUAL_TURNS, "typical_": modelled.Tokens.of(typical_tokens(others))}
+    models = {
+        "equal_": modelled.EQUAL_TURNS,
+        "typical_": modelled.Tokens.of(typical_tokens(others)),
+    }
     replays = {"": replay} | {
-        name: Replay(Turns.of(modelled.requests(gaps, each))) for name, each in models.items()
+        name: Replay(Turns.of(modelled.requests(gaps, each)))
+        for name, each in models.items()
     }
     row: dict[str, float] = {}
     for prefix, each in replays.items():
         short, long = (PLAIN[name].cost(each).sum() for name in ("5m", "1h"))
-        row |= {f"{prefix}saving": 1 - long / short, f"{prefix}cost_ratio": short / each.plain.sum()}
+        row |= {
+            f"{prefix}saving": 1 - long / short,
+            f"{prefix}cost_ratio": short / each.plain.sum(),
+        }
     return pd.DataFrame([row])
 
 
@@ -62,11 +77,26 @@ def compactions(turns: Turns) -> pd.DataFrame:
     begins = turns.first | turns["reset"]
     position, grew = _position(begins), main & turns.linked & (step >= 0)
     user = pd.Series(turns["contributor"].astype(np.int64) * 1000 + turns["tool"])
-    growth = pd.Series(step).where(grew & (position > FOLLOWED)).groupby(user).transform("mean")
-    opening = pd.Series(turns.context).where(main & turns.first).groupby(user).transform("median")
+    growth = (
+        pd.Series(step)
+        .where(grew & (position > FOLLOWED))
+        .groupby(user)
+        .transform("mean")
+    )
+    opening = (
+        pd.Series(turns.context)
+        .where(main & turns.first)
+        .groupby(user)
+        .transform("median")
+    )
     # A /clear leaves no summary.
     at = np.flatnonzero(
-        main & turns["reset"] & ~turns.first & (step < 0) & (turns.context > opening) & growth.notna()
+        main
+        & turns["reset"]
+        & ~turns.first
+        & (step < 0)
+        & (turns.context > opening)
+        & growth.notna()
     )
     after = {
         "followed": grew,
@@ -74,7 +104,11 @@ def compactions(turns: Turns) -> pd.DataFrame:
         "sent": turns.context * (grew | begins),
         "new": step * grew,
     }
-    sums = pd.DataFrame(after)[position <= FOLLOWED].groupby(np.cumsum(begins)[position <= FOLLOWED]).sum()
+    sums = (
+        pd.DataFrame(after)[position <= FOLLOWED]
+        .groupby(np.cumsum(begins)[position <= FOLLOWED])
+        .sum()
+    )
     found = sums.loc[np.cumsum(begins)[at]].reset_index(drop=True)
     return found.assign(
         row=at,
@@ -90,8 +124,14 @@ def restarts(turns: Turns) -> pd.DataFrame:
     """The table that `compaction.restarts` reads: means, by tool and for all."""
     seen = compactions(turns)
     by_tool = pd.concat([seen, seen.assign(tool="all")]).groupby("tool")
-    table = by_tool[["summary", "kept", "regrowth"]].mean().assign(compactions=by_tool.size())
-    return table[(table["compactions"] >= ENOUGH) | (table.index == "all")].reset_index()
+    table = (
+        by_tool[["summary", "kept", "regrowth"]]
+        .mean()
+        .assign(compactions=by_tool.size())
+    )
+    return table[
+        (table["compactions"] >= ENOUGH) | (table.index == "all")
+    ].reset_index()
 
 
 def compaction_check(turns: Turns, others: Turns) -> pd.DataFrame:
@@ -99,14 +139,23 @@ def compaction_check(turns: Turns, others: Turns) -> pd.DataFrame:
     prices: as `seen`, and as `modelled` from `others`. Then the share of the input bill that compacting at
     each of `SIZES` would save."""
     seen, usual = compactions(turns), restarts(others)
-    model, steps = compaction.restarts(turns, seen["row"].to_numpy(), usual), seen["followed"]
+    model, steps = (
+        compaction.restarts(turns, seen["row"].to_numpy(), usual),
+        seen["followed"],
+    )
     grown = seen["growth"] * steps
     sent = (steps + 1) * (model["restart"] + grown / 2) + steps * model["regrowth"]
     new = model["restart"] - model["kept"] + model["regrowth"] + grown
-    tokens = {"seen": (seen["sent"].sum(), seen["new"].sum()), "modelled": (sent.sum(), new.sum())}
+    tokens = {
+        "seen": (seen["sent"].sum(), seen["new"].sum()),
+        "modelled": (sent.sum(), new.sum()),
+    }
     rates = np.array([tiers.READ, tiers.FIVE_MINUTES.write - tiers.READ])
-    row = {"compactions": len(seen)} | {name: rates @ each for name, each in tokens.items()}
+    row = {"compactions": len(seen)} | {
+        name: rates @ each for name, each in tokens.items()
+    }
     saved = {
-        str(size): compaction.saving(turns, size, usual=usual).sum() / turns.cost.sum() for size in SIZES
+        str(size): compaction.saving(turns, size, usual=usual).sum() / turns.cost.sum()
+        for size in SIZES
     }
     return pd.DataFrame([row | saved])

@@ -25,11 +25,21 @@ def of_ensemble(study: Study) -> Tables:
     if len(shares) < MIN_CONTRIBUTORS:
         raise TooLittleData(f"An ensemble needs {MIN_CONTRIBUTORS} contributors.")
     yield from checks.summaries(study)
-    size = {"requests": len(rows), "sessions": study.sessions, "contributors": len(shares)}
+    size = {
+        "requests": len(rows),
+        "sessions": study.sessions,
+        "contributors": len(shares),
+    }
     spread = {"agents": rows["tool"].nunique(), "largest_share": shares.max()}
-    days = {"first_day": rows["time"].min().date(), "last_day": rows["time"].max().date()}
+    days = {
+        "first_day": rows["time"].min().date(),
+        "last_day": rows["time"].max().date(),
+    }
     yield "sample", pd.DataFrame([size | spread | days])
-    yield from (("lifetimes", lifetimes.hits(study.turns)), ("grace", lifetimes.grace(study.turns)))
+    yield from (
+        ("lifetimes", lifetimes.hits(study.turns)),
+        ("grace", lifetimes.grace(study.turns)),
+    )
     measured = ensemble.measure(study)
     yield from (("members", measured.members), ("survival", measured.survival))
     yield from gap_models.by_member(study)
@@ -43,8 +53,12 @@ def of_conversations(path: Path, months: list[Path]) -> Tables:
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option("-o", "out", required=True, type=click.Path(path_type=Path))
-@click.option("--conversations", type=PATH, help="Conversations with reads from hashes.")
-@click.option("--month", type=PATH, multiple=True, help="A month to set beside those. Repeat it.")
+@click.option(
+    "--conversations", type=PATH, help="Conversations with reads from hashes."
+)
+@click.option(
+    "--month", type=PATH, multiple=True, help="A month to set beside those. Repeat it."
+)
 @click.option("--trace", type=PATH, help="A serving trace, timed in milliseconds.")
 @click.option("--diagnosed", type=PATH, help="Logs with the provider's reasons.")
 @click.option("--logs", type=PATH, multiple=True, help="Logs without them. Repeat it.")
@@ -62,7 +76,9 @@ def main(
     def write(folder: str, tables: Tables) -> None:
         (out / folder).mkdir(parents=True, exist_ok=True)
         for name, table in tables:
-            (out / folder / f"{name}.csv").write_text(export.to_csv(table, digits=5), "utf-8", newline="")
+            (out / folder / f"{name}.csv").write_text(
+                export.to_csv(table, digits=5), "utf-8", newline=""
+            )
 
     write("ensemble", of_ensemble(Study(load(*data))))
     if conversations:

@@ -65,7 +65,14 @@ class Cache:
             raise ValueError(f"A request takes at most {MAX_BREAKPOINTS} breakpoints.")
         marks = [mark for mark in marks if mark.tokens >= self.minimum_tokens]
         nearest = (
-            next((at for at in islice(mark.backwards(), self.lookback) if self._holds(at, time)), None)
+            next(
+                (
+                    at
+                    for at in islice(mark.backwards(), self.lookback)
+                    if self._holds(at, time)
+                ),
+                None,
+            )
             for mark in marks
         )
         found = [prefix for prefix in nearest if prefix]
@@ -73,7 +80,10 @@ class Cache:
         for prefix in (*found, *marks):
             ready, until = self._alive.get(prefix, (0.0, -float("inf")))
             usable = time + first_token_after
-            self._alive[prefix] = (min(ready, usable) if until >= time else usable, expires)
+            self._alive[prefix] = (
+                min(ready, usable) if until >= time else usable,
+                expires,
+            )
         read = max((prefix.tokens for prefix in found), default=0)
         cached = max((mark.tokens for mark in marks), default=0)
         return Usage(prompt.tokens - cached, cached - read, read)

@@ -19,10 +19,15 @@ _CACHED = ("read", "write", *WRITES)
 # Names that show what an input count means. Those of Anthropic and Bedrock say that it leaves out the cached
 # tokens, but only in a response's `usage`, since gateways give them to their own counts too.
 _ANTHROPIC = r"cache_(read|creation)_input_|cache_creation\.|cache(Read|Write)Input"
-_CLAUDE_CODE = r"attributes\.cache_(read|creation)_tokens "  # its telemetry has Anthropic's counts too
+_CLAUDE_CODE = (  # its telemetry has Anthropic's counts too
+    r"attributes\.cache_(read|creation)_tokens "
+)
 _WHOLE = r"(?i)prompt|total|gen_ai"
 _PART = r"details|(input|usage)_cached|cached_(input|content)|cache_write_input"
-_EITHER_WAY = "Pass --input-includes-cached or --input-excludes-cached, or split the file by provider."
+_EITHER_WAY = (
+    "Pass --input-includes-cached or --input-excludes-cached, or split the file by"
+    " provider."
+)
 
 
 class Count(NamedTuple):
@@ -48,11 +53,19 @@ class Signs(NamedTuple):
     def included(self, chosen: bool | None, is_doubted: bool) -> str:
         """ "all", "reads", "none" or "unclear": by proof, else by the option, else by the names."""
         if self.named_part and not self.against_reads and not self.is_anthropic:
-            return "reads" if self.against else "all"  # older LiteLLM leaves the writes out
+            return (
+                "reads" if self.against else "all"
+            )  # older LiteLLM leaves the writes out
         # A total of input and output alone is a weak sign, as wrappers add up whatever they are given.
-        seems = self.holds >= 1 / 3 or (self.has_total and not self.against and not self.is_anthropic)
+        seems = self.holds >= 1 / 3 or (
+            self.has_total and not self.against and not self.is_anthropic
+        )
         # A few rows are no proof against the names, since their counts may be corrupt.
-        if self.against > (0 if self.is_anthropic else 0.1 if self.named_anthropic else 0.5) and not seems:
+        if (
+            self.against
+            > (0 if self.is_anthropic else 0.1 if self.named_anthropic else 0.5)
+            and not seems
+        ):
             return "none"
         if chosen is not None:
             return "all" if chosen else "none"
@@ -70,7 +83,11 @@ class Tally:
     """
 
     def __init__(
-        self, counts: Sequence[Count], models: Sequence[Any], model: np.ndarray, file: Any = 0
+        self,
+        counts: Sequence[Count],
+        models: Sequence[Any],
+        model: np.ndarray,
+        file: Any = 0,
     ) -> None:
         # A gateway passes on counts as they came, so they mean one thing only for one maker's models.
         names = [re.sub(r"^.*/|[\W\d].*", "", name or "") for name in models]
@@ -80,20 +97,29 @@ class Tally:
             file * len(makers) + maker[model],
             np.zeros(len(model), bool),
         )
-        self.n = n = defaultdict[str, np.ndarray](lambda: np.zeros(len(model), np.int64))
+        self.n = n = defaultdict[str, np.ndarray](
+            lambda: np.zeros(len(model), np.int64)
+        )
         for role, _, values in reversed(counts):
             role = _SAME_AS.get(role, role)
             n[role] = np.where(values > 0, values, n[role])
         self.written = np.maximum(n["write"], sum(n[role] for role in WRITES))
-        self.cached, given = n["read"] + self.written, np.where(n["input"] > 0, n["input"], n["uncached"])
+        self.cached, given = (
+            n["read"] + self.written,
+            np.where(n["input"] > 0, n["input"], n["uncached"]),
+        )
         # Google counts the input from tools apart. Codex's telemetry means the total by that name.
         self.given = given + n["tool_input"] * (n["tool_input"] != given + n["output"])
         beyond = (n["total"] - self.given - n["output"]) * (n["total"] > 0)
         # Gemini's OpenAI-style responses show their thinking in the total alone.
         thinking = np.where(
-            n["reasoning"] > 0, n["reasoning"], beyond.clip(0) * (makers == "gemini")[maker[model]]
+            n["reasoning"] > 0,
+            n["reasoning"],
+            beyond.clip(0) * (makers == "gemini")[maker[model]],
         )
-        self.apart = thinking * ~self._adds_up(beyond)  # reasoning that the total has beside the output
+        self.apart = thinking * ~self._adds_up(
+            beyond
+        )  # reasoning that the total has beside the output
         self.beyond = beyond - self.apart
         for count in counts:
             self._check(count)
@@ -101,27 +127,52 @@ class Tally:
 
     def _adds_up(self, beyond: np.ndarray) -> np.ndarray:
         """Whether a total differs from input plus output only by cached tokens."""
-        return _among(beyond, 0, self.cached, -self.cached, self.n["read"], self.written)
+        return _among(
+            beyond, 0, self.cached, -self.cached, self.n["read"], self.written
+        )
 
     def _check(self, count: Count) -> None:
         """A total must add up, and a count that is not read must repeat one that is."""
         (role, column, values), n, given = count, self.n, self.given
         cure, is_there = f"Pass {_ignore(column)} to leave it out.", values > 0
         if role == "total":
-            problem = "is not the sum of the counts beside it. Name any that is missing with --column."
+            problem = (
+                "is not the sum of the counts beside it. Name any that is missing with"
+                " --column."
+            )
             column.refuse(is_there & ~self._adds_up(self.beyond), f"{problem} {cure}")
         if role == "write":
-            column.refuse(is_there & (n[role] < self.written), f"is less than the writes by lifetime. {cure}")
-        taken = 0 if role == "unknown" else given if role == "uncached" else n[_SAME_AS.get(role, role)]
+            column.refuse(
+                is_there & (n[role] < self.written),
+                f"is less than the writes by lifetime. {cure}",
+            )
+        taken = (
+            0
+            if role == "unknown"
+            else given
+            if role == "uncached"
+            else n[_SAME_AS.get(role, role)]
+        )
         if not (is_odd := is_there & (values != taken)).any():
             return
         inputs = (given, given - n["read"], given - self.cached, given + self.cached)
-        outputs = (n["output"], n["output"] + n["reasoning"], n["output"] - n["reasoning"])
+        outputs = (
+            n["output"],
+            n["output"] + n["reasoning"],
+            n["output"] - n["reasoning"],
+        )
         if role != "uncached" and "cach" in column.header.lower():
             known = [self.written, self.cached, *(n[name] for name in _CACHED)]
         else:
-            known = [n["reasoning"], *inputs, *outputs, *(one + two for one in inputs for two in outputs)]
-        is_odd &= ~_among(values, *known) | ("audio" in column.header.lower())  # which has its own price
+            known = [
+                n["reasoning"],
+                *inputs,
+                *outputs,
+                *(one + two for one in inputs for two in outputs),
+            ]
+        is_odd &= ~_among(values, *known) | (
+            "audio" in column.header.lower()
+        )  # which has its own price
         refuse_unknown(column, is_odd & (role == "unknown"))
         column.refuse(is_odd, f"does not agree with the other counts. {cure}")
 
@@ -130,24 +181,41 @@ class Tally:
         found = (
             values > 0
             for role, column, values in self.counts
-            if role in roles and re.search(pattern, f"{column.header} {normalised(column.header)}")
+            if role in roles
+            and re.search(pattern, f"{column.header} {normalised(column.header)}")
         )
         return np.logical_or.reduce([self.none, *found])
 
     def _find_inputs(self) -> None:
         """Each row's input count, as a place in `counts` or -1, and whether it is Anthropic's own."""
-        self.source, self.is_anthropic, self.uncached = self.none - 1, self.none, self.n["uncached"]
+        self.source, self.is_anthropic, self.uncached = (
+            self.none - 1,
+            self.none,
+            self.n["uncached"],
+        )
         for place, (role, column, values) in enumerate(self.counts):
             parent = column.header.rpartition(".")[0]
-            is_usage = parent.lower().endswith("usage") and not re.search(_WHOLE, column.header)
+            is_usage = parent.lower().endswith("usage") and not re.search(
+                _WHOLE, column.header
+            )
             if role in INPUTS:
-                is_anthropic = self._has(_CACHED, rf"^{re.escape(parent)}\.({_ANTHROPIC})") & is_usage
-                is_anthropic |= self._has(_CACHED, _CLAUDE_CODE) & column.header.endswith("s.input_tokens")
+                is_anthropic = (
+                    self._has(_CACHED, rf"^{re.escape(parent)}\.({_ANTHROPIC})")
+                    & is_usage
+                )
+                is_anthropic |= self._has(
+                    _CACHED, _CLAUDE_CODE
+                ) & column.header.endswith("s.input_tokens")
                 is_read = (self.source < 0) & ((values > 0) | (self.given == 0))
                 is_read |= is_anthropic & (self.given == 0)
-                self.source[is_read], self.is_anthropic = place, self.is_anthropic | (is_read & is_anthropic)
+                self.source[is_read], self.is_anthropic = (
+                    place,
+                    self.is_anthropic | (is_read & is_anthropic),
+                )
                 # A framework may keep Anthropic's counts beside its own.
-                self.uncached = np.where(~is_read & is_anthropic & (values > 0), values, self.uncached)
+                self.uncached = np.where(
+                    ~is_read & is_anthropic & (values > 0), values, self.uncached
+                )
 
     def by_names(self, is_hour: Any = False) -> dict[str, np.ndarray]:
         """The tokens, if the names have their usual meaning. `is_hour` marks rows that asked for an hour."""
@@ -155,10 +223,17 @@ class Tally:
         excludes = self.is_anthropic | (n["input"] == 0) | (given < cached)
         # Anthropic's writes last five minutes unless they say otherwise.
         is_brief = self.is_anthropic & self._has(["write"], r"usage\.cache_creation")
-        lifetime = np.where(is_hour, WRITES.index("write_1h"), np.where(is_brief, 0, len(WRITES) - 1))
+        lifetime = np.where(
+            is_hour, WRITES.index("write_1h"), np.where(is_brief, 0, len(WRITES) - 1)
+        )
         rest = self.written - sum(n[role] for role in WRITES)
-        thoughts = np.where(n["total"] > 0, self.apart, n["reasoning"]) * self._has(["thoughts"])
-        tokens = {role: n[role] + rest * (lifetime == place) for place, role in enumerate(WRITES)}
+        thoughts = np.where(n["total"] > 0, self.apart, n["reasoning"]) * self._has(
+            ["thoughts"]
+        )
+        tokens = {
+            role: n[role] + rest * (lifetime == place)
+            for place, role in enumerate(WRITES)
+        }
         return tokens | {
             "uncached": given - cached * ~excludes,
             "read": n["read"],
@@ -169,7 +244,9 @@ class Tally:
         """`uncached` and `output`, by what all the rows show. `chain` numbers their conversations."""
         n, given = self.n, self.given
         shown = self.group[(n["reasoning"] > n["output"]) | (self.apart > 0)]
-        is_apart = (np.isin(self.group, shown) | self._has(["thoughts"])) & (n["total"] == 0)
+        is_apart = (np.isin(self.group, shown) | self._has(["thoughts"])) & (
+            n["total"] == 0
+        )
         included = self._included(self._signs(chain, time))
         uncached = (
             given
@@ -186,7 +263,9 @@ class Tally:
         is_beside = (self.uncached == given) | (self.beyond == cached)
         order, before = np.lexsort([time, chain]), np.arange(len(chain))
         before[order[1:]] = order[:-1]
-        follows = (chain[before] == chain) & (time[before] < time) & (cached[before] <= read)
+        follows = (
+            (chain[before] == chain) & (time[before] < time) & (cached[before] <= read)
+        )
         holds = (follows & (read <= given[before]) & (given[before] < 1.1 * read)) | (
             self.uncached == given - cached
         )
@@ -197,7 +276,9 @@ class Tally:
             holds & ~against,
             self.n["total"] > 0,
             named_part,
-            self._has(_CACHED, _PART) | self._has(["prompt", "total_input"]) | self._has(["input"], _WHOLE),
+            self._has(_CACHED, _PART)
+            | self._has(["prompt", "total_input"])
+            | self._has(["input"], _WHOLE),
             self._has(["read"], "cache_read_input"),
             self.is_anthropic,
         )
@@ -208,37 +289,60 @@ class Tally:
         for place, (role, column, _) in enumerate(self.counts):
             rows = (self.source == place) & (self.cached > 0)
             if role == "total_input":
-                column.refuse(rows & (self.given < self.cached), "is less than the row's cached tokens.")
+                column.refuse(
+                    rows & (self.given < self.cached),
+                    "is less than the row's cached tokens.",
+                )
                 included[rows] = "all"
             elif rows.any():
-                pool = np.unique((2 * self.group + self.is_anthropic)[rows], return_inverse=True)[1]
+                pool = np.unique(
+                    (2 * self.group + self.is_anthropic)[rows], return_inverse=True
+                )[1]
                 shares = zip(
-                    *(np.bincount(pool, sign[rows]) / np.bincount(pool) for sign in signs), strict=True
+                    *(
+                        np.bincount(pool, sign[rows]) / np.bincount(pool)
+                        for sign in signs
+                    ),
+                    strict=True,
                 )
                 chosen, doubts = (
                     column.options.input_includes_cached,
                     rows & signs.against & ~self.is_anthropic,
                 )
-                included[rows] = np.array([Signs(*each).included(chosen, doubts.any()) for each in shares])[
-                    pool
-                ]
-                if (is_open := rows & (included == "unclear") & (self.uncached == 0)).any():
+                included[rows] = np.array(
+                    [Signs(*each).included(chosen, doubts.any()) for each in shares]
+                )[pool]
+                if (
+                    is_open := rows & (included == "unclear") & (self.uncached == 0)
+                ).any():
                     other = column.place(int((is_open & ~signs.against).argmax()))
                     column.refuse(
                         doubts,
-                        f"cannot count the cached tokens, though on {other} it may. {_EITHER_WAY}",
+                        f"cannot count the cached tokens, though on {other} it may."
+                        f" {_EITHER_WAY}",
                     )
-                    column.refuse(is_open, f"may or may not count the cached tokens. {_EITHER_WAY}")
+                    column.refuse(
+                        is_open,
+                        f"may or may not count the cached tokens. {_EITHER_WAY}",
+                    )
         return included
 
 
 def refuse_unknown(column: Named, rows: np.ndarray) -> None:
     """Refuse a file for these rows of a count that cannot be placed."""
-    cure = "--column ROLE=NAME with that name and the role read, write, uncached or output"
-    column.refuse(rows, f"looks like a count of tokens, of no known kind. Pass {_ignore(column)} or {cure}.")
+    cure = (
+        "--column ROLE=NAME with that name and the role read, write, uncached or output"
+    )
+    column.refuse(
+        rows,
+        f"looks like a count of tokens, of no known kind. Pass {_ignore(column)} or"
+        f" {cure}.",
+    )
 
 
-def are_sums(ids: Sequence[Any], parents: Sequence[Any], inputs: np.ndarray) -> np.ndarray:
+def are_sums(
+    ids: Sequence[Any], parents: Sequence[Any], inputs: np.ndarray
+) -> np.ndarray:
     """Marks the rows of a trace that only add up the input of their children."""
     below: dict[Any, int] = defaultdict(int)
     for parent, count in zip(parents, inputs.tolist(), strict=True):

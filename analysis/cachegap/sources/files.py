@@ -34,13 +34,18 @@ Identity = tuple[int, int] | Path  # on the disk, so that two names for a file a
 class File:
     path: Path
     size: int
-    folder: Path | None  # the given folder that it was found in; None if it was named itself
+    folder: (
+        Path | None
+    )  # the given folder that it was found in; None if it was named itself
     agents: bool  # whether it lies where an agent keeps its logs
 
     def may_be(self, suffixes: Container[str]) -> bool:
         """A search goes by names, so as not to open everything; `a.jsonl.1.gz` counts as `.jsonl`."""
         endings = self.path.name.lower().split(".")[1:]
-        return any(f".{ending}" in suffixes for ending in endings) or self.folder in (None, self.path)
+        return any(f".{ending}" in suffixes for ending in endings) or self.folder in (
+            None,
+            self.path,
+        )
 
     def may_be_log(self) -> bool:
         return self.may_be(LOG_SUFFIXES) or self.path.is_dir()
@@ -61,7 +66,9 @@ class Search:
     def add(self, path: Path, folder: Path | None, agents: bool = False) -> None:
         try:
             status = path.stat()
-            identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+            identity = (
+                (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+            )
             if not stat.S_ISDIR(status.st_mode):
                 file = File(path, status.st_size, folder, agents)
                 is_new = folder is None or identity not in self.files
@@ -70,8 +77,14 @@ class Search:
             elif any(path.absolute().match(pattern) for pattern in ONE_LOG):
                 size = sum(entry.stat().st_size for entry in os.scandir(path))
                 self.files[identity] = File(path, size, folder or path, agents=True)
-            elif folder not in (None, path) and path.is_symlink() and holds(path, path.parent):
-                self.warnings.append(f"{path}: not followed, as it links to a folder that holds it")
+            elif (
+                folder not in (None, path)
+                and path.is_symlink()
+                and holds(path, path.parent)
+            ):
+                self.warnings.append(
+                    f"{path}: not followed, as it links to a folder that holds it"
+                )
             elif identity not in self.visited:
                 self.visited.add(identity)
                 self.add_folder(path, folder or path, agents)
@@ -109,7 +122,11 @@ def search(paths: Sequence[str | Path]) -> Search:
             raise InputError(f"{path} does not exist.")
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             raise InputError(f"{path} is not a regular file. Save it to one first.")
-        found.add(path, None, agents=os.path.isdir(path) and inside_logs(Path(os.path.abspath(path))))
+        found.add(
+            path,
+            None,
+            agents=os.path.isdir(path) and inside_logs(Path(os.path.abspath(path))),
+        )
     if not paths:
         for place in own_places():
             found.add(place, place, agents=True)
@@ -120,13 +137,19 @@ def own_places() -> Iterator[Path]:
     for agent in AGENTS:
         for folder in moved(agent) or [Path.home() / name for name in agent.folders]:
             yield from places(agent, folder)
-            others = (Path(os.path.expanduser(other)) for other in agent.elsewhere(folder) if other)
+            others = (
+                Path(os.path.expanduser(other))
+                for other in agent.elsewhere(folder)
+                if other
+            )
             yield from filter(os.path.lexists, others)
 
 
 def moved(agent: Agent) -> list[Path]:
     """The agent's folder, if the environment names one."""
-    values = ((os.environ.get(variable), rest) for variable, rest in agent.moved_by.items())
+    values = (
+        (os.environ.get(variable), rest) for variable, rest in agent.moved_by.items()
+    )
     return [Path(os.path.expanduser(value), rest) for value, rest in values if value]
 
 
@@ -140,7 +163,9 @@ def places(agent: Agent, folder: Path) -> Iterable[Path]:
 
 def is_folder_of(agent: Agent, folder: Path) -> bool:
     full = Path(os.path.abspath(folder))  # not resolved: `~/.claude` is often a link
-    return any(map(full.match, agent.folders)) or full in map(Path.absolute, moved(agent))
+    return any(map(full.match, agent.folders)) or full in map(
+        Path.absolute, moved(agent)
+    )
 
 
 def log_places(folder: Path) -> list[Path] | None:
@@ -149,12 +174,21 @@ def log_places(folder: Path) -> list[Path] | None:
     for agent in AGENTS:
         if is_folder_of(agent, folder):
             return list(places(agent, folder))
-        found += (place for name in agent.folders for place in places(agent, folder / name))
+        found += (
+            place for name in agent.folders for place in places(agent, folder / name)
+        )
     return found if found or folder.resolve() == Path.home().resolve() else None
 
 
 def inside_logs(path: Path) -> bool:
-    roots = [(agent, parent) for agent in AGENTS for parent in path.parents if is_folder_of(agent, parent)]
+    roots = [
+        (agent, parent)
+        for agent in AGENTS
+        for parent in path.parents
+        if is_folder_of(agent, parent)
+    ]
     return any(
-        path.is_relative_to(root / pattern.split("/")[0]) for agent, root in roots for pattern in agent.logs
+        path.is_relative_to(root / pattern.split("/")[0])
+        for agent, root in roots
+        for pattern in agent.logs
     )

@@ -26,7 +26,9 @@ def most_unpacked(packed: int) -> int:
     return FREE_EXPANSION + MAX_EXPANSION * packed
 
 
-def chunks(path: Path, size: int = 4 * MB, advance: Callable[[int], object] | None = None) -> Iterator[bytes]:
+def chunks(
+    path: Path, size: int = 4 * MB, advance: Callable[[int], object] | None = None
+) -> Iterator[bytes]:
     """The file unpacked, in pieces of about `size`. Raises `TooLarge`, or one of `UNREADABLE`.
 
     `advance` is told of the bytes that are read from the disk.
@@ -41,7 +43,10 @@ def chunks(path: Path, size: int = 4 * MB, advance: Callable[[int], object] | No
             consumed, produced = position, produced + len(chunk)
             held.append(chunk)
             if produced > most_unpacked(consumed):
-                raise TooLarge(f"stopped, as it decompresses to over {MAX_EXPANSION} times its size")
+                raise TooLarge(
+                    f"stopped, as it decompresses to over {MAX_EXPANSION} times its"
+                    " size"
+                )
             if produced <= MAX_EXPANSION * consumed:
                 yield from held
                 held.clear()
@@ -52,7 +57,11 @@ def _unpacked(file: BinaryIO, size: int) -> Iterator[bytes]:
     magic = file.read(4)
     file.seek(0)
     if magic != zstandard.FRAME_HEADER:
-        read = gzip.GzipFile(fileobj=file).read1 if magic.startswith(b"\x1f\x8b") else file.read
+        read = (
+            gzip.GzipFile(fileobj=file).read1
+            if magic.startswith(b"\x1f\x8b")
+            else file.read
+        )
         yield from iter(partial(read, size), b"")
         return
     # Frame by frame, since a stream reader does not notice a cut. A kilobyte unpacks to 32 MB at most.

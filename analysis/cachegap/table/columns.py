@@ -13,15 +13,24 @@ Columns = dict[str, np.ndarray]
 
 def total(columns: Columns, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
     """The sum of some columns in `rows`. An absent column counts as zero."""
-    return sum((columns[name][rows] for name in names if name in columns), np.zeros(len(rows), np.int64))
+    return sum(
+        (columns[name][rows] for name in names if name in columns),
+        np.zeros(len(rows), np.int64),
+    )
 
 
 def flag(columns: Columns, name: str) -> np.ndarray:
     """Where a column is present and not zero."""
-    return columns[name] > 0 if name in columns else np.zeros(len(columns["request"]), bool)
+    return (
+        columns[name] > 0
+        if name in columns
+        else np.zeros(len(columns["request"]), bool)
+    )
 
 
-def overwrite(columns: Columns, name: str, rows: np.ndarray, values: np.ndarray) -> None:
+def overwrite(
+    columns: Columns, name: str, rows: np.ndarray, values: np.ndarray
+) -> None:
     """Changes a copy, since the array may be the caller's."""
     columns[name] = columns[name].copy()
     columns[name][rows] = values
@@ -43,19 +52,29 @@ def encoded(texts: pa.ChunkedArray) -> pa.DictionaryArray:
     if pa.types.is_dictionary(texts.type):
         return texts.combine_chunks()
     texts = texts.cast(pa.large_string())
-    if (pc.max(pc.binary_length(texts)).as_py() or 0) > HASHED_BYTES:  # the hash would not tell them apart
+    if (
+        pc.max(pc.binary_length(texts)).as_py() or 0
+    ) > HASHED_BYTES:  # the hash would not tell them apart
         return texts.combine_chunks().dictionary_encode()
     codes = pd.factorize(hash_texts(texts))[0]
     # Codes are given in order of appearance, so a text is new where their maximum rises.
     is_new = firsts(np.maximum.accumulate(codes))
     indices = pa.array(codes.astype(np.int32), mask=np.asarray(texts.is_null(), bool))
-    return pa.DictionaryArray.from_arrays(indices, texts.filter(is_new).combine_chunks().fill_null(""))
+    return pa.DictionaryArray.from_arrays(
+        indices, texts.filter(is_new).combine_chunks().fill_null("")
+    )
 
 
 def text_codes(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """A column as positions in an array of texts, whose last item, a null, stands for missing values."""
-    coded = encoded(pa.chunked_array(pa.array(column.astype("str") if column.dtype == object else column)))
-    texts = pa.concat_arrays([coded.dictionary.cast(pa.large_string()), pa.nulls(1, pa.large_string())])
+    coded = encoded(
+        pa.chunked_array(
+            pa.array(column.astype("str") if column.dtype == object else column)
+        )
+    )
+    texts = pa.concat_arrays(
+        [coded.dictionary.cast(pa.large_string()), pa.nulls(1, pa.large_string())]
+    )
     return coded.indices.cast(pa.int32()).fill_null(len(texts) - 1).to_numpy(), texts
 
 

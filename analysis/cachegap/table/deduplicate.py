@@ -16,7 +16,8 @@ _SEEN_BY_TURNS = ("reset", "events", "agent_version")
 def same_people(columns: Columns, copies: np.ndarray, names: list[str]) -> np.ndarray:
     """For each contributor, the one who they are: an unnamed one is whoever else has their requests."""
     by_standing = sorted(
-        range(len(names)), key=lambda n: (is_unnamed(names[n]), names[n] == TEXT_DEFAULTS["contributor"])
+        range(len(names)),
+        key=lambda n: (is_unnamed(names[n]), names[n] == TEXT_DEFAULTS["contributor"]),
     )
     rank = np.argsort(by_standing)
     who = rank[columns["contributor"][copies]]
@@ -29,7 +30,9 @@ def same_people(columns: Columns, copies: np.ndarray, names: list[str]) -> np.nd
     return np.array(by_standing, columns["contributor"].dtype)[person[rank]]
 
 
-def _continuation_rank(chain: np.ndarray, time: np.ndarray, contested: np.ndarray) -> np.ndarray:
+def _continuation_rank(
+    chain: np.ndarray, time: np.ndarray, contested: np.ndarray
+) -> np.ndarray:
     """Chains in the order of their times, compared one by one: after a shared history, the first to go on."""
     rows = np.flatnonzero(np.isin(chain, contested))
     rows = rows[np.lexsort([time[rows], chain[rows]])]
@@ -42,10 +45,14 @@ def _continuation_rank(chain: np.ndarray, time: np.ndarray, contested: np.ndarra
     return rank
 
 
-def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: int) -> np.ndarray:
+def count_once(
+    columns: Columns, copies: np.ndarray, chain: np.ndarray, main: int
+) -> np.ndarray:
     """Which rows to keep. A kept row is the best placed copy, and gets the counts of the fullest one."""
     keep = np.ones(len(chain), bool)
-    content = fingerprint(((name, values[copies]) for name, values in columns.items()), len(copies))
+    content = fingerprint(
+        ((name, values[copies]) for name, values in columns.items()), len(copies)
+    )
     # Most copies are exact, and need none of the sorting below.
     is_new = firsts(content)
     keep[copies[~is_new]] = False
@@ -55,14 +62,23 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
     if not len(rows):
         return keep
 
-    request, time, inputs = columns["request"][rows], columns["time"][rows], total(columns, INPUT, rows)
+    request, time, inputs = (
+        columns["request"][rows],
+        columns["time"][rows],
+        total(columns, INPUT, rows),
+    )
     is_first = firsts(request)
     group = np.cumsum(is_first) - 1
     is_split = np.bincount(group, chain[rows] != chain[rows][is_first][group]) > 0
-    rank = _continuation_rank(chain, columns["time"], np.unique(chain[rows][is_split[group]]))
-    unlabelled = sum((columns[name][rows] < 0 for name in TEXT_LABELS if name in columns), 0 * inputs)
+    rank = _continuation_rank(
+        chain, columns["time"], np.unique(chain[rows][is_split[group]])
+    )
+    unlabelled = sum(
+        (columns[name][rows] < 0 for name in TEXT_LABELS if name in columns), 0 * inputs
+    )
     partial, stale, weak, secondhand = (
-        total(columns, (name,), rows) for name in ("output_partial", "stale", "weak_id", "secondhand")
+        total(columns, (name,), rows)
+        for name in ("output_partial", "stale", "weak_id", "secondhand")
     )
     # Version 1 missed some counts and summed others, so a complete new reading beats a fuller old one.
     is_outdated = stale * (in_runs(partial, is_first, np.maximum) == 0)
@@ -80,7 +96,9 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
     ]
     fullest = np.lexsort([*completeness, secondhand, group])[is_first]
     place = [rank[chain[rows]], columns["chain"][rows] != main]
-    placed = np.lexsort([*completeness, *place, stale, weak, secondhand, group])[is_first]
+    placed = np.lexsort([*completeness, *place, stale, weak, secondhand, group])[
+        is_first
+    ]
     keep[rows] = False
     keep[rows[placed]] = True
     if (placed != fullest).any():
@@ -89,28 +107,46 @@ def count_once(columns: Columns, copies: np.ndarray, chain: np.ndarray, main: in
     return keep
 
 
-def give_way(columns: Columns, rows: np.ndarray, session: np.ndarray, keep: np.ndarray) -> None:
+def give_way(
+    columns: Columns, rows: np.ndarray, session: np.ndarray, keep: np.ndarray
+) -> None:
     """Among `rows`, lets the calls with tokens replace the totals and the bare turns that tell of them."""
-    is_total, has_tokens = total(columns, ("sums",), rows) > 0, total(columns, TOKENS, rows) > 0
+    is_total, has_tokens = (
+        total(columns, ("sums",), rows) > 0,
+        total(columns, TOKENS, rows) > 0,
+    )
     is_vague = is_total | (~has_tokens & (total(columns, ("secondhand",), rows) > 0))
-    chosen = np.flatnonzero((is_vague | has_tokens) & np.isin(session[rows], session[rows[is_vague]]))
+    chosen = np.flatnonzero(
+        (is_vague | has_tokens) & np.isin(session[rows], session[rows[is_vague]])
+    )
     chosen = chosen[np.argsort(session[rows[chosen]], kind="stable")]
     rows, is_total, is_call = rows[chosen], is_total[chosen], ~is_vague[chosen]
-    mixed = np.isin(session[rows], np.intersect1d(session[rows[is_call]], session[rows[~is_call]]))
+    mixed = np.isin(
+        session[rows], np.intersect1d(session[rows[is_call]], session[rows[~is_call]])
+    )
     if not mixed.any():
         return
     for name in filter(columns.__contains__, (*_USAGE, *_SEEN_BY_TURNS)):
         columns[name] = columns[name].copy()  # it may be the caller's
     time, end = columns["time"], np.maximum(columns["end"], columns["time"])
-    for part in np.split(np.flatnonzero(mixed), np.flatnonzero(firsts(session[rows[mixed]])))[1:]:
-        calls, totals, turns = (rows[part[kind[part]]] for kind in (is_call, is_total, ~is_call & ~is_total))
+    for part in np.split(
+        np.flatnonzero(mixed), np.flatnonzero(firsts(session[rows[mixed]]))
+    )[1:]:
+        calls, totals, turns = (
+            rows[part[kind[part]]] for kind in (is_call, is_total, ~is_call & ~is_total)
+        )
         covered = turns[end[turns] > time[calls].min()]
         keep[covered] = False
         for turn in covered:
-            later = calls[(columns["chain"][calls] == columns["chain"][turn]) & (end[calls] > time[turn])]
+            later = calls[
+                (columns["chain"][calls] == columns["chain"][turn])
+                & (end[calls] > time[turn])
+            ]
             call = later[np.argsort(time[later])[:1]]
             for name in filter(columns.__contains__, _SEEN_BY_TURNS):
-                columns[name][call] = np.maximum(columns[name][call], columns[name][turn])
+                columns[name][call] = np.maximum(
+                    columns[name][call], columns[name][turn]
+                )
         ends = columns["end"][totals]
         for shutdown in np.unique(ends):
             run = totals[ends == shutdown]
@@ -129,4 +165,6 @@ def _subtract(columns: Columns, totals: np.ndarray, calls: np.ndarray) -> None:
         own = calls[columns["model"][calls] == columns["model"][row]]
         columns["sums"][row] = max(int(columns["sums"][row]) - len(own), 0)
         for name in filter(columns.__contains__, TOKENS):
-            columns[name][row] = max(int(columns[name][row]) - int(columns[name][own].sum()), 0)
+            columns[name][row] = max(
+                int(columns[name][row]) - int(columns[name][own].sum()), 0
+            )

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.arrays import firsts, microseconds, repeated
-from cachegap.schema import COLUMNS, INPUT, LABELS, NUMBER_LABELS, TEXT_DEFAULTS, TEXT_LABELS
+from cachegap.schema import (
+    COLUMNS,
+    INPUT,
+    LABELS,
+    NUMBER_LABELS,
+    TEXT_DEFAULTS,
+    TEXT_LABELS,
+)
 from cachegap.table.columns import least_in_runs, text_codes, whole_numbers
 from cachegap.table.hashing import fingerprint, hash_texts, mix
 
@@ -31,19 +38,28 @@ def _as_numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
     if name not in (*TEXT_DEFAULTS, *TEXT_LABELS):
         return whole_numbers(frame[name])
     codes, texts = text_codes(frame[name])
-    return hash_texts(pc.if_else(pc.equal(texts, TEXT_DEFAULTS.get(name, "")), "", texts).fill_null(""))[
-        codes
-    ]
+    return hash_texts(
+        pc.if_else(pc.equal(texts, TEXT_DEFAULTS.get(name, "")), "", texts).fill_null(
+            ""
+        )
+    )[codes]
 
 
-def row_hashes(frame: pd.DataFrame, names: Iterable[str] = (*COLUMNS, *LABELS)) -> np.ndarray:
+def row_hashes(
+    frame: pd.DataFrame, names: Iterable[str] = (*COLUMNS, *LABELS)
+) -> np.ndarray:
     """Equal for rows that are equal in these columns."""
-    return fingerprint(((name, _as_numbers(frame, name)) for name in names if name in frame), len(frame))
+    return fingerprint(
+        ((name, _as_numbers(frame, name)) for name in names if name in frame),
+        len(frame),
+    )
 
 
 def _within_file(frame: pd.DataFrame, hashes: np.ndarray) -> np.ndarray:
     """Equal only within one `file`, so that files read together get the ids that they would get alone."""
-    return hashes + mix(frame["file"].to_numpy(np.uint64)) if "file" in frame else hashes
+    return (
+        hashes + mix(frame["file"].to_numpy(np.uint64)) if "file" in frame else hashes
+    )
 
 
 def _reused(frame: pd.DataFrame, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -54,9 +70,14 @@ def _reused(frame: pd.DataFrame, ids: np.ndarray, rows: np.ndarray) -> np.ndarra
     is_reused = np.zeros(len(frame), bool)
     rows = rows[repeated(ids[rows])]
     if len(rows):
-        time, inputs = microseconds(frame["time"].iloc[rows]), row_hashes(frame.iloc[rows], INPUT)
+        time, inputs = (
+            microseconds(frame["time"].iloc[rows]),
+            row_hashes(frame.iloc[rows], INPUT),
+        )
         first = least_in_runs(ids[rows], time, inputs)
-        is_reused[rows] = (time != time[first]) & ((inputs != inputs[first]) | (inputs == 0))
+        is_reused[rows] = (time != time[first]) & (
+            (inputs != inputs[first]) | (inputs == 0)
+        )
     return is_reused
 
 
@@ -79,34 +100,54 @@ def identified(frame: pd.DataFrame, trusted: bool = True) -> pd.DataFrame:
         if trusted:
             unique = (ids != 0) & ~np.asarray(pc.ascii_is_decimal(texts))
             # An agent's reader vouches for its ids. A local server may count from 0 to 999.
-            by_api = frame["tool"].eq(TEXT_DEFAULTS["tool"]).to_numpy(bool) if "tool" in frame else False
+            by_api = (
+                frame["tool"].eq(TEXT_DEFAULTS["tool"]).to_numpy(bool)
+                if "tool" in frame
+                else False
+            )
             weak = (length < _SHORTEST_RANDOM_ID) & by_api
         else:
-            unique = (length >= 12) & np.asarray(pc.match_substring_regex(texts, "[0-9][A-Za-z]"))
+            unique = (length >= 12) & np.asarray(
+                pc.match_substring_regex(texts, "[0-9][A-Za-z]")
+            )
             is_reused = _reused(frame, _within_file(frame, ids), np.flatnonzero(unique))
             unique, weak = unique & ~is_reused, is_reused
         weak |= ~unique & (length < _SHORTEST_RANDOM_ID)
     if "weak_id" in frame:
         weak |= whole_numbers(frame["weak_id"]) > 0
     # Format 1 had hashes without this flag, and a spreadsheet keeps the flag but rounds the hashes.
-    stale = (whole_numbers(frame["stale"]) > 0) | (not is_hashed) if "stale" in frame else unique & is_hashed
+    stale = (
+        (whole_numbers(frame["stale"]) > 0) | (not is_hashed)
+        if "stale" in frame
+        else unique & is_hashed
+    )
     ids = ids if unique.all() else _with_content(frame, ids, unique)
     return frame.assign(request=ids, weak_id=weak, stale=stale)
 
 
-def _with_content(frame: pd.DataFrame, ids: np.ndarray, unique: np.ndarray) -> np.ndarray:
+def _with_content(
+    frame: pd.DataFrame, ids: np.ndarray, unique: np.ndarray
+) -> np.ndarray:
     local = np.flatnonzero(~unique)
-    rows = frame[[name for name in (*_CONTENT, "output", "end", "file") if name in frame]]
+    rows = frame[
+        [name for name in (*_CONTENT, "output", "end", "file") if name in frame]
+    ]
     rows = rows.iloc[local] if unique.any() else rows
     content = row_hashes(rows, _CONTENT)
     number = ids[local]
     local_content = _within_file(rows, content)
     twins = repeated(local_content)
     twins = twins[number[twins] == 0]
-    rest = [_as_numbers(rows, name)[twins] for name in ("end", "output") if name in rows and len(twins)]
+    rest = [
+        _as_numbers(rows, name)[twins]
+        for name in ("end", "output")
+        if name in rows and len(twins)
+    ]
     twins = twins[np.lexsort([*rest, local_content[twins]])]
     place = np.arange(len(twins))
-    number[twins] = place - np.maximum.accumulate(np.where(firsts(local_content[twins]), place, 0))
+    number[twins] = place - np.maximum.accumulate(
+        np.where(firsts(local_content[twins]), place, 0)
+    )
     ids = ids.copy()
     ids[local] = joined(content, number)
     return ids

@@ -37,12 +37,16 @@ PUBLIC = {
     "model": r"[\w .:@/+()\[\]-]{1,100}",
     "trigger": "human|tool",
     "prefix_version": r"v?\d{1,4}(\.\d{1,4}){0,2}|[ab]|old|new|before|after",
-    "tier": r"(\+?(\d{1,2}[mh]|none|standard|default|auto|priority|batch|flex|scale|(ultra)?fast"
-    r"|free|pro|max|200k - 1m))+"
-    r"|[a-z_+-]{1,30} \(tier\)",
+    "tier": (
+        r"(\+?(\d{1,2}[mh]|none|standard|default|auto|priority|batch|flex|scale|(ultra)?fast"
+        r"|free|pro|max|200k - 1m))+"
+        r"|[a-z_+-]{1,30} \(tier\)"
+    ),
     "provider": _PROVIDER,
     "region": r"[a-z]{2,8}(-[a-z]+-?\d?)?",
-    "agent_version": r"v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|preview|nightly|rc)[.\d]*)?",
+    "agent_version": (
+        r"v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|preview|nightly|rc)[.\d]*)?"
+    ),
     "miss_reason": "|".join(MISS_REASONS),
     "events": rf"(({'|'.join(EVENTS)})\+?)+",
     "hash_ids": r"[\d -]+",
@@ -57,7 +61,9 @@ def pseudonym(name: str, kind: str = "h") -> str:
 
 
 def is_unnamed(contributor: str) -> bool:
-    is_made_up = contributor.startswith("p-") and re.match(_PSEUDONYM, contributor) is not None
+    is_made_up = (
+        contributor.startswith("p-") and re.match(_PSEUDONYM, contributor) is not None
+    )
     return is_made_up or contributor == TEXT_DEFAULTS["contributor"]
 
 
@@ -67,28 +73,48 @@ def model_name(name: str) -> str:
         model = _MODEL_IN_PATH.search(name[-300:])
         return next(filter(None, model.groups())) if model else pseudonym(name)
     providers = _PROVIDERS.match(name)
-    return (providers[0] if providers else "") + name.rpartition("/")[2] or pseudonym(name)
+    return (providers[0] if providers else "") + name.rpartition("/")[2] or pseudonym(
+        name
+    )
 
 
 def without_paths(column: str, names: pa.Array) -> pa.Array:
     """The names with each path or ARN replaced by a pseudonym, or by the model that it names."""
-    pattern, shorten = (f"{_PATH}|/", model_name) if column == "model" else (_PATH, pseudonym)
+    pattern, shorten = (
+        (f"{_PATH}|/", model_name) if column == "model" else (_PATH, pseudonym)
+    )
     is_path = pc.match_substring_regex(names, pattern).fill_null(False)
     safe = [shorten(name) for name in names.filter(is_path).to_pylist()]
-    return pc.replace_with_mask(names, is_path, pa.array(safe, names.type)) if safe else names
+    return (
+        pc.replace_with_mask(names, is_path, pa.array(safe, names.type))
+        if safe
+        else names
+    )
 
 
-def hidden(frame: pd.DataFrame, tools: tuple[str, ...], public: dict[str, str] = PUBLIC) -> pd.DataFrame:
+def hidden(
+    frame: pd.DataFrame, tools: tuple[str, ...], public: dict[str, str] = PUBLIC
+) -> pd.DataFrame:
     """The table with a pseudonym for each text that is not `public`, a known tool or a chosen name."""
-    chosen = {"tool": tools, "contributor": frame["contributor"][frame["named"]].unique()}
+    chosen = {
+        "tool": tools,
+        "contributor": frame["contributor"][frame["named"]].unique(),
+    }
 
     def hide(column: str) -> "pd.Categorical[str]":
         matches = re.compile(public.get(column, ""), re.IGNORECASE).fullmatch
         kept = {TEXT_DEFAULTS.get(column), *chosen.get(column, ())}
-        return renamed(frame[column], lambda name: name if name in kept or matches(name) else pseudonym(name))
+        return renamed(
+            frame[column],
+            lambda name: name if name in kept or matches(name) else pseudonym(name),
+        )
 
     return frame.assign(
-        **{column: hide(column) for column in (*TEXT_DEFAULTS, *TEXT_LABELS) if column in frame}
+        **{
+            column: hide(column)
+            for column in (*TEXT_DEFAULTS, *TEXT_LABELS)
+            if column in frame
+        }
     )
 
 
@@ -98,7 +124,9 @@ def renamed(column: pd.Series, rename: Callable[[str], str]) -> "pd.Categorical[
         pd.Index([rename(name) for name in column.cat.categories.tolist()], dtype="str")
     )
     codes = column.cat.codes.to_numpy()
-    return pd.Categorical.from_codes(np.append(place, -1).astype(codes.dtype)[codes], names, validate=False)
+    return pd.Categorical.from_codes(
+        np.append(place, -1).astype(codes.dtype)[codes], names, validate=False
+    )
 
 
 def reunited(names: pa.Array) -> pa.Array:

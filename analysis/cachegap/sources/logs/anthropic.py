@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from cachegap.schema import MISS_REASONS, TOKENS
-from cachegap.sources.logs.request import Count, Record, Request, pricing_region, pricing_tier
+from cachegap.sources.logs.request import (
+    Count,
+    Record,
+    Request,
+    pricing_region,
+    pricing_tier,
+)
 
 OWN_TURNS = ("message", "fallback_message")
 NO_TOKENS = dict.fromkeys(TOKENS, 0)
@@ -44,13 +50,17 @@ class Counts(Record):
     cache_read_input_tokens: Count | None = 0
     cache_creation: Lifetimes | None = None
     output_tokens: Count | None = 0
-    prompt_tokens_details: Details | None = None  # OpenAI's, which a gateway may pass on
+    prompt_tokens_details: Details | None = (
+        None  # OpenAI's, which a gateway may pass on
+    )
     input_tokens_details: Details | None = None
 
     def fill(self, request: Request) -> Request:
         request.uncached = self.input_tokens or 0
         request.read = self.cache_read_input_tokens or 0
-        if not request.read and (details := self.prompt_tokens_details or self.input_tokens_details):
+        if not request.read and (
+            details := self.prompt_tokens_details or self.input_tokens_details
+        ):
             request.set_inclusive_input(request.uncached, details.cached_tokens or 0)
         request.output = self.output_tokens or 0
         written = self.cache_creation_input_tokens or 0
@@ -58,7 +68,8 @@ class Counts(Record):
             request.write_30m = split.ephemeral_30m_input_tokens or 0
             request.write_1h = split.ephemeral_1h_input_tokens or 0
             written = max(
-                written - request.write_30m - request.write_1h, split.ephemeral_5m_input_tokens or 0
+                written - request.write_30m - request.write_1h,
+                split.ephemeral_5m_input_tokens or 0,
             )
         # Usage without a split dates from when five minutes was the only lifetime.
         request.write_5m = written
@@ -100,15 +111,22 @@ def with_iterations(whole: Request, iterations: Sequence[Iteration]) -> list[Req
     own: list[Request] = []
     aside: list[Request] = []
     reset = whole.reset
-    fallback = next((each.model for each in iterations if each.type == "fallback_message"), None)
+    fallback = next(
+        (each.model for each in iterations if each.type == "fallback_message"), None
+    )
     for place, iteration in enumerate(iterations):
         kind = iteration.type
         if kind == "message" and fallback and iteration.model != fallback:
-            if not iteration.output_tokens:  # a model that declines before any output is seldom billed
+            if (
+                not iteration.output_tokens
+            ):  # a model that declines before any output is seldom billed
                 continue
             kind = "declined"
         run = iteration.fill(structs.replace(whole, **NO_TOKENS, **ONLY_AT_THE_START))
-        run.request, run.model = f"{whole.request}/{place}", iteration.model or whole.model
+        run.request, run.model = (
+            f"{whole.request}/{place}",
+            iteration.model or whole.model,
+        )
         run.time = whole.time and whole.time + place * step
         if kind in OWN_TURNS:
             run.trigger, run.reset, reset = "tool", reset, False
@@ -116,7 +134,9 @@ def with_iterations(whole: Request, iterations: Sequence[Iteration]) -> list[Req
         else:
             run.chain = f"{whole.chain or 'main'}/{kind.removesuffix('_message')}"
             run.trigger, run.reset = None, kind != "advisor_message"
-            run.tier = None if run.tier == "fast" and run.model != whole.model else run.tier
+            run.tier = (
+                None if run.tier == "fast" and run.model != whole.model else run.tier
+            )
             reset |= kind == "compaction"
             aside.append(run)
     if len(own) < 2 or sum(run.context for run in own) < whole.context:

@@ -7,20 +7,31 @@ from cachegap.schema import MISS_REASONS
 from cachegap.sources.logs import otel
 from cachegap.sources.logs.api_names import SESSIONS, Call
 from cachegap.sources.logs.api_times import amount
-from cachegap.sources.logs.request import PRICING_TIERS, Request, as_label, pricing_region, pricing_tier
+from cachegap.sources.logs.request import (
+    PRICING_TIERS,
+    Request,
+    as_label,
+    pricing_region,
+    pricing_tier,
+)
 
 # OpenAI's reasons for a miss, where they have another name than Anthropic's, or are an event.
 REASONS = {name: name for name in MISS_REASONS} | {
     "input_changed": "messages_changed",
     "comparison_response_not_found": "previous_message_not_found",
 }
-REASON_EVENTS = {"reasoning_effort_changed": "effort_changed", "service_tier_changed": "speed_changed"}
+REASON_EVENTS = {
+    "reasoning_effort_changed": "effort_changed",
+    "service_tier_changed": "speed_changed",
+}
 _UUID = re.compile(r"(?i)[\da-f]{8}(-?[\da-f]{4}){4}[\da-f]{8}")
 
 
 def is_billed(call: Call) -> bool:
     """A `cache_hit` came from LiteLLM's own cache of responses, and never reached a provider."""
-    is_call = not call.is_span or call.event in otel.AGENT_EVENTS or otel.is_model_call(call)
+    is_call = (
+        not call.is_span or call.event in otel.AGENT_EVENTS or otel.is_model_call(call)
+    )
     return is_call and call.cache_hit != "True" and call.status != "failure"
 
 
@@ -34,9 +45,13 @@ def plain(call: Call, in_copilot: bool) -> Request:
     return request
 
 
-def sessions(own: dict[str, list[Any]], size: int) -> tuple[list[str | None], list[str | None]]:
+def sessions(
+    own: dict[str, list[Any]], size: int
+) -> tuple[list[str | None], list[str | None]]:
     """The session that identifies each call without an id, and the one that it is in."""
-    session, conversation, traces, others = (own.get(role) or [None] * size for role in SESSIONS)
+    session, conversation, traces, others = (
+        own.get(role) or [None] * size for role in SESSIONS
+    )
     named = [one or two for one, two in zip(session, conversation, strict=True)]
     found = [one or two for one, two in zip(named, traces, strict=True)]
     # Without a session, LiteLLM makes up a trace for every call.
@@ -46,7 +61,10 @@ def sessions(own: dict[str, list[Any]], size: int) -> tuple[list[str | None], li
         if trace and not name and _UUID.fullmatch(trace)
     ]
     made_up = set(ids) if len(set(ids)) == len(ids) else ()
-    return found, [(name not in made_up and name) or other for name, other in zip(found, others, strict=True)]
+    return found, [
+        (name not in made_up and name) or other
+        for name, other in zip(found, others, strict=True)
+    ]
 
 
 def describe(requests: list[Request], calls: list[Call]) -> None:
@@ -55,7 +73,9 @@ def describe(requests: list[Request], calls: list[Call]) -> None:
     is_own_tier = {pricing_tier(call.tier) for call in calls} - {None, *PRICING_TIERS}
     for each, call in zip(requests, calls, strict=True):
         each.model = call.model or call.other_model
-        if each.model and each.model in (call.asked_model or ""):  # as Bedrock's id, which has the region
+        if each.model and each.model in (
+            call.asked_model or ""
+        ):  # as Bedrock's id, which has the region
             each.model = call.asked_model
         each.contributor, each.outcome, each.prefix_version = (
             call.contributor,
@@ -76,7 +96,14 @@ def describe(requests: list[Request], calls: list[Call]) -> None:
             as_label(call.tier) if is_own_tier or any(logged) else call.tier
         )
         each.region = pricing_region(call.region)
-        each.provider = "ollama" if call.server == "fp_ollama" else call.provider and call.provider.lower()
-        each.miss_reason, each.events = REASONS.get(call.miss_reason), REASON_EVENTS.get(call.miss_reason)
+        each.provider = (
+            "ollama"
+            if call.server == "fp_ollama"
+            else call.provider and call.provider.lower()
+        )
+        each.miss_reason, each.events = (
+            REASONS.get(call.miss_reason),
+            REASON_EVENTS.get(call.miss_reason),
+        )
         if "embed" in (each.model or ""):
             each.chain, each.reset = f"{each.chain or 'main'}/embedding", True

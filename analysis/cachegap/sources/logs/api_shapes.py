@@ -28,8 +28,15 @@ class Field(NamedTuple):
     @property
     def holder(self) -> Keys:
         """The object that this count tells of."""
-        item = max((place for place, key in enumerate(self.keys) if type(key) is int), default=0)
-        about = (n for n, key in enumerate(self.keys) if n >= item and names.ABOUT_TOKENS.search(str(key)))
+        item = max(
+            (place for place, key in enumerate(self.keys) if type(key) is int),
+            default=0,
+        )
+        about = (
+            n
+            for n, key in enumerate(self.keys)
+            if n >= item and names.ABOUT_TOKENS.search(str(key))
+        )
         return self.keys[: next(about, -1)]
 
 
@@ -42,10 +49,22 @@ def field_at(keys: Keys, options: ReadOptions) -> Field:
     name = dotted(keys, indexed=False)
     if options.ignores(name):
         return Field(keys)
-    chosen = [role for role, given in requested(options).items() if role and f".{name}".endswith(f".{given}")]
+    chosen = [
+        role
+        for role, given in requested(options).items()
+        if role and f".{name}".endswith(f".{given}")
+    ]
     if chosen:
-        return Field(keys, name, chosen[0] if chosen[0] in COUNTS else None, chosen[0] not in COUNTS, True)
-    is_label = name.rpartition(".")[2] in names.LAST_KEYS or role_of(name) in names.ANYWHERE
+        return Field(
+            keys,
+            name,
+            chosen[0] if chosen[0] in COUNTS else None,
+            chosen[0] not in COUNTS,
+            True,
+        )
+    is_label = (
+        name.rpartition(".")[2] in names.LAST_KEYS or role_of(name) in names.ANYWHERE
+    )
     return Field(keys, name, names.count_role(name), is_label)
 
 
@@ -54,11 +73,18 @@ def tables(records: Sequence[dict[str, Any]], options: ReadOptions) -> Iterable[
     table: Table = {RECORD: records}
     for keys, values in flatten(records, closed=names.READ_WHOLE):
         if (field := field_at(keys, options)).role or field.is_label:
-            table[field] = values if all(values) else [None if each == "" else each for each in values]
-    gaps = [[each is None for each in values] for values in table.values() if None in values]
+            table[field] = (
+                values
+                if all(values)
+                else [None if each == "" else each for each in values]
+            )
+    gaps = [
+        [each is None for each in values] for values in table.values() if None in values
+    ]
     parts = split(table, list(zip(*gaps, strict=True))) if gaps else {(): table}
     return (
-        {field: values for field, values in part.items() if values[0] is not None} for part in parts.values()
+        {field: values for field, values in part.items() if values[0] is not None}
+        for part in parts.values()
     )
 
 
@@ -69,7 +95,10 @@ def split(table: Table, kinds: Sequence[Hashable]) -> dict[Any, Table]:
     rows = defaultdict(list)
     for row, kind in enumerate(kinds):
         rows[kind].append(row)
-    return {kind: {field: [table[field][row] for row in rows[kind]] for field in table} for kind in rows}
+    return {
+        kind: {field: [table[field][row] for row in rows[kind]] for field in table}
+        for kind in rows
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +122,10 @@ def layouts(fields: tuple[Field, ...], options: ReadOptions) -> list[Layout]:
 
     def rank(field: Field) -> tuple[int, ...]:
         # LiteLLM gives its own counts beside its start, and the provider's further in.
-        is_litellm = field.keys[-1] == "prompt_tokens" and dotted((*field.holder, "startTime")) in at
+        is_litellm = (
+            field.keys[-1] == "prompt_tokens"
+            and dotted((*field.holder, "startTime")) in at
+        )
         in_usage = "usage" in field.name.lower()
         return (
             -field.is_chosen,
@@ -118,20 +150,44 @@ def layouts(fields: tuple[Field, ...], options: ReadOptions) -> list[Layout]:
         calls.setdefault(next(around, next(iter(calls), ())), []).append(field)
     found = []
     for place in sorted(calls, key=len):
-        holder = next((field for field in calls[place] if field.role in INPUTS), calls[place][0]).holder
-        labels = {role: at[path] for role, path in reversed([*_labels(holder, at, options)]) if path in at}
-        found.append(Layout(holder, place, {field: rank(field) for field in calls[place]}, labels))
+        holder = next(
+            (field for field in calls[place] if field.role in INPUTS), calls[place][0]
+        ).holder
+        labels = {
+            role: at[path]
+            for role, path in reversed([*_labels(holder, at, options)])
+            if path in at
+        }
+        found.append(
+            Layout(
+                holder, place, {field: rank(field) for field in calls[place]}, labels
+            )
+        )
     return found
 
 
-def _labels(holder: Keys, at: dict[str, Field], options: ReadOptions) -> Iterator[tuple[str, str]]:
+def _labels(
+    holder: Keys, at: dict[str, Field], options: ReadOptions
+) -> Iterator[tuple[str, str]]:
     """Every path at which each of a call's labels may be, the best first."""
     outward, is_span = _outward(holder), holder[-1:] == ("attributes",)
     # Labels are the wrapper's to give, unless it wraps a list of calls.
     inward = outward if int in map(type, holder) else outward[::-1]
     for table, layers, sides in (
-        ({role: name for role, name in requested(options).items() if role in names.LABELS}, inward, ()),
-        (names.SPAN, outward, ("resource.attributes",)) if is_span else (names.OWN, outward[:1], ()),
+        (
+            {
+                role: name
+                for role, name in requested(options).items()
+                if role in names.LABELS
+            },
+            inward,
+            (),
+        ),
+        (
+            (names.SPAN, outward, ("resource.attributes",))
+            if is_span
+            else (names.OWN, outward[:1], ())
+        ),
         (names.LITELLM, outward[:1] * (dotted((*holder, "startTime")) in at), ()),
         (names.BATCH, outward[2:] * (holder[-2:] in names.IN_BATCH), ()),
         (names.INNER, outward, ("response_metadata",)),
@@ -143,8 +199,15 @@ def _labels(holder: Keys, at: dict[str, Field], options: ReadOptions) -> Iterato
             yield from ((role, start + key) for key in keys.split() for start in starts)
 
     def distance(path: str) -> tuple[int, ...]:
-        shared = takewhile(lambda pair: pair[0] == pair[1], zip(holder, at[path].keys, strict=False))
-        return -len([*shared]), "usage" not in path, "response" not in path, len(at[path].keys)
+        shared = takewhile(
+            lambda pair: pair[0] == pair[1], zip(holder, at[path].keys, strict=False)
+        )
+        return (
+            -len([*shared]),
+            "usage" not in path,
+            "response" not in path,
+            len(at[path].keys),
+        )
 
     roles = ((role_of(at[path].name), path) for path in sorted(at, key=distance))
     yield from ((role, path) for role, path in roles if role in names.ANYWHERE)

@@ -14,7 +14,11 @@ from cachegap.sources.tables.headers import Named
 def amount(value: Any) -> float | None:
     """A number that is finite and not negative."""
     try:
-        return number if value is not None and 0 <= (number := float(value)) < math.inf else None
+        return (
+            number
+            if value is not None and 0 <= (number := float(value)) < math.inf
+            else None
+        )
     except (ValueError, TypeError, OverflowError):
         return None
 
@@ -32,19 +36,33 @@ def placed(
         np.array([*map(amount, logged[role])], float) if role in logged else nothing
         for role in ("latency", "latency_ms", "service_ms")
     )
-    took = _first(np.where(took > 0, took, np.nan), np.where(served > 0, served, np.nan)) / 1000
+    took = (
+        _first(np.where(took > 0, took, np.nan), np.where(served > 0, served, np.nan))
+        / 1000
+    )
     end = np.where(is_event, _first(written, time), end)
     start = _first(time, written - np.nan_to_num(served) / 1000, created)
     start = np.where(is_event, end - np.nan_to_num(took), start)
-    latency = np.where(is_event, took, _first(stated, took, np.where(end >= start, end - start, np.nan)))
-    found = {"time": start, "end": _first(end, np.where(latency > 0, start + latency, np.nan))}
-    return {name: _plausible(values) for name, values in found.items()} | {"latency": latency}
+    latency = np.where(
+        is_event,
+        took,
+        _first(stated, took, np.where(end >= start, end - start, np.nan)),
+    )
+    found = {
+        "time": start,
+        "end": _first(end, np.where(latency > 0, start + latency, np.nan)),
+    }
+    return {name: _plausible(values) for name, values in found.items()} | {
+        "latency": latency
+    }
 
 
 def _seconds(field: Named, values: Sequence[Any]) -> np.ndarray:
     found = np.full(len(values), np.nan)
     if str in map(type, values):
-        moments = stamps.read(field, [value if type(value) is str else "" for value in values])
+        moments = stamps.read(
+            field, [value if type(value) is str else "" for value in values]
+        )
         found = (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     rest = np.flatnonzero(np.isnan(found))
     found[rest] = np.array([_epoch(values[row]) for row in rest.tolist()], float)
@@ -53,7 +71,11 @@ def _seconds(field: Named, values: Sequence[Any]) -> np.ndarray:
 
 def _epoch(stamp: Any) -> float | None:
     if type(stamp) is list:  # JavaScript's OpenTelemetry writes [seconds, nanoseconds]
-        return from_epoch(stamp[0] * 10**9 + stamp[1]) if [*map(type, stamp)] == [int, int] else None
+        return (
+            from_epoch(stamp[0] * 10**9 + stamp[1])
+            if [*map(type, stamp)] == [int, int]
+            else None
+        )
     return from_epoch(stamp if type(stamp) is float else amount(stamp) or 0)
 
 

@@ -37,7 +37,9 @@ class Cache:
         self.folder: Path | None = None
         if options.cache and os.environ.get("CACHEGAP_NO_CACHE", "") in ("", "0"):
             with suppress(RuntimeError):  # a user without a home
-                self.folder = platformdirs.user_cache_path("cachegap", appauthor=False) / "logs"
+                self.folder = (
+                    platformdirs.user_cache_path("cachegap", appauthor=False) / "logs"
+                )
 
     def recall(self, path: Path) -> reading.Reading | None:
         """What the log gave, if nothing has changed since."""
@@ -46,7 +48,9 @@ class Cache:
                 with open(entry[0], "rb", buffering=0) as file:
                     signature, body = file.read(32), file.read()
                 if signature == _digest(entry[1], body):
-                    return msgspec.msgpack.decode(_scramble(body, entry[1]), type=reading.Reading)
+                    return msgspec.msgpack.decode(
+                        _scramble(body, entry[1]), type=reading.Reading
+                    )
         return None
 
     def read(self, path: Path, advance: Callable[[int], object]) -> reading.Reading:
@@ -85,7 +89,9 @@ class Cache:
                     status.st_mtime_ns,
                     status.st_ctime_ns,
                 )
-                key = _digest(_code(), where, state, b"" if HAS_CHANGE_TIME else _checksum(path))
+                key = _digest(
+                    _code(), where, state, b"" if HAS_CHANGE_TIME else _checksum(path)
+                )
                 return f"{self.folder}/{_digest(where).hex()[:32]}", key
         return None
 

@@ -15,10 +15,19 @@ from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import CamelRecord, Record, Request, Stamp, seconds
 
 NOT_TYPED = ("<task-notification>", "<local-command-", "[Request interrupted")
-BOOKKEEPING = ("file-history-snapshot", "queue-operation", "permission-mode")  # some files hold no more
+BOOKKEEPING = (
+    "file-history-snapshot",
+    "queue-operation",
+    "permission-mode",
+)  # some files hold no more
 SYNTHETIC = "<synthetic>"  # the model of a local notice
 COMMAND = re.compile("<command-name>/([^<]*)<")
-COMMANDS = {"exit": "resume", "effort": "effort_changed", "fast": "speed_changed", "mcp": "mcp_changed"}
+COMMANDS = {
+    "exit": "resume",
+    "effort": "effort_changed",
+    "fast": "speed_changed",
+    "mcp": "mcp_changed",
+}
 LOOKBACK = 20  # blocks; an entry that lies further back is not found
 # The events that a block, a system line or an attachment shows, by its type.
 MARKS = {
@@ -31,7 +40,9 @@ MARKS = {
     "deferred_tools_delta": "tools_changed",
 }
 
-Cause = tuple[Stamp, float, str]  # the line that set a request off, the seconds after it, and the trigger
+Cause = tuple[
+    Stamp, float, str
+]  # the line that set a request off, the seconds after it, and the trigger
 NO_CAUSE: Cause = (None, 0, "other")
 
 
@@ -99,8 +110,15 @@ class Line(CamelRecord):
 
 def recognises(record: dict[str, Any]) -> bool:
     kind = record.get("type")
-    is_message = kind in ("user", "assistant") and {"message", "timestamp"} <= record.keys()
-    return is_message or kind in BOOKKEEPING or "parentUuid" in record or "leafUuid" in record
+    is_message = (
+        kind in ("user", "assistant") and {"message", "timestamp"} <= record.keys()
+    )
+    return (
+        is_message
+        or kind in BOOKKEEPING
+        or "parentUuid" in record
+        or "leafUuid" in record
+    )
 
 
 class Reply(Record):
@@ -132,7 +150,12 @@ class Chain:
         """Whether it starts afresh and, if it does not, the events that came before it."""
         if self.blocks >= LOOKBACK:
             self.events.add("many_blocks")
-        reset, events, self.reset, self.blocks = self.reset, self.events.take(), False, 0
+        reset, events, self.reset, self.blocks = (
+            self.reset,
+            self.events.take(),
+            False,
+            0,
+        )
         return reset, None if reset else events
 
 
@@ -150,29 +173,47 @@ class Transcript:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.replies: dict[str, Reply] = {}
-        self.replaced: list[tuple[str, Reply]] = []  # those whose id a gateway used again
-        self.sessions: dict[str | None, dict[str | None, Chain]] = defaultdict(lambda: defaultdict(Chain))
-        self.causes: dict[str | None, Cause] = {}  # by uuid: the nearest user line at or above it
+        self.replaced: list[
+            tuple[str, Reply]
+        ] = []  # those whose id a gateway used again
+        self.sessions: dict[str | None, dict[str | None, Chain]] = defaultdict(
+            lambda: defaultdict(Chain)
+        )
+        self.causes: dict[
+            str | None, Cause
+        ] = {}  # by uuid: the nearest user line at or above it
         self.sidechains: dict[str | None, str] = {}  # by uuid
-        self.prompts: dict[str | None, str | None] = {}  # the uuid of each typed prompt, by its parent's
+        self.prompts: dict[
+            str | None, str | None
+        ] = {}  # the uuid of each typed prompt, by its parent's
 
     def add(self, lines: Iterable[Line]) -> None:
         replies, causes = self.replies, self.causes
         session, chains = None, self.sessions[None]
         for line in lines:
-            if line.session_id != session and line.session_id:  # a file may join several
+            if (
+                line.session_id != session and line.session_id
+            ):  # a file may join several
                 session, chains = line.session_id, self.sessions[line.session_id]
             kind, message = line.type, line.message
-            name = (line.agent_id or self.sidechain(line)) if line.is_sidechain else None
+            name = (
+                (line.agent_id or self.sidechain(line)) if line.is_sidechain else None
+            )
             chain = chains[name]
             if line.permission_mode:
                 chain.events.setting("mode_changed", line.permission_mode)
             if kind == "assistant":
                 if message and message.model == SYNTHETIC:
-                    if not line.is_api_error_message:  # it closes a turn that an exit left open
+                    if (
+                        not line.is_api_error_message
+                    ):  # it closes a turn that an exit left open
                         chain.events.add("resume")
                     continue
-                if not (message and (usage := message.usage) and (key := message.id or line.uuid)):
+                if not (
+                    message
+                    and (usage := message.usage)
+                    and (key := message.id or line.uuid)
+                ):
                     self.log.skipped += 1
                     continue
                 reply = replies.get(key)
@@ -192,7 +233,15 @@ class Transcript:
                         chain.events.setting("effort_changed", line.effort)
                     reset, events = chain.begin_request()
                     reply = Reply(
-                        line, name, message.model, cause, reset, events, line.timestamp, usage, reused
+                        line,
+                        name,
+                        message.model,
+                        cause,
+                        reset,
+                        events,
+                        line.timestamp,
+                        usage,
+                        reused,
                     )
                     replies[key], line.message = reply, None  # the content is not kept
                 elif (usage.output_tokens or 0) >= (reply.usage.output_tokens or 0):
@@ -203,11 +252,19 @@ class Transcript:
                 if message.stop_reason:  # it arrives with the final output count
                     reply.finished = True
                 if message.diagnostics:
-                    reply.miss_reason = message.diagnostics.miss_reason or reply.miss_reason
+                    reply.miss_reason = (
+                        message.diagnostics.miss_reason or reply.miss_reason
+                    )
             elif kind == "user":
                 chain.blocks += 1
-                causes[line.uuid] = chain.latest = (line.timestamp, 0, self.trigger(line, chain))
-            elif line.uuid or line.subtype or line.data or line.attachment:  # the rest is bookkeeping
+                causes[line.uuid] = chain.latest = (
+                    line.timestamp,
+                    0,
+                    self.trigger(line, chain),
+                )
+            elif (
+                line.uuid or line.subtype or line.data or line.attachment
+            ):  # the rest is bookkeeping
                 self.add_notice(line, chain)
 
     def add_notice(self, line: Line, chain: Chain) -> None:
@@ -216,15 +273,26 @@ class Transcript:
         if event := MARKS.get(detail.type if detail else line.subtype or ""):
             chain.events.add(event)
         if line.subtype == "api_error" and cause:
-            cause = chain.latest = (line.timestamp, (line.retry_in_ms or 0) / 1000, cause[2])
+            cause = chain.latest = (
+                line.timestamp,
+                (line.retry_in_ms or 0) / 1000,
+                cause[2],
+            )
         elif line.subtype == "compact_boundary":
             chain.reset = True
         elif line.subtype == "local_command":
             note_command(line.content, chain)
         elif detail and detail.hook_event == "SessionStart":
             chain.events.add("resume")
-        elif detail and detail.type == "agent_progress" and isinstance(nested := detail.message, Line):
-            nested.session_id, nested.timestamp = line.session_id, nested.timestamp or line.timestamp
+        elif (
+            detail
+            and detail.type == "agent_progress"
+            and isinstance(nested := detail.message, Line)
+        ):
+            nested.session_id, nested.timestamp = (
+                line.session_id,
+                nested.timestamp or line.timestamp,
+            )
             nested.is_sidechain, nested.agent_id = True, detail.agent_id or "subagent"
             nested.data = nested.attachment = None
             self.add([nested])
@@ -263,7 +331,11 @@ class Transcript:
             typed = line.prompt_source in ("typed", "queued")
         else:
             typed = not (content or "").startswith(NOT_TYPED)
-        if typed and line.parent_uuid and self.prompts.setdefault(line.parent_uuid, line.uuid) != line.uuid:
+        if (
+            typed
+            and line.parent_uuid
+            and self.prompts.setdefault(line.parent_uuid, line.uuid) != line.uuid
+        ):
             chain.events.add("rewind")
         return "human" if typed else "other"
 
@@ -273,11 +345,17 @@ def is_another(reply: Reply, line: Line, usage: Usage, above: Cause | None) -> b
     if line.request_id and line.request_id == reply.line.request_id:
         return False
     mine, theirs = (
-        (each.input_tokens, each.cache_creation_input_tokens, each.cache_read_input_tokens)
+        (
+            each.input_tokens,
+            each.cache_creation_input_tokens,
+            each.cache_read_input_tokens,
+        )
         for each in (usage, reply.usage)
     )
     prompted = above is not None and above[2] == "human" and above != reply.cause
-    return prompted or (mine != theirs and any(mine) and any(theirs) and not usage.iterations)
+    return prompted or (
+        mine != theirs and any(mine) and any(theirs) and not usage.iterations
+    )
 
 
 def marks(block: Block) -> list[str]:
@@ -304,7 +382,8 @@ def to_request(key: str, reply: Reply, session: str) -> Request:
     return Request(
         request=key,
         # A gateway's constant, such as "relay", would also match the replies in other files.
-        weak_id=reply.shares_id or (not first.request_id and not any(map(str.isdigit, key))),
+        weak_id=reply.shares_id
+        or (not first.request_id and not any(map(str.isdigit, key))),
         tool="claude-code",
         time=time,
         end=end,

@@ -23,8 +23,16 @@ from cachegap.sources.logs.request import (
 REPLAY_PAUSE = 1.0  # seconds; a fork writes its parent's history in one burst
 UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 # The event that a change in each setting of a turn is, and that each kind of line is.
-SETTINGS = {"effort": "effort_changed", "approval_policy": "mode_changed", "current_date": "new_day"}
-MARKS = {"thread_rolled_back": "rewind", "stream_error": "retry", "tool_search_output": "tool_loaded"}
+SETTINGS = {
+    "effort": "effort_changed",
+    "approval_policy": "mode_changed",
+    "current_date": "new_day",
+}
+MARKS = {
+    "thread_rolled_back": "rewind",
+    "stream_error": "retry",
+    "tool_search_output": "tool_loaded",
+}
 
 
 class Usage(Struct, frozen=True):
@@ -85,7 +93,13 @@ class Line(Record):
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    kinds = ("session_meta", "turn_context", "response_item", "event_msg", "token_usage_record")
+    kinds = (
+        "session_meta",
+        "turn_context",
+        "response_item",
+        "event_msg",
+        "token_usage_record",
+    )
     return "payload" in record and record.get("type") in kinds
 
 
@@ -93,7 +107,11 @@ def read(log: Log) -> Iterator[Request]:
     thread = Thread()
     for line in log.records(Line):
         time = seconds(line.timestamp)
-        if line.payload and line.type == "session_meta" and thread.ends_at(line.payload, time):
+        if (
+            line.payload
+            and line.type == "session_meta"
+            and thread.ends_at(line.payload, time)
+        ):
             thread = Thread()
         if line.payload and (request := thread.add(line.type, line.payload, time)):
             yield request
@@ -107,7 +125,9 @@ class Thread:
     model: str | None = None
     tier: str | None = None
     meta: Payload = field(default_factory=Payload)
-    pending: Events = field(default_factory=Events)  # events that no request has followed yet
+    pending: Events = field(
+        default_factory=Events
+    )  # events that no request has followed yet
     events: str | None = None  # those before the reply in progress
     clock: float | None = None
     replaying: bool = False
@@ -115,7 +135,10 @@ class Thread:
     reset: bool = False
     prompted: bool = False
     new_turn: bool = False
-    input: tuple[float | None, bool] = (None, False)  # the latest input item: when, and whether a tool's
+    input: tuple[float | None, bool] = (
+        None,
+        False,
+    )  # the latest input item: when, and whether a tool's
     start: float | None = None  # of the reply in progress
     trigger: str = "other"
     end: float | None = None
@@ -128,11 +151,18 @@ class Thread:
         since = time - self.clock if time and self.clock else 0
         if meta.id == self.id:  # a thread restates its header now and then
             return since < -REPLAY_PAUSE
-        return not (self.replaying and (abs(since) <= REPLAY_PAUSE or meta.id == self.meta.forked_from_id))
+        return not (
+            self.replaying
+            and (abs(since) <= REPLAY_PAUSE or meta.id == self.meta.forked_from_id)
+        )
 
     def add(self, kind: str, payload: Payload, time: float | None) -> Request | None:
         if time:
-            if self.clock and time - self.clock > REPLAY_PAUSE and not self.replay_certain:
+            if (
+                self.clock
+                and time - self.clock > REPLAY_PAUSE
+                and not self.replay_certain
+            ):
                 self.replaying = False
             self.clock = time
         if payload.type in MARKS:
@@ -144,7 +174,10 @@ class Thread:
             if totals is None or totals != self.totals:
                 self.totals = totals
                 return self.count(kind, payload.info.last_token_usage, totals, time)
-        elif kind == "token_usage_record" and payload.thread_id in (None, self.id or payload.thread_id):
+        elif kind == "token_usage_record" and payload.thread_id in (
+            None,
+            self.id or payload.thread_id,
+        ):
             return self.count(kind, payload.usage, None, time)
         elif kind == "session_meta" and self.id is None:
             self.identify(payload)
@@ -161,7 +194,10 @@ class Thread:
             self.prompted = self.new_turn = True
         elif kind == "compacted" or payload.type == "context_compacted":
             self.reset = not self.replaying
-            self.input = (time, self.input[1])  # the next request waited for the summary
+            self.input = (
+                time,
+                self.input[1],
+            )  # the next request waited for the summary
         return None
 
     def identify(self, meta: Payload) -> None:
@@ -171,7 +207,9 @@ class Thread:
         if isinstance(meta.source, Source) and (subagent := meta.source.subagent):
             spawn = (isinstance(subagent, Spawn) and subagent.thread_spawn) or meta
             parents = (meta.session_id, spawn.parent_thread_id, meta.parent_thread_id)
-            self.session = next((parent for parent in parents if parent not in (None, self.id)), self.id)
+            self.session = next(
+                (parent for parent in parents if parent not in (None, self.id)), self.id
+            )
             self.chain = self.id
 
     def start_turn(self, turn: str) -> None:
@@ -182,7 +220,11 @@ class Thread:
 
     def add_item(self, item: Payload, time: float | None) -> None:
         from_tool = item.type.endswith("_output")
-        if from_tool or item.type == "agent_message" or item.role in ("user", "developer"):
+        if (
+            from_tool
+            or item.type == "agent_message"
+            or item.role in ("user", "developer")
+        ):
             self.input = (time, from_tool)
         elif item.type in ("reasoning", "message") or item.type.endswith("_call"):
             # A reply that was aborted gets no count, so the next turn replaces it.
@@ -193,7 +235,13 @@ class Thread:
     def start_reply(self, time: float | None) -> None:
         input_time, from_tool = self.input
         self.start = input_time or time
-        self.trigger = "tool" if from_tool else "human" if self.prompted and not self.chain else "other"
+        self.trigger = (
+            "tool"
+            if from_tool
+            else "human"
+            if self.prompted and not self.chain
+            else "other"
+        )
         self.prompted = self.new_turn = False
         self.end, self.events = None, self.pending.take()
 
@@ -203,7 +251,9 @@ class Thread:
         if not usage or not (usage.input_tokens or usage.output_tokens):
             return None
         if self.counted and self.counted[0] != kind and self.counted[1] == usage:
-            self.counted = None  # newer rollouts log each response in both kinds of line
+            self.counted = (
+                None  # newer rollouts log each response in both kinds of line
+            )
             return None
         if self.start is None:
             self.start_reply(time)
@@ -231,7 +281,9 @@ class Thread:
             events=self.events,
         )
         request.set_inclusive_input(
-            usage.input_tokens, usage.cached_input_tokens, usage.cache_write_input_tokens
+            usage.input_tokens,
+            usage.cached_input_tokens,
+            usage.cache_write_input_tokens,
         )
         self.reset = False
         return request
@@ -240,6 +292,10 @@ class Thread:
 FORMAT = Format(
     recognises,
     read,
-    Agent(folders=(".codex",), logs=("sessions", "archived_sessions"), moved_by={"CODEX_HOME": ""}),
+    Agent(
+        folders=(".codex",),
+        logs=("sessions", "archived_sessions"),
+        moved_by={"CODEX_HOME": ""},
+    ),
     marks=("event_msg", "token_usage_record"),
 )

@@ -30,7 +30,9 @@ class Events(set[str]):
         return label
 
 
-def sessions(records: Iterable[T], opens: Callable[[T], str | None]) -> Iterator[Iterator[T]]:
+def sessions(
+    records: Iterable[T], opens: Callable[[T], str | None]
+) -> Iterator[Iterator[T]]:
     """The records of each session in a file that joins several. `opens` gives the id in a header."""
     current = None
 

@@ -111,13 +111,16 @@ def read(log: Log) -> Iterator[Request]:
         yield from read_database(log)
         return
     for events in sessions(
-        log.records(Event), lambda e: e.data.session_id if e.type == "session.start" else None
+        log.records(Event),
+        lambda e: e.data.session_id if e.type == "session.start" else None,
     ):
         yield from read_events(events, log.folder_within("session-state"))
 
 
 def read_database(log: Log) -> Iterator[Request]:
-    pending: dict[object, Events] = defaultdict(Events)  # these two are by session and chain
+    pending: dict[object, Events] = defaultdict(
+        Events
+    )  # these two are by session and chain
     initiators: dict[object, str | None] = {}
     for values in log.rows(f"SELECT * FROM {TABLE}"):
         if row := log.convert(values, Row):
@@ -125,9 +128,13 @@ def read_database(log: Log) -> Iterator[Request]:
             chain = row.agent_id or row.parent_tool_call_id
             trigger = TRIGGERS.get(row.initiator) if "initiator" in values else None
             place = (row.session_id, chain)
-            pending[place].setting("effort_changed", row.initiator != "compaction" and row.reasoning_effort)
+            pending[place].setting(
+                "effort_changed", row.initiator != "compaction" and row.reasoning_effort
+            )
             request = Request(
-                request=f"copilot:{row.session_id}:{row.created_at if row.id is None else row.id}",
+                request=(
+                    f"copilot:{row.session_id}:{row.created_at if row.id is None else row.id}"
+                ),
                 tool="copilot",
                 time=start_from_end(end, row.duration_ms or 0),
                 end=end,
@@ -148,15 +155,26 @@ def charges(log: Log, text: object) -> Counter[str]:
     counts: Counter[str] = Counter()
     for charge in Log(log.path).decode(text or "[]", list[Charge]) or []:
         counts[charge.token_type] += charge.token_count
-    for kind in (+counts).keys() - {"input", "cache_read", "cache_write", "cache_write_1h", "output"}:
-        log.warn(f"tokens of the kind {kind[:40]!r} count only as far as the input and output include them")
+    for kind in (+counts).keys() - {
+        "input",
+        "cache_read",
+        "cache_write",
+        "cache_write_1h",
+        "output",
+    }:
+        log.warn(
+            f"tokens of the kind {kind[:40]!r} count only as far as the input and"
+            " output include them"
+        )
     return counts
 
 
 def set_tokens(request: Request, row: Row, billed: Counter[str]) -> None:
     """The larger of each count: a compaction's row has its writes among the charges alone."""
     read = max(row.cache_read_tokens or 0, billed["cache_read"])
-    write = max(row.cache_write_tokens or 0, billed["cache_write"] + billed["cache_write_1h"])
+    write = max(
+        row.cache_write_tokens or 0, billed["cache_write"] + billed["cache_write_1h"]
+    )
     whole = billed["input"] + read + write if "input" in billed else 0
     request.set_inclusive_input(max(row.input_tokens or 0, whole), read, write)
     request.set_lifetime("write_1h", billed["cache_write_1h"])
@@ -179,9 +197,16 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
         if event.id and (event.id, event.timestamp) in seen:
             continue
         seen.add((event.id, event.timestamp))
-        if model := data.model or data.new_model or data.selected_model or data.current_model:
+        if (
+            model := data.model
+            or data.new_model
+            or data.selected_model
+            or data.current_model
+        ):
             models[chain] = model
-            if chain in latest and (event.type == "assistant.message" or not latest[chain].model):
+            if chain in latest and (
+                event.type == "assistant.message" or not latest[chain].model
+            ):
                 latest[chain].model = model
         session, opened = session or event.id, opened or time
         version = data.copilot_version or version
@@ -191,7 +216,11 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
         elif event.type == "session.start":
             session = data.session_id or session
         elif event.type == "user.message":
-            injected = chain or data.is_autopilot_continuation or data.source not in (None, "user")
+            injected = (
+                chain
+                or data.is_autopilot_continuation
+                or data.source not in (None, "user")
+            )
             triggers[chain] = "other" if injected else "human"
         elif event.type in RESETS and data.success:
             resets.add(chain)
@@ -214,7 +243,9 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
         elif event.type == "assistant.message" and chain in latest:
             latest[chain].end = time
         elif event.type == "session.shutdown":
-            for name, counts in since(totals, data.model_metrics, len(turns) - totalled).items():
+            for name, counts in since(
+                totals, data.model_metrics, len(turns) - totalled
+            ).items():
                 calls, output, *inputs = counts
                 total = Request(
                     request=f"copilot:{event.id}:{time}:{name}",
@@ -232,7 +263,9 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
     yield from turns
 
 
-def since(before: dict[str, Metrics], now: dict[str, Metrics], turns: int) -> dict[str, list[int]]:
+def since(
+    before: dict[str, Metrics], now: dict[str, Metrics], turns: int
+) -> dict[str, list[int]]:
     """Each model's counts since the previous shutdown.
 
     A resumed session may carry its totals on or start them again. It carried them on if none fell and
@@ -241,14 +274,20 @@ def since(before: dict[str, Metrics], now: dict[str, Metrics], turns: int) -> di
     rises = {
         name: [
             new - old
-            for new, old in zip(*(m.get(name, Metrics()).counts() for m in (now, before)), strict=True)
+            for new, old in zip(
+                *(m.get(name, Metrics()).counts() for m in (now, before)), strict=True
+            )
         ]
         for name in now | before
     }
     whole = {name: metrics.counts() for name, metrics in now.items()}
     if any(count < 0 for counts in rises.values() for count in counts):
         return whole
-    return min(rises, whole, key=lambda option: abs(sum(counts[0] for counts in option.values()) - turns))
+    return min(
+        rises,
+        whole,
+        key=lambda option: abs(sum(counts[0] for counts in option.values()) - turns),
+    )
 
 
 FORMAT = Format(
@@ -256,7 +295,12 @@ FORMAT = Format(
     read,
     Agent(
         folders=(".copilot",),
-        logs=("session-store.db", "session-state/*/events.jsonl", "session-state/*.jsonl", "otel"),
+        logs=(
+            "session-store.db",
+            "session-state/*/events.jsonl",
+            "session-state/*.jsonl",
+            "otel",
+        ),
         moved_by={"COPILOT_HOME": ""},
         elsewhere=lambda folder: [os.environ.get("COPILOT_OTEL_FILE_EXPORTER_PATH")],
     ),

@@ -14,7 +14,9 @@ MAX_REPAIRS = 40  # per line and per record, so that a hostile one costs linear 
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _SEPARATORS = re.compile(r"[\s\ufeff\[\],]*")
 _RECORD_END = re.compile(r"\s*(\{|$)")
-_SURROGATES = re.compile(r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_SURROGATES = re.compile(
+    r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
+)
 _PATH_STEP = re.compile(r"\.([^.\[`]+)|\[(\d+)\]|\[\.\.\.\]")
 _COUNT_PATH = re.compile("usage|token", re.IGNORECASE)
 _LENIENT = json.JSONDecoder(strict=False)
@@ -66,7 +68,11 @@ def _drop(value: Any, steps: list[tuple[str, str]]) -> bool:
     if isinstance(value, dict):
         keys: list[Any] = [key for key in value if name in (key, "")]
     else:
-        keys = [int(index)] if isinstance(value, list) and index and int(index) < len(value) else []
+        keys = (
+            [int(index)]
+            if isinstance(value, list) and index and int(index) < len(value)
+            else []
+        )
     if rest:
         return sum(_drop(value[key], rest) for key in keys) > 0
     keys = [key for key in keys if name or index or not isinstance(value[key], dict)]

@@ -8,7 +8,14 @@ from msgspec import field
 from cachegap.sources.logs.conversation import Events, sessions
 from cachegap.sources.logs.format import Agent, Format
 from cachegap.sources.logs.log import Log
-from cachegap.sources.logs.request import CamelRecord, Count, Record, Request, Stamp, seconds
+from cachegap.sources.logs.request import (
+    CamelRecord,
+    Count,
+    Record,
+    Request,
+    Stamp,
+    seconds,
+)
 
 
 class Tokens(Record):
@@ -45,7 +52,9 @@ class Entry(CamelRecord):
     content: list[Part | str] | Part | str | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     tokens: Tokens | None = None
-    messages: list[dict[str, Any]] | None = None  # converted one by one, so that a bad one costs no other
+    messages: list[dict[str, Any]] | None = (
+        None  # converted one by one, so that a bad one costs no other
+    )
     update: "Entry | None" = field(default=None, name="$set")
     rewind_to: str | None = field(default=None, name="$rewindTo")
 
@@ -59,8 +68,14 @@ class Entry(CamelRecord):
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    is_header = "sessionId" in record and ("projectHash" in record or "lastUpdated" in record)
-    return is_header or "$set" in record or (record.get("type") == "gemini" and "tokens" in record)
+    is_header = "sessionId" in record and (
+        "projectHash" in record or "lastUpdated" in record
+    )
+    return (
+        is_header
+        or "$set" in record
+        or (record.get("type") == "gemini" and "tokens" in record)
+    )
 
 
 def read(log: Log) -> Iterator[Request]:
@@ -72,9 +87,14 @@ def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
     session, subagent = log.path.stem, False
     messages: dict[str | None, Entry] = {}
     history: set[str | None] = set()
-    marks: dict[int, str] = {}  # what became of the history, before the message at each position
+    marks: dict[
+        int, str
+    ] = {}  # what became of the history, before the message at each position
     for entry in entries:
-        session, subagent = entry.session_id or session, subagent or entry.kind == "subagent"
+        session, subagent = (
+            entry.session_id or session,
+            subagent or entry.kind == "subagent",
+        )
         batch = [entry]
         if entry.rewind_to:
             marks[len(messages)] = "rewind"
@@ -82,7 +102,11 @@ def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
             if len(restated) < len(history):
                 marks.setdefault(len(messages), "shortened")
             history.clear()
-            batch = [message for record in restated if (message := log.convert(record, Entry))]
+            batch = [
+                message
+                for record in restated
+                if (message := log.convert(record, Entry))
+            ]
         for message in batch:
             if message.id:
                 history.add(message.id)
@@ -90,7 +114,9 @@ def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
                 if message.tokens or not known.tokens:
                     messages[message.id] = message
     parent = log.folder_within("chats") if subagent else None
-    return replies(list(messages.values()), marks, parent or session, session if subagent else None)
+    return replies(
+        list(messages.values()), marks, parent or session, session if subagent else None
+    )
 
 
 def replies(
@@ -106,15 +132,26 @@ def replies(
             events.add("rewind")
         if message.type == "user" and logged:
             parts = message.parts()
-            if any(part.inline_data and part.inline_data.mime_type.startswith("image/") for part in parts):
+            if any(
+                part.inline_data and part.inline_data.mime_type.startswith("image/")
+                for part in parts
+            ):
                 events.add("image")
             trigger = (
-                "tool" if any(part.function_response for part in parts) else "other" if chain else "human"
+                "tool"
+                if any(part.function_response for part in parts)
+                else "other"
+                if chain
+                else "human"
             )
             cause = max(cause or (logged, trigger), (logged, trigger))
         elif message.type == "gemini" or message.tokens:
             if tokens := message.tokens:
-                start, trigger = cause if cause and cause[0] <= (logged or cause[0]) else (logged, "other")
+                start, trigger = (
+                    cause
+                    if cause and cause[0] <= (logged or cause[0])
+                    else (logged, "other")
+                )
                 request = Request(
                     request=f"gemini:{message.id}",
                     tool="gemini",
@@ -131,7 +168,11 @@ def replies(
                 request.set_inclusive_input(tokens.input + tokens.tool, tokens.cached)
                 yield request
                 cause, shortened, previous_input = None, False, tokens.input
-            finished = [(time, "tool") for call in message.tool_calls if (time := seconds(call.timestamp))]
+            finished = [
+                (time, "tool")
+                for call in message.tool_calls
+                if (time := seconds(call.timestamp))
+            ]
             cause = max(finished, default=cause)
 
 
@@ -140,7 +181,9 @@ FORMAT = Format(
     recognises,
     read,
     Agent(
-        folders=(".gemini", ".cache/.gemini"), logs=("tmp/*/chats",), moved_by={"GEMINI_CLI_HOME": ".gemini"}
+        folders=(".gemini", ".cache/.gemini"),
+        logs=("tmp/*/chats",),
+        moved_by={"GEMINI_CLI_HOME": ".gemini"},
     ),
     marks=("gemini",),
 )

@@ -10,7 +10,15 @@ from msgspec import field
 from cachegap.sources.logs.conversation import Events
 from cachegap.sources.logs.format import Agent, Format
 from cachegap.sources.logs.log import Log
-from cachegap.sources.logs.request import CamelRecord, Count, Record, Request, Stamp, pricing_tier, seconds
+from cachegap.sources.logs.request import (
+    CamelRecord,
+    Count,
+    Record,
+    Request,
+    Stamp,
+    pricing_tier,
+    seconds,
+)
 
 MESSAGE_TABLES = ("message", "session_message")
 SESSION_TABLES = ("session", "session_v2")
@@ -47,7 +55,14 @@ class Served(CamelRecord):
     service_tier: str | None = None
 
 
-class Info(Model, rename={"session_id": "sessionID", "parent_id": "parentID", "served": "providerState"}):
+class Info(
+    Model,
+    rename={
+        "session_id": "sessionID",
+        "parent_id": "parentID",
+        "served": "providerState",
+    },
+):
     """A message, or a session."""
 
     session_id: str | None = None
@@ -75,8 +90,12 @@ class Document(Info):
 def recognises(record: dict[str, Any]) -> bool:
     if isinstance(tables := record.get("sqlite"), dict):
         return bool(message_tables(tables))
-    is_export = isinstance(record.get("info"), dict) and isinstance(record.get("messages"), list)
-    return is_export or ("role" in record and ("sessionID" in record or "modelID" in record))
+    is_export = isinstance(record.get("info"), dict) and isinstance(
+        record.get("messages"), list
+    )
+    return is_export or (
+        "role" in record and ("sessionID" in record or "modelID" in record)
+    )
 
 
 def message_tables(tables: dict[str, Any]) -> list[str]:
@@ -92,9 +111,17 @@ def read(log: Log) -> Iterator[Request]:
     if not tables:
         yield from read_documents(log)
         return
-    rows = (row for table in SESSION_TABLES if table in tables for row in log.rows(f"SELECT * FROM {table}"))
+    rows = (
+        row
+        for table in SESSION_TABLES
+        if table in tables
+        for row in log.rows(f"SELECT * FROM {table}")
+    )
     texts = ({key: str(value) for key, value in row.items() if value} for row in rows)
-    sessions = [Info(id=t.get("id"), parent_id=t.get("parent_id"), version=t.get("version")) for t in texts]
+    sessions = [
+        Info(id=t.get("id"), parent_id=t.get("parent_id"), version=t.get("version"))
+        for t in texts
+    ]
     for table in message_tables(tables):
         yield from replies(read_table(log, table), sessions)
 
@@ -130,13 +157,19 @@ def read_documents(log: Log) -> Iterator[Request]:
 
 
 def replies(messages: Iterable[Info], sessions: list[Info]) -> Iterator[Request]:
-    parents = {info.id: info.parent_id for info in sessions if info.id and info.parent_id}
+    parents = {
+        info.id: info.parent_id for info in sessions if info.id and info.parent_id
+    }
     versions = {info.id: info.version for info in sessions}
     pending: dict[str | None, Events] = defaultdict(Events)
     answered: set[str] = set()  # user messages that have had a reply
-    prompted: set[str | None] = set()  # sessions, for the schema whose replies name no parent
+    prompted: set[str | None] = (
+        set()
+    )  # sessions, for the schema whose replies name no parent
     compacted: set[str | None] = set()
-    for message in sorted(messages, key=lambda message: seconds(message.time.created) or 0):
+    for message in sorted(
+        messages, key=lambda message: seconds(message.time.created) or 0
+    ):
         session, role = message.session_id, message.role or message.type
         summarises = role == "compaction" or message.summary is True
         request = to_request(message) if role in ("assistant", "compaction") else None
@@ -148,39 +181,68 @@ def replies(messages: Iterable[Info], sessions: list[Info]) -> Iterator[Request]
             continue
         if not summarises:
             pending[session].setting("mode_changed", message.agent)
-            pending[session].setting("effort_changed", model_of(message).variant or "default")
-        request.agent_version, request.events = versions.get(session), pending[session].take()
+            pending[session].setting(
+                "effort_changed", model_of(message).variant or "default"
+            )
+        request.agent_version, request.events = (
+            versions.get(session),
+            pending[session].take(),
+        )
         for _ in range(MAX_DEPTH):
             if request.session in parents:
                 request.session, request.chain = parents[request.session], session
-        first = message.parent_id not in answered if message.parent_id else session in prompted
+        first = (
+            message.parent_id not in answered
+            if message.parent_id
+            else session in prompted
+        )
         request.reset = session in compacted
         automatic = request.chain or summarises
-        request.trigger = "tool" if not (first or summarises) else "other" if automatic else "human"
+        request.trigger = (
+            "tool" if not (first or summarises) else "other" if automatic else "human"
+        )
         answered.add(message.parent_id or "")
         prompted.discard(session)
-        (compacted.add if summarises and message.status != "failed" else compacted.discard)(session)
+        (
+            compacted.add
+            if summarises and message.status != "failed"
+            else compacted.discard
+        )(session)
         yield request
 
 
 def model_of(message: Info) -> Model:
     """The older schema has the model's keys in the message itself."""
-    return message.model if isinstance(message.model, Model) and not message.model_id else message
+    return (
+        message.model
+        if isinstance(message.model, Model) and not message.model_id
+        else message
+    )
 
 
 def to_request(message: Info) -> Request | None:
     """None for a reply that failed or is not finished."""
     tokens, named = message.tokens or Tokens(), model_of(message)
-    model = message.model.id or message.model.model_id if isinstance(message.model, Model) else message.model
+    model = (
+        message.model.id or message.model.model_id
+        if isinstance(message.model, Model)
+        else message.model
+    )
     model = message.model_id or model
     context = tokens.input + tokens.cache.read + tokens.cache.write
     # `output` has included reasoning in some versions and not in others; `total` has it once.
-    output = max(tokens.total - context, tokens.output) if tokens.total else tokens.output + tokens.reasoning
+    output = (
+        max(tokens.total - context, tokens.output)
+        if tokens.total
+        else tokens.output + tokens.reasoning
+    )
     if not context + output:
         return None
     time = seconds(message.time.created)
     # `completed` waits for the reply's tools, so it is the end only of a reply that called none.
-    end = message.time.streamed or (message.time.completed if message.finish == "stop" else None)
+    end = message.time.streamed or (
+        message.time.completed if message.finish == "stop" else None
+    )
     return Request(
         # Not the message's id: a fork copies messages under new ones.
         request=f"opencode:{time}:{model}:{tokens.input}:{context}:{tokens.output}",
@@ -205,7 +267,9 @@ FORMAT = Format(
         folders=(".local/share/opencode",),
         logs=("opencode*.db", "storage/message"),
         moved_by={"XDG_DATA_HOME": "opencode"},
-        elsewhere=lambda folder: [folder / name] if (name := os.environ.get("OPENCODE_DB")) else [],
+        elsewhere=lambda folder: (
+            [folder / name] if (name := os.environ.get("OPENCODE_DB")) else []
+        ),
     ),
     one_log="storage/message/*",
 )

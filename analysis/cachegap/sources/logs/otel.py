@@ -8,9 +8,19 @@ from cachegap.sources.logs.api_names import Call
 from cachegap.sources.logs.request import Request
 from cachegap.sources.nested import opened
 
-OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
+OTLP = (
+    ("resourceSpans", "scopeSpans", "spans"),
+    ("resourceLogs", "scopeLogs", "logRecords"),
+)
 # Spans of other operations, such as `invoke_agent`, may restate the usage of their children.
-MODEL_CALLS = ("chat", "text_completion", "generate_content", "embeddings", "LLM", "EMBEDDING")
+MODEL_CALLS = (
+    "chat",
+    "text_completion",
+    "generate_content",
+    "embeddings",
+    "LLM",
+    "EMBEDDING",
+)
 # The events that are an agent's record of a call, and are logged at its end.
 AGENT_EVENTS = {
     "api_request": "claude-code",
@@ -45,7 +55,11 @@ def spans(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _objects(parent: dict[str, Any], key: str) -> list[dict[str, Any]]:
     values = parent.get(key)
-    return [value for value in values if isinstance(value, dict)] if isinstance(values, list) else []
+    return (
+        [value for value in values if isinstance(value, dict)]
+        if isinstance(values, list)
+        else []
+    )
 
 
 def is_model_call(span: Call) -> bool:
@@ -55,13 +69,17 @@ def is_model_call(span: Call) -> bool:
         return ".do" in name
     if span.operation:
         return span.operation in MODEL_CALLS
-    is_note = name.startswith("claude_code.") or not (span.event or "gen_ai.").startswith("gen_ai.")
+    is_note = name.startswith("claude_code.") or not (
+        span.event or "gen_ai."
+    ).startswith("gen_ai.")
     return not is_note and not name.startswith("invoke_agent")
 
 
 def describe(request: Request, span: Call, in_copilot: bool) -> None:
     """Say whose telemetry this is, so that it gives way to that agent's own log."""
-    if request.tool == "api" and (in_copilot or "copilot" in (span.service or "") + (span.scope or "")):
+    if request.tool == "api" and (
+        in_copilot or "copilot" in (span.service or "") + (span.scope or "")
+    ):
         request.tool = "copilot"
     request.telemetry = request.tool != "api"
     if span.source and not span.source.startswith(MAIN_THREAD):
@@ -79,7 +97,9 @@ def without_twins(requests: list[Request]) -> list[Request]:
             fuller[request.session, request.context].append(request)
     kept = []
     for request in requests:
-        if request.tool == "api" and (twins := fuller.get((request.session, request.context))):
+        if request.tool == "api" and (
+            twins := fuller.get((request.session, request.context))
+        ):
             twins.pop().request = request.request
         else:
             kept.append(request)

@@ -57,12 +57,18 @@ class Settings(CamelRecord):
 
 def recognises(record: dict[str, Any]) -> bool:
     kind, message = record.get("type"), record.get("message")
-    is_message = kind == "message" and isinstance(message, dict) and {"role", "timestamp"} <= message.keys()
+    is_message = (
+        kind == "message"
+        and isinstance(message, dict)
+        and {"role", "timestamp"} <= message.keys()
+    )
     return is_message or (kind == "session" and {"id", "timestamp"} <= record.keys())
 
 
 def read(log: Log) -> Iterator[Request]:
-    for entries in sessions(log.records(Entry), lambda entry: entry.id if entry.type == "session" else None):
+    for entries in sessions(
+        log.records(Entry), lambda entry: entry.id if entry.type == "session" else None
+    ):
         yield from read_session(entries, log.path.stem.rpartition("_")[2])
 
 
@@ -78,9 +84,15 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
         model = message.model or entry.model_id or model
         provider = message.provider or provider
         events.setting("effort_changed", entry.thinking_level)
-        if entry.parent_id not in (None, previous) and entry.parent_id in states and entry.id not in states:
+        if (
+            entry.parent_id not in (None, previous)
+            and entry.parent_id in states
+            and entry.id not in states
+        ):
             events.add("rewind")
-        if isinstance(message.content, list) and any(block.type == "image" for block in message.content):
+        if isinstance(message.content, list) and any(
+            block.type == "image" for block in message.content
+        ):
             events.add("image")
         if entry.type == "session":
             session = entry.id or session
@@ -111,7 +123,9 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
             if usage.cache_write_1h is not None:
                 request.set_lifetime("write_1h", usage.cache_write_1h)
                 request.set_lifetime("write_5m", usage.cache_write)
-            if is_reply and request.context:  # a failed reply is tried again, and changes nothing
+            if (
+                is_reply and request.context
+            ):  # a failed reply is tried again, and changes nothing
                 role, compacted, request.events = message.role, False, events.take()
             yield request
         if message.stop_reason == "error":
@@ -124,7 +138,10 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
 
 
 def session_folders(folder: Path) -> list[str | None]:
-    configured = [settings.session_dir for settings in Log(folder / "settings.json").records(Settings)]
+    configured = [
+        settings.session_dir
+        for settings in Log(folder / "settings.json").records(Settings)
+    ]
     return [os.environ.get("PI_CODING_AGENT_SESSION_DIR"), *configured]
 
 

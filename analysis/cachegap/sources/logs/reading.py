@@ -43,21 +43,27 @@ class Reading(Struct):
 
 
 def read(
-    path: Path, options: ReadOptions = NO_OPTIONS, advance: Callable[[int], object] | None = None
+    path: Path,
+    options: ReadOptions = NO_OPTIONS,
+    advance: Callable[[int], object] | None = None,
 ) -> Reading:
     """Raises `InputError` if a reader refuses the file."""
     probe = Log(path)
     found = next(filter(None, map(recognise, probe.sample())), None)
     if not found:
         return Reading([], probe.skipped, probe.warnings, is_log=probe.crowded)
-    foreign = {mark for known in FORMATS for mark in known.marks}.difference(found.marks)
+    foreign = {mark for known in FORMATS for mark in known.marks}.difference(
+        found.marks
+    )
     try:
         log = Log(path, options, advance, foreign)
         batches = list(packed(found.read(log), log))
     except Joined:
         log = Log(path, options)
         batches = list(packed(read_joined(log, found), log))
-    return Reading(batches, log.skipped, log.warnings, True, found.agent is not None, log.lasting)
+    return Reading(
+        batches, log.skipped, log.warnings, True, found.agent is not None, log.lasting
+    )
 
 
 def recognise(record: dict[str, Any]) -> Format | None:
@@ -82,7 +88,10 @@ def read_joined(log: Log, first: Format) -> Iterator[Request]:
             owners.append(other)
             continue
         elif not (kind or found) and is_row(record):
-            raise InputError(f"{log.path} has rows of a table among an agent's lines. Save them apart.")
+            raise InputError(
+                f"{log.path} has rows of a table among an agent's lines. Save them"
+                " apart."
+            )
         owners.append(agent)
     for known in FORMATS:
         if any(chosen := [owner is known for owner in owners]):
@@ -98,7 +107,11 @@ def is_row(record: dict[str, Any]) -> bool:
 
 
 def packed(requests: Iterable[Request], log: Log) -> Iterator[Batch]:
-    counted = (each for each in requests if each.uncached or each.output or each.context or each.tokenless)
+    counted = (
+        each
+        for each in requests
+        if each.uncached or each.output or each.context or each.tokenless
+    )
     while some := list(islice(counted, BATCH)):
         timed = [request for request in some if request.time is not None]
         log.skipped += len(some) - len(timed)
@@ -108,16 +121,26 @@ def packed(requests: Iterable[Request], log: Log) -> Iterator[Batch]:
 
 def pack(requests: list[Request]) -> Batch:
     batch = Batch([])
-    for column, values in zip(FIELDS, zip(*map(structs.astuple, requests), strict=True), strict=True):
+    for column, values in zip(
+        FIELDS, zip(*map(structs.astuple, requests), strict=True), strict=True
+    ):
         if column.name == "request":
             batch.ids = list(values)
-        elif values[0] == column.default and values.count(column.default) == len(values):
+        elif values[0] == column.default and values.count(column.default) == len(
+            values
+        ):
             continue
         elif code := TYPE_CODES.get(column.type):
-            numbers = [math.nan if value is None else value for value in values] if code == "d" else values
+            numbers = (
+                [math.nan if value is None else value for value in values]
+                if code == "d"
+                else values
+            )
             batch.arrays[column.name] = array(code, numbers).tobytes()
         else:
             places = {value: place for place, value in enumerate(dict.fromkeys(values))}
             batch.texts[column.name] = list(places)
-            batch.arrays[column.name] = array("h", map(places.__getitem__, values)).tobytes()
+            batch.arrays[column.name] = array(
+                "h", map(places.__getitem__, values)
+            ).tobytes()
     return batch

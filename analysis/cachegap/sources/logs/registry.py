@@ -1,6 +1,15 @@
 """Every log format. The first one to recognise a record gets the file."""
 
-from cachegap.sources.logs import api, claude_code, codex, copilot, gemini, opencode, pi, tracelab
+from cachegap.sources.logs import (
+    api,
+    claude_code,
+    codex,
+    copilot,
+    gemini,
+    opencode,
+    pi,
+    tracelab,
+)
 
 FORMATS = (
     claude_code.FORMAT,
@@ -13,4 +22,7 @@ FORMATS = (
     api.FORMAT,
 )
 # A format's requests carry its module's name as their `tool`, and archives keep such a name readable.
-TOOLS = (*(each.read.__module__.rpartition(".")[2].replace("_", "-") for each in FORMATS), "aider")
+TOOLS = (
+    *(each.read.__module__.rpartition(".")[2].replace("_", "-") for each in FORMATS),
+    "aider",
+)

@@ -17,7 +17,17 @@ PRICING_TIERS = frozenset({"batch", "flex", "priority", "fast", "ultrafast"})
 UNKNOWN_TIER = " (tier)"
 LONG = "200k - 1m"  # the Claude Console's name for prompts at long-context rates
 # What APIs log when the list price applies.
-ORDINARY = {None, "", "standard", "normal", "default", "auto", "on_demand", "global", "not_available"}
+ORDINARY = {
+    None,
+    "",
+    "standard",
+    "normal",
+    "default",
+    "auto",
+    "on_demand",
+    "global",
+    "not_available",
+}
 
 Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 Total = Annotated[int, Meta(ge=0, le=1000 * MAX_TOKENS)]
@@ -75,7 +85,13 @@ class Request(Struct, kw_only=True, gc=False):
     @property
     def context(self) -> int:
         """All input tokens."""
-        writes = self.write_5m + self.write_30m + self.write_1h + self.write_12h + self.write_unknown
+        writes = (
+            self.write_5m
+            + self.write_30m
+            + self.write_1h
+            + self.write_12h
+            + self.write_unknown
+        )
         return self.uncached + self.read + writes
 
     def fingerprint(self) -> str:
@@ -100,7 +116,9 @@ def seconds(stamp: Stamp) -> float | None:
     try:
         if isinstance(stamp, str) and not stamp.replace(".", "", 1).isdecimal():
             moment = datetime.fromisoformat(stamp)
-            stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            stamp = (
+                moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            ).timestamp()
             return stamp if EARLIEST <= stamp < LATEST else None
         return from_epoch(float(stamp)) if stamp else None
     except ValueError:
@@ -109,7 +127,15 @@ def seconds(stamp: Stamp) -> float | None:
 
 def from_epoch(number: float) -> float | None:
     """As `seconds`, for a number."""
-    ticks = 1 if number < 1e11 else 10**3 if number < 1e14 else 10**6 if number < 1e17 else 10**9
+    ticks = (
+        1
+        if number < 1e11
+        else 10**3
+        if number < 1e14
+        else 10**6
+        if number < 1e17
+        else 10**9
+    )
     return number / ticks if EARLIEST * ticks <= number < LATEST * ticks else None
 
 
@@ -126,9 +152,19 @@ def event_label(events: Collection[str]) -> str | None:
 def pricing_tier(*logged: str | None) -> str | None:
     """A provider's speeds and service tiers that are not the ordinary ones, joined by "+"."""
     names = [name.lower().removeprefix("on_demand_") for name in logged if name]
-    names = [name for name in names if name not in ORDINARY and not name.endswith(("unspecified", "200k"))]
+    names = [
+        name
+        for name in names
+        if name not in ORDINARY and not name.endswith(("unspecified", "200k"))
+    ]
     known = (*PRICING_TIERS, LONG)
-    return "+".join(name if name in known else name + UNKNOWN_TIER for name in dict.fromkeys(names)) or None
+    return (
+        "+".join(
+            name if name in known else name + UNKNOWN_TIER
+            for name in dict.fromkeys(names)
+        )
+        or None
+    )
 
 
 def pricing_region(logged: str | None) -> str | None:

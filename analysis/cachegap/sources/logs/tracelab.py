@@ -12,9 +12,7 @@ from cachegap.sources.logs.request import Count, Record, Request, Stamp, seconds
 
 TRIGGERS: dict[str | None, str] = {"user_message": "human", "tool_result": "tool"}
 OUTPUTS = ("reasoning", "text", "tool_call")
-COMPACTION = (
-    0.5  # the trace marks none, so a context that falls below this share of the last is taken for one
-)
+COMPACTION = 0.5  # the trace marks none, so a context that falls below this share of the last is taken for one
 
 
 class Event(Record):
@@ -60,10 +58,18 @@ def read(log: Log) -> Iterator[Request]:
 
 
 def to_request(row: Round) -> Request:
-    events = [(time, event.event_type) for event in row.timing_events if (time := seconds(event.timestamp))]
+    events = [
+        (time, event.event_type)
+        for event in row.timing_events
+        if (time := seconds(event.timestamp))
+    ]
     outputs = [time for time, kind in events if kind in OUTPUTS]
     first_output = min(outputs, default=None)
-    inputs = [time for time, kind in events if kind in TRIGGERS and time <= (first_output or time)]
+    inputs = [
+        time
+        for time, kind in events
+        if kind in TRIGGERS and time <= (first_output or time)
+    ]
     is_claude = row.provider == "claude"
     written = row.claude_cache_creation_input_tokens or 0
     key = row.trace_key or f"{row.session_id}:{row.round_id or row.round_index}"
@@ -76,7 +82,10 @@ def to_request(row: Round) -> Request:
         contributor=row.user,
         session=row.session_id,
         model=row.model,
-        trigger=TRIGGERS.get(row.first_input_event_type, "human" if row.current_user_message_count else None),
+        trigger=TRIGGERS.get(
+            row.first_input_event_type,
+            "human" if row.current_user_message_count else None,
+        ),
         uncached=max((row.newly_append_tokens or 0) - written, 0),
         read=row.prefix_tokens or 0,
         write_unknown=written,

@@ -28,22 +28,36 @@ Advance = Callable[[int], object]
 
 
 @contextmanager
-def started(sizes: Mapping[Path, int], cache: Cache, advance: Advance) -> Iterator[Callable[[], Readings]]:
+def started(
+    sizes: Mapping[Path, int], cache: Cache, advance: Advance
+) -> Iterator[Callable[[], Readings]]:
     """Start reading the files, and give a function that waits for the result."""
-    count = min(sum(sizes.values()) // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS)
+    count = min(
+        sum(sizes.values()) // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS
+    )
     if not count:
         yield lambda: read(sizes, cache, advance)
         return
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))
+    }
     with ExitStack() as stack:
         threads = stack.enter_context(ThreadPoolExecutor(count))
         results = []
         for paths in share_out(sizes, count):
             command = [sys.executable, "-P", "-m", __name__]
-            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-            stack.callback(worker.kill)  # if this process is interrupted, so that its thread ends too
+            worker = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            )
+            stack.callback(
+                worker.kill
+            )  # if this process is interrupted, so that its thread ends too
             results.append(threads.submit(converse, worker, (paths, cache), advance))
-        yield lambda: {path: each for _ in range(count) for path, each in results.pop().result().items()}
+        yield lambda: {
+            path: each
+            for _ in range(count)
+            for path, each in results.pop().result().items()
+        }
 
 
 def read(paths: Iterable[Path], cache: Cache, advance: Advance) -> Readings:
@@ -51,7 +65,11 @@ def read(paths: Iterable[Path], cache: Cache, advance: Advance) -> Readings:
 
 
 def processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (
+        len(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else os.cpu_count() or 1
+    )
 
 
 def share_out(sizes: Mapping[Path, int], count: int) -> list[list[Path]]:
@@ -65,7 +83,9 @@ def share_out(sizes: Mapping[Path, int], count: int) -> list[list[Path]]:
     return shares
 
 
-def converse(worker: subprocess.Popen[bytes], job: object, advance: Advance) -> Readings:
+def converse(
+    worker: subprocess.Popen[bytes], job: object, advance: Advance
+) -> Readings:
     assert worker.stdin and worker.stdout
     with suppress(EOFError, OSError, pickle.UnpicklingError), worker:
         pickle.dump(job, worker.stdin)
@@ -75,7 +95,9 @@ def converse(worker: subprocess.Popen[bytes], job: object, advance: Advance) -> 
         if isinstance(message, InputError):
             raise message
         return message
-    raise ChildProcessError(f"a process that was reading logs stopped with exit status {worker.returncode}")
+    raise ChildProcessError(
+        f"a process that was reading logs stopped with exit status {worker.returncode}"
+    )
 
 
 def work() -> None:
@@ -94,7 +116,9 @@ def work() -> None:
             unreported = 0
 
     gc.freeze()
-    gc.set_threshold(200_000)  # reading makes few cycles, and looking for them is a twentieth of its time
+    gc.set_threshold(
+        200_000
+    )  # reading makes few cycles, and looking for them is a twentieth of its time
     paths, cache = pickle.load(sys.stdin.buffer)
     try:
         send(read(paths, cache, advance))

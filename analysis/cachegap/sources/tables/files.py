@@ -36,7 +36,13 @@ def readable(path: Path) -> Iterator[None]:
         yield
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a table.") from None
-    except (*unpacking.UNREADABLE, unpacking.TooLarge, UnicodeError, csv.Error, pa.ArrowException) as error:
+    except (
+        *unpacking.UNREADABLE,
+        unpacking.TooLarge,
+        UnicodeError,
+        csv.Error,
+        pa.ArrowException,
+    ) as error:
         reason = getattr(error, "strerror", None) or str(error).strip()[:200]
         raise InputError(f"{path} cannot be read: {reason}") from None
 
@@ -50,15 +56,25 @@ def open_sheet(path: Path, options: ReadOptions, is_known: IsKnown) -> Sheet:
         from cachegap.sources.tables.workbook import read_workbook
 
         return read_workbook(
-            path, min(MAX_TEXT, unpacking.most_unpacked(path.stat().st_size)), options, is_known
+            path,
+            min(MAX_TEXT, unpacking.most_unpacked(path.stat().st_size)),
+            options,
+            is_known,
         )
     return read_text(path, lambda: utf8(path), options, is_known)
 
 
-def read_text(path: Path, load: Callable[[], bytes], options: ReadOptions, is_known: IsKnown) -> Sheet:
+def read_text(
+    path: Path, load: Callable[[], bytes], options: ReadOptions, is_known: IsKnown
+) -> Sheet:
     """`load` gives the text as UTF-8. It is called again to find a line, so the text need not be kept."""
-    data, is_json = load(), {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes))
-    if re.match(rb"\s*[\[{]\s*[\[{\]}\"\d-]", data) or (is_json and re.match(rb"\s*[/`]", data)):
+    data, is_json = (
+        load(),
+        {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)),
+    )
+    if re.match(rb"\s*[\[{]\s*[\[{\]}\"\d-]", data) or (
+        is_json and re.match(rb"\s*[/`]", data)
+    ):
         return read_json(path, data, options, is_known)
     _check_lines(path, data)
     return read_delimited(path, data, load, options, is_known)
@@ -69,7 +85,10 @@ def utf8(path: Path) -> bytes:
     for block in unpacking.chunks(path):
         data += block
         if len(data) > MAX_TEXT:
-            raise Refusal(f"{path} holds more than {MAX_TEXT >> 30} GB of text. Save it as Parquet.")
+            raise Refusal(
+                f"{path} holds more than {MAX_TEXT >> 30} GB of text. Save it as"
+                " Parquet."
+            )
     # By its byte-order mark. Other bytes that are not UTF-8 stay apart, as \xe9.
     text = data.decode(json.detect_encoding(bytes(data[:4])), "backslashreplace")
     del data
@@ -81,7 +100,9 @@ def utf8(path: Path) -> bytes:
 def _check_lines(path: Path, data: bytes) -> None:
     start = 0
     while len(data) - start > MAX_LINE:
-        end = max(data.rfind(newline, start, start + MAX_LINE) for newline in (b"\n", b"\r"))
+        end = max(
+            data.rfind(newline, start, start + MAX_LINE) for newline in (b"\n", b"\r")
+        )
         if end < 0:
             line = data.count(b"\n", 0, start) + 1
             raise InputError(f"{path}, line {line}: longer than {MAX_LINE >> 20} MB.")
@@ -96,17 +117,27 @@ def _read_parquet(path: Path) -> Sheet:
     version = marks.get(ARCHIVE_KEY, b"1")
     if not version.isdigit() or int(version[:9]) > ARCHIVE_VERSION:
         raise Refusal(
-            f"{path} is an archive of format version {version[:9].decode(errors='replace')}, and this "
-            f"cachegap reads up to version {ARCHIVE_VERSION}. Upgrade cachegap."
+            f"{path} is an archive of format version"
+            f" {version[:9].decode(errors='replace')}, and this cachegap reads up to"
+            f" version {ARCHIVE_VERSION}. Upgrade cachegap."
         )
     if footer.num_rows > MAX_ROWS:
-        raise Refusal(f"{path} has more than {MAX_ROWS:,} rows. Filter it first, with DuckDB or Spark.")
+        raise Refusal(
+            f"{path} has more than {MAX_ROWS:,} rows. Filter it first, with DuckDB or"
+            " Spark."
+        )
     headers = footer.schema.to_arrow_schema().names
-    coded = [name for name in footer.schema.names if name in headers and role_of(name) in _FEW_VALUES]
+    coded = [
+        name
+        for name in footer.schema.names
+        if name in headers and role_of(name) in _FEW_VALUES
+    ]
 
     def column(index: int) -> Cells:
         # One column at a time, to keep the peak low; and never left open, or Windows could not replace it.
-        with pq.ParquetFile(path, read_dictionary=coded, page_checksum_verification=True) as file:
+        with pq.ParquetFile(
+            path, read_dictionary=coded, page_checksum_verification=True
+        ) as file:
             if not file.metadata.equals(footer):
                 raise InputError(f"{path} changed while it was being read. Try again.")
             cells = file.read([headers[index]]).column(0)

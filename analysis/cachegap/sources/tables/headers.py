@@ -39,8 +39,14 @@ EXPORTS: dict[str, dict[str, str]] = {
         "usage_type": "service_tier",
         "context_window": "window",
     },  # Claude Console
-    "num_model_requests": {"batch": "is_batch", "num_model_requests": "sums"},  # OpenAI's dashboard
-    "input_w_cache_write": {"input_w_cache_write": "write", "input_w_o_cache_write": "uncached"},  # Cursor
+    "num_model_requests": {
+        "batch": "is_batch",
+        "num_model_requests": "sums",
+    },  # OpenAI's dashboard
+    "input_w_cache_write": {
+        "input_w_cache_write": "write",
+        "input_w_o_cache_write": "uncached",
+    },  # Cursor
     "model_permaslug": {"variant": "service_tier"},  # OpenRouter
 }
 # Who billed a row, by a header and what stands under it.
@@ -59,8 +65,14 @@ _PATTERNS = [
     (role, re.compile(pattern))
     for role, pattern in (
         *zip(ROLES, ROLES, strict=True),
-        ("time", r"((request|event)_)?(start(ed)?(_time|_at|_timestamp)?|sent_at|requested_at)"),
-        ("time", r"((request|event)_)?(time_?stamps?|ts|date_?time|times?|epoch(_time)?|unix_?time)"),
+        (
+            "time",
+            r"((request|event)_)?(start(ed)?(_time|_at|_timestamp)?|sent_at|requested_at)",
+        ),
+        (
+            "time",
+            r"((request|event)_)?(time_?stamps?|ts|date_?time|times?|epoch(_time)?|unix_?time)",
+        ),
         ("time", r"((request|event)_)?created(_at)?|when"),
         ("end", r"(end(ed)?|finish(ed)?|completed)(_time|_at|_timestamp)?"),
         ("date", r"day"),
@@ -71,7 +83,10 @@ _PATTERNS = [
         ("request", r"request_id"),
         ("model", r"model_(name|id)"),
         ("model", r"model_(version|(perma)?slug)|(main|llm|ai)_model"),
-        ("provider", r"((custom_)?llm_|model_|api_)?provider(_name|_id)?|gen_ai_(provider_name|system)"),
+        (
+            "provider",
+            r"((custom_)?llm_|model_|api_)?provider(_name|_id)?|gen_ai_(provider_name|system)",
+        ),
         ("service_tier", r"service_tier_type|traffic_type"),
         ("is_fast", r"fast_mode"),
         ("lifetime", r"cache_(control_)?ttl"),
@@ -79,29 +94,67 @@ _PATTERNS = [
         ("region", r"inference_(geo|region)"),
         ("sums", r"((n|total|api)_)?(requests|calls)"),
         ("unit", r"(gap_)?units?"),
-        ("gap", r"((request|time|idle)_)?gaps?(_(length|duration|time|size|between_requests))?"),
-        ("gap", r"inter_?(arrival|request)s?(_times?|_gaps?)?|(time_)?(since|between)_\w+"),
+        (
+            "gap",
+            r"((request|time|idle)_)?gaps?(_(length|duration|time|size|between_requests))?",
+        ),
+        (
+            "gap",
+            r"inter_?(arrival|request)s?(_times?|_gaps?)?|(time_)?(since|between)_\w+",
+        ),
         ("latency", r"response_time"),
-        ("span", r"(time_)?(intervals?|deltas?|diff|dt|idle|waits?|pauses?|delays?)(_time)?"),
+        (
+            "span",
+            r"(time_)?(intervals?|deltas?|diff|dt|idle|waits?|pauses?|delays?)(_time)?",
+        ),
         ("span", r"durations?|elapsed"),
-        ("uncached", rf"{_OF_INPUT}(uncached|no[nt]?_?cached?|fresh|cache_miss){_INPUT}"),
+        (
+            "uncached",
+            rf"{_OF_INPUT}(uncached|no[nt]?_?cached?|fresh|cache_miss){_INPUT}",
+        ),
         ("read", rf"{_OF_INPUT}((cached?_)?reads?|cache_hits?|cached){_INPUT}"),
         *(
-            (f"write_{t}", rf"{_OF_INPUT}({_WRITE}_)?(ephemeral_|ttl_)?{t}(_{_WRITE})?{_INPUT}")
+            (
+                f"write_{t}",
+                rf"{_OF_INPUT}({_WRITE}_)?(ephemeral_|ttl_)?{t}(_{_WRITE})?{_INPUT}",
+            )
             for t in ("5m", "30m", "1h", "12h")
         ),
         ("write", rf"{_OF_INPUT}{_WRITE}{_INPUT}"),
-        ("total_input", r"total_(input|prompt)|(input|prompt)_(total|len|length|eval)|context"),
+        (
+            "total_input",
+            r"total_(input|prompt)|(input|prompt)_(total|len|length|eval)|context",
+        ),
         ("input", r"in|request"),
-        ("output", r"(total_)?(completion|output)(_total|_len|_length)?|out|response|candidates|generated"),
+        (
+            "output",
+            r"(total_)?(completion|output)(_total|_len|_length)?|out|response|candidates|generated",
+        ),
         ("output", r"eval"),  # Ollama's eval_count
         ("reasoning", r"(output_|completion_)?(reasoning|thinking)(_output)?"),
     )
 ]
 _FILLER = {"tokens", "token", "usage", "count", "num", "details", "utc", "iso", "local"}
-_VAGUE = {"context", "total", "in", "out", "response", "generated", "candidates", "eval"}
+_VAGUE = {
+    "context",
+    "total",
+    "in",
+    "out",
+    "response",
+    "generated",
+    "candidates",
+    "eval",
+}
 # Read under any parent, as `properties.model`.
-_NESTED = {*COUNTS, *MODIFIERS[:-1], "session", "model", "region", "provider", "lifetime"}
+_NESTED = {
+    *COUNTS,
+    *MODIFIERS[:-1],
+    "session",
+    "model",
+    "region",
+    "provider",
+    "lifetime",
+}
 
 _USAGE = re.compile(
     r"(^|_)([mk]?tok(en)?s?|(un)?cach(e|ed|es|ing)|writes?|reads?|reasoning|thinking)(_|$)|tokens"
@@ -130,7 +183,11 @@ class Named(Protocol):
 @lru_cache(maxsize=4096)
 def normalised(header: str) -> str:
     """ "Cache Read (tokens)" and "cacheReadTokens" are both "cache_read_tokens"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|\d+[mh]\b)", " ", unicodedata.normalize("NFKC", header[:200]))
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z]|\d+[mh]\b)",
+        " ",
+        unicodedata.normalize("NFKC", header[:200]),
+    )
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
@@ -147,21 +204,27 @@ def requested(options: ReadOptions) -> dict[str, str]:
     pairs = (item.partition("=") for item in options.column.split(","))
     names = {normalised(role): name.strip() for role, _, name in pairs}
     if unknown := names.keys() - set(ROLES):
-        raise InputError(f"--column: {min(unknown)[:80]!r} is not one of {', '.join(ROLES)}.")
+        raise InputError(
+            f"--column: {min(unknown)[:80]!r} is not one of {', '.join(ROLES)}."
+        )
     return names
 
 
 def looks_counted(header: str) -> bool:
     """Whether a number under this name would be of tokens or of cache use."""
     name = normalised(header)
-    return role_of(header) in COUNTS or bool(_USAGE.search(name) and not _NO_COUNT.search(name))
+    return role_of(header) in COUNTS or bool(
+        _USAGE.search(name) and not _NO_COUNT.search(name)
+    )
 
 
 def is_usage(headers: Sequence[str]) -> bool:
     """Whether these are the headers of a table of tokens used, and not of prices or settings."""
     counted = [header for header in headers if looks_counted(header)]
     is_timed = any(role_of(header) in ("time", "date") for header in headers)
-    return bool(counted) and (is_timed or sum("token" in h.lower() and bool(role_of(h)) for h in counted) > 1)
+    return bool(counted) and (
+        is_timed or sum("token" in h.lower() and bool(role_of(h)) for h in counted) > 1
+    )
 
 
 def role_of(header: str) -> str | None:
@@ -174,27 +237,43 @@ def meaning(header: str) -> tuple[str, float] | None:
     name, parts = normalised(header), header[:200].split(".")
     for depth in range(len(parts)):
         if found := _meaning(
-            normalised(".".join(parts[depth:])), "token" in name or (depth > 0 and "usage" in name)
+            normalised(".".join(parts[depth:])),
+            "token" in name or (depth > 0 and "usage" in name),
         ):
-            is_other = (found[0] in COUNTS and _NO_COUNT.search(name)) or (depth and found[0] not in _NESTED)
+            is_other = (found[0] in COUNTS and _NO_COUNT.search(name)) or (
+                depth and found[0] not in _NESTED
+            )
             return None if is_other else (found[0], 100 * depth + found[1])
     return None
 
 
 def _meaning(name: str, says_tokens: bool) -> tuple[str, float] | None:
-    name = re.sub(r"(?<=\d)_?([mh])(in|inute|r|our)?s?(?=_|$)", r"\1", name)  # "5 min" is 5m
+    name = re.sub(
+        r"(?<=\d)_?([mh])(in|inute|r|our)?s?(?=_|$)", r"\1", name
+    )  # "5 min" is 5m
     words = [word for word in name.split("_") if word not in _FILLER]
     if "_".join(words) in _VAGUE and not (says_tokens or name == "eval_count"):
         return None
     if name in ROLES:
         return name, 0
-    if name != "day" and len(rest := set(words) - {"in"}) == 1 and rest <= SECONDS_IN.keys():
+    if (
+        name != "day"
+        and len(rest := set(words) - {"in"}) == 1
+        and rest <= SECONDS_IN.keys()
+    ):
         return "span", len(_PATTERNS)
-    filler = (name.count("_") + 1 - len(words)) / 100  # `start_time` comes before `start_time_iso`
+    filler = (
+        name.count("_") + 1 - len(words)
+    ) / 100  # `start_time` comes before `start_time_iso`
     whole = "_".join(words)
-    for core in (whole, "_".join(word for word in words if word not in (*SECONDS_IN, "in"))):
+    for core in (
+        whole,
+        "_".join(word for word in words if word not in (*SECONDS_IN, "in")),
+    ):
         for distance, (role, pattern) in enumerate(_PATTERNS, 1):
             # `user_tokens` is not the user, and the `M` in `Input (M)` is no unit of time.
-            if pattern.fullmatch(core) and (core == whole if role in COUNTS else "token" not in name):
+            if pattern.fullmatch(core) and (
+                core == whole if role in COUNTS else "token" not in name
+            ):
                 return role, distance + filler
     return None

@@ -29,7 +29,11 @@ def is_filled(column: Column) -> np.ndarray:
 
 def is_numeric(cells: Cells) -> bool:
     kind = cells.type
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return (
+        pa.types.is_integer(kind)
+        or pa.types.is_floating(kind)
+        or pa.types.is_decimal(kind)
+    )
 
 
 def as_text(column: Column) -> Cells:
@@ -70,13 +74,18 @@ def _decimal_mark(column: Column, cells: Cells, whole: bool) -> str:
         if marked.any():
             unclear[mark] = has(cells, _grouped(mark))
             votes[mark] += int((marked & ~unclear[mark] & ~has(cells, ", ")).sum())
-            votes[other] += int(has(cells.filter(unclear[mark]), rf"[{mark}]\d{{3}}[{mark}]").sum())
+            votes[other] += int(
+                has(cells.filter(unclear[mark]), rf"[{mark}]\d{{3}}[{mark}]").sum()
+            )
     if votes["."] or votes[","]:
         return "," if votes[","] > votes["."] else "."
     # Only the likes of 1.234 and 1,234 are left. Semicolons go with the decimal comma.
     usual, unusual = (",", ".") if column.sheet.separator == ";" else (".", ",")
     doubtful = unclear[usual if whole else unusual]
-    column.refuse(doubtful, "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,")
+    column.refuse(
+        doubtful,
+        "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,",
+    )
     return usual
 
 
@@ -92,10 +101,15 @@ def plain(column: Column, whole: bool = False) -> Cells:
     for between in (thousands, " '’"):
         if (grouped := has(cells, _grouped(between))).any():
             cells = pc.if_else(
-                grouped, pc.replace_substring_regex(cells, rf"[{between}](\d{{3}})", r"\1"), cells
+                grouped,
+                pc.replace_substring_regex(cells, rf"[{between}](\d{{3}})", r"\1"),
+                cells,
             )
     if mark == ",":
-        column.refuse(has(cells, r"\d\.\d"), "has a decimal point, where a comma is expected. See --decimal.")
+        column.refuse(
+            has(cells, r"\d\.\d"),
+            "has a decimal point, where a comma is expected. See --decimal.",
+        )
         cells = pc.replace_substring(cells, ",", ".")
     return cells
 
@@ -104,7 +118,11 @@ def parsed(cells: Cells) -> np.ndarray:
     """NaN where the text is not a number."""
     with suppress(pa.ArrowInvalid):
         return _floats(cells)
-    return _floats(pc.if_else(has(cells, rf"(?i)^[-+]?{_NUMBER}$"), cells, pa.scalar(None, cells.type)))
+    return _floats(
+        pc.if_else(
+            has(cells, rf"(?i)^[-+]?{_NUMBER}$"), cells, pa.scalar(None, cells.type)
+        )
+    )
 
 
 def _checked(column: Column, values: np.ndarray, what: str) -> np.ndarray:
@@ -122,8 +140,13 @@ def counts(column: Column) -> np.ndarray:
         values = column.cells.fill_null(0).to_numpy()
         column.refuse(values < 0, "is negative.")
     else:
-        is_digits = not is_numeric(column.cells) and pc.all(pc.ascii_is_decimal(as_text(column))).as_py()
-        values = np.nan_to_num(_floats(as_text(column)) if is_digits else amounts(column, whole=True))
+        is_digits = (
+            not is_numeric(column.cells)
+            and pc.all(pc.ascii_is_decimal(as_text(column))).as_py()
+        )
+        values = np.nan_to_num(
+            _floats(as_text(column)) if is_digits else amounts(column, whole=True)
+        )
         column.refuse(values != np.floor(values), "is not a whole number of tokens.")
     column.refuse(values > np.int64(MAX_TOKENS), "is too large for a count of tokens.")
     return narrowed(values)
@@ -134,10 +157,16 @@ def stated_unit(column: Column, spelled: str | None) -> float | None:
     in_header = unit_of(column.header)
     if spelled is None:
         return in_header
-    if (given := SECONDS_IN.get(unicodedata.normalize("NFKC", spelled).lower())) is None:
-        raise InputError(f"--unit {spelled} is not a unit of time. Use ns, us, ms, s, min, h or d.")
+    if (
+        given := SECONDS_IN.get(unicodedata.normalize("NFKC", spelled).lower())
+    ) is None:
+        raise InputError(
+            f"--unit {spelled} is not a unit of time. Use ns, us, ms, s, min, h or d."
+        )
     if in_header not in (None, given):
-        column.sheet.warn(f"column {column.name} names its unit, so --unit was not used.")
+        column.sheet.warn(
+            f"column {column.name} names its unit, so --unit was not used."
+        )
     return in_header or given
 
 
@@ -147,22 +176,31 @@ def seconds_in(text: str, unit: float | None = None) -> float:
     if len(text) > 100:
         return np.nan
     if clock := _CLOCK.fullmatch(text):
-        days, first, second, third, fraction = (float(part or 0) for part in clock.groups())
+        days, first, second, third, fraction = (
+            float(part or 0) for part in clock.groups()
+        )
         if clock[4]:
             return sign * (86400 * days + 3600 * first + 60 * second + third + fraction)
-        return sign * (86400 * days + (60 * first + second + fraction) * (60 if unit == 3600 else 1))
+        return sign * (
+            86400 * days
+            + (60 * first + second + fraction) * (60 if unit == 3600 else 1)
+        )
     if iso := re.fullmatch(r"p(\d+d)?(?:t(.+))?", text):
         text = "".join(iso.groups(""))
     parts = _PART.findall(text)
     if not parts or _PART.sub("", text):
         return np.nan
-    return sign * sum(float(number) * SECONDS_IN.get(name, np.nan) for number, name in parts)
+    return sign * sum(
+        float(number) * SECONDS_IN.get(name, np.nan) for number, name in parts
+    )
 
 
 def durations(column: Column, given_unit: str | None = None) -> np.ndarray:
     """In seconds. A value's own unit comes before the header's, and that before the given one."""
     if pa.types.is_duration(column.cells.type):
-        values = _floats(column.cells.cast(pa.int64())) * SECONDS_IN[column.cells.type.unit]
+        values = (
+            _floats(column.cells.cast(pa.int64())) * SECONDS_IN[column.cells.type.unit]
+        )
         return _checked(column, values, "a duration")
     unit = stated_unit(column, given_unit)
     cells = plain(column)
@@ -173,12 +211,20 @@ def durations(column: Column, given_unit: str | None = None) -> np.ndarray:
     spelled = np.isnan(values) & is_filled(column)
     if spelled.any():
         if unit is None:
-            column.refuse(has(cells, r"^\d+:\d\d$"), "may be minutes or hours. Pass --unit min or --unit h.")
+            column.refuse(
+                has(cells, r"^\d+:\d\d$"),
+                "may be minutes or hours. Pass --unit min or --unit h.",
+            )
         texts = cells.filter(spelled).combine_chunks().dictionary_encode()
-        seconds = np.array([seconds_in(text, unit) for text in texts.dictionary.to_pylist()])
+        seconds = np.array(
+            [seconds_in(text, unit) for text in texts.dictionary.to_pylist()]
+        )
         values[spelled] = seconds[texts.indices.to_numpy()]
     _checked(column, values, "a duration, such as 256, 4m 16s or 00:04:16")
-    column.refuse(values > MAX_SECONDS, "is more than a century. If it is not in seconds, pass --unit.")
+    column.refuse(
+        values > MAX_SECONDS,
+        "is more than a century. If it is not in seconds, pass --unit.",
+    )
     return values
 
 
@@ -186,7 +232,15 @@ def flags(column: Column) -> np.ndarray:
     if pa.types.is_boolean(column.cells.type):
         return matches(column.cells)
     cells = pc.utf8_lower(as_text(column))
-    true = matches(pc.is_in(cells, pa.array(["true", "t", "yes", "y", "x", "1", "1.0", "wahr", "vrai"])))
-    false = matches(pc.is_in(cells, pa.array(["false", "f", "no", "n", "0", "0.0", "falsch", "faux"])))
+    true = matches(
+        pc.is_in(
+            cells, pa.array(["true", "t", "yes", "y", "x", "1", "1.0", "wahr", "vrai"])
+        )
+    )
+    false = matches(
+        pc.is_in(
+            cells, pa.array(["false", "f", "no", "n", "0", "0.0", "falsch", "faux"])
+        )
+    )
     column.refuse(is_filled(column) & ~true & ~false, "is neither true nor false.")
     return true

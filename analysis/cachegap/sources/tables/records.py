@@ -14,7 +14,15 @@ from cachegap import formatting
 from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 from cachegap.sources.nested import dotted, flatten
-from cachegap.sources.tables.sheet import HEAD_ROWS, MAX_COLUMNS, Cells, IsKnown, Sheet, from_text, split_head
+from cachegap.sources.tables.sheet import (
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    Cells,
+    IsKnown,
+    Sheet,
+    from_text,
+    split_head,
+)
 
 _BATCH = 5000  # records held as Python objects at a time
 
@@ -28,7 +36,9 @@ def decoder(options: ReadOptions) -> Callable[[str], Any]:
     ).decode
 
 
-def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> Sheet:
+def read_json(
+    path: Path, data: bytes, options: ReadOptions, is_known: IsKnown
+) -> Sheet:
     decode = decoder(options)
     lines, damaged = array("q"), array("q")
 
@@ -52,9 +62,13 @@ def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) 
     is_wrapped = bool(head) and head[0] in ("[", "{")
     if len(head) < 2 or is_wrapped or 2 * whole < len(head):
         try:
-            headers, columns = to_columns(path, _rows(decode(data.decode()), is_known), is_known)
+            headers, columns = to_columns(
+                path, _rows(decode(data.decode()), is_known), is_known
+            )
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+            raise InputError(
+                f"{path}, line {error.lineno}: not valid JSON ({error.msg})."
+            ) from None
         return from_text(path, headers, columns, lambda row: f"item {row + 1}")
     headers, columns = to_columns(path, by_line(), is_known)
     if len(damaged) > len(lines):
@@ -64,7 +78,8 @@ def read_json(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) 
     if damaged:
         sheet.skipped_lines = len(damaged)
         sheet.warn(
-            f"skipped {formatting.count(len(damaged), 'line')} of damaged JSON, from line {damaged[0]}."
+            f"skipped {formatting.count(len(damaged), 'line')} of damaged JSON, from"
+            f" line {damaged[0]}."
         )
     return sheet
 
@@ -75,7 +90,9 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
         return document if isinstance(document, list) else [document]
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     shared = {
-        key: value for key, value in document.items() if is_known(key) and isinstance(value, str | bool)
+        key: value
+        for key, value in document.items()
+        if is_known(key) and isinstance(value, str | bool)
     }
     if lists.keys() - {"index"} == {"columns", "data"}:
         return [lists["columns"], *lists["data"]]
@@ -90,11 +107,20 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
         return (shared | row if isinstance(row, dict) else row for row in tables[0])
     columns = {key: value for key, value in lists.items() if is_known(key)}
     if columns:
-        return (shared | dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
+        return (
+            shared | dict(zip(lists, row, strict=True))
+            for row in zip_longest(*lists.values())
+        )
     if len(lists) == 1:
-        return (shared | {key: value} for key, values in lists.items() for value in values)
+        return (
+            shared | {key: value} for key, values in lists.items() for value in values
+        )
     if lists and len(lists) == len(document):
-        return ({"session": key, "": value} for key, values in lists.items() for value in values)
+        return (
+            {"session": key, "": value}
+            for key, values in lists.items()
+            for value in values
+        )
     return [document]
 
 
@@ -123,7 +149,9 @@ def to_columns(
     headers: list[str] = []
     above = 0
     if head and all(isinstance(row, list) for row in head):
-        headers, above = split_head([[_text(cell) for cell in row] for row in head], is_known)
+        headers, above = split_head(
+            [[_text(cell) for cell in row] for row in head], is_known
+        )
     rows = chain(head[above:], rows)
 
     def as_record(row: Any) -> dict[Any, Any]:
@@ -135,7 +163,9 @@ def to_columns(
     count = 0
     while batch := [as_record(row) for row in islice(rows, _BATCH)]:
         found = dict(islice(flatten(batch, closed=closed), MAX_COLUMNS + 1))
-        chunks |= {keys: [pa.nulls(count, pa.string())] for keys in found if keys not in chunks}
+        chunks |= {
+            keys: [pa.nulls(count, pa.string())] for keys in found if keys not in chunks
+        }
         if len(chunks) > MAX_COLUMNS:
             raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
         for keys, column in chunks.items():
@@ -143,6 +173,9 @@ def to_columns(
         count += len(batch)
     names = [
         *headers,
-        *(_text(dotted(keys)) if type(keys[0]) is str else "" for keys in [*chunks][len(headers) :]),
+        *(
+            _text(dotted(keys)) if type(keys[0]) is str else ""
+            for keys in [*chunks][len(headers) :]
+        ),
     ]
     return names, [pa.chunked_array(column, pa.string()) for column in chunks.values()]

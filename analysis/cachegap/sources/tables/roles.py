@@ -19,11 +19,20 @@ from cachegap.sources.tables.headers import (
 )
 from cachegap.sources.tables.numbers import has, sample
 from cachegap.sources.tables.records import to_columns
-from cachegap.sources.tables.sheet import Column, Sheet, is_value, named, quoted, trimmed
+from cachegap.sources.tables.sheet import (
+    Column,
+    Sheet,
+    is_value,
+    named,
+    quoted,
+    trimmed,
+)
 from cachegap.sources.tables.times import holds_days, holds_times
 
 _MAY_COUNT = rf"(?s){{.*({'|'.join(HINTS)})|oken.*="
-_WHOLE_RESPONSE = '(?s)^{.*"model".*"usage"'  # under a name for content, such as `output`
+_WHOLE_RESPONSE = (  # under a name for content, such as `output`
+    '(?s)^{.*"model".*"usage"'
+)
 Roles = dict[str, Column]
 Ranked = list[tuple[float, Column]]  # with how far each header is from the role's name
 
@@ -43,16 +52,30 @@ def assign(sheet: Sheet) -> Cast:
         requested(sheet.options),
     )
     chosen = {
-        role: found for role, name in names.items() if name and (found := _find(sheet, columns, role, name))
+        role: found
+        for role, name in names.items()
+        if name and (found := _find(sheet, columns, role, name))
     }
     roles = {role or _time_or_gap(column): column for role, column in chosen.items()}
-    counts: list[tuple[str | None, Column]] = [(role, roles.pop(role)) for role in COUNTS if role in roles]
-    special = {k: v for header in sheet.headers for k, v in EXPORTS.get(normalised(header), {}).items()}
+    counts: list[tuple[str | None, Column]] = [
+        (role, roles.pop(role)) for role in COUNTS if role in roles
+    ]
+    special = {
+        k: v
+        for header in sheet.headers
+        for k, v in EXPORTS.get(normalised(header), {}).items()
+    }
     candidates: dict[str, Ranked] = {}
     for column in (column for column in columns if column not in chosen.values()):
         name = normalised(column.header)
-        role, distance = (special[name], 0) if name in special else meaning(column.header) or (None, 0)
-        if re.search(r"\.\d+\.", column.header):  # an item of a list is not the row's own
+        role, distance = (
+            (special[name], 0)
+            if name in special
+            else meaning(column.header) or (None, 0)
+        )
+        if re.search(
+            r"\.\d+\.", column.header
+        ):  # an item of a list is not the row's own
             role = None
         if role in roles or names.get(role or "?") == "":
             continue
@@ -63,24 +86,37 @@ def assign(sheet: Sheet) -> Cast:
     _choose_times_or_gaps(sheet, roles, candidates, any(role for role, _ in counts))
     for role, ranked in candidates.items():
         nearest = min(distance for distance, _ in ranked)
-        best, *rivals = (column for distance, column in ranked if distance == nearest or role == "gap")
+        best, *rivals = (
+            column
+            for distance, column in ranked
+            if distance == nearest or role == "gap"
+        )
         if rivals := [other for other in rivals if not other.cells.equals(best.cells)]:
             raise InputError(
-                f"{sheet.path}: columns {named([best, *rivals])} could each be the {role}. "
-                f"Choose one, as in --column {role}={best.name}."
+                f"{sheet.path}: columns {named([best, *rivals])} could each be the"
+                f" {role}. Choose one, as in --column {role}={best.name}."
             )
         roles[role] = best
-    free = [column for column in columns if column not in (*roles.values(), *(each for _, each in counts))]
+    free = [
+        column
+        for column in columns
+        if column not in (*roles.values(), *(each for _, each in counts))
+    ]
     if not roles.keys() & {"time", "gap"}:
         if "date" in roles:
             roles["time"] = roles.pop("date")
         else:
             column = (
-                _only_times(sheet, free) if any(role for role, _ in counts) else _only_values(sheet, free)
+                _only_times(sheet, free)
+                if any(role for role, _ in counts)
+                else _only_values(sheet, free)
             )
             roles[role := _time_or_gap(column)] = free.pop(free.index(column))
             if column.header:
-                sheet.warn(f"column {column.name} was read as the {role}s (see --column and --unit).")
+                sheet.warn(
+                    f"column {column.name} was read as the {role}s (see --column and"
+                    " --unit)."
+                )
     # Of two columns without headers, the other one is the session, unless it only numbers the rows.
     if free and sheet.headers == ["", ""] and "session" not in (*roles, *names):
         cells = free[0].cells
@@ -94,12 +130,18 @@ def _unnested(column: Column) -> list[Column]:
     ignores, header = column.options.ignores, column.header
     if ignores(header) or ignores(str(column.index + 1)):
         return []
-    if role_of(header) not in (None, "request", *COUNTS, *MODIFIERS) and "usage" not in header.lower():
+    if (
+        role_of(header) not in (None, "request", *COUNTS, *MODIFIERS)
+        and "usage" not in header.lower()
+    ):
         return [column]
     cells, is_said = column.cells, CONTENT.search(header)
     if pa.types.is_struct(cells.type):
         fields = zip(cells.type.names, cells.flatten(), strict=True)
-        inner = (replace(column, header=f"{header}.{name}", held=each) for name, each in fields)
+        inner = (
+            replace(column, header=f"{header}.{name}", held=each)
+            for name, each in fields
+        )
         return [each for field in inner for each in _unnested(field)]
     if cells.type in (pa.string(), pa.large_string()):
         pattern = _MAY_COUNT + "|^{" * any(hint in header for hint in HINTS)
@@ -108,23 +150,41 @@ def _unnested(column: Column) -> list[Column]:
     elif not pa.types.is_nested(cells.type) or is_said:
         return [column]
     rows = ({header: opened(cell)} for cell in cells.to_pylist(maps_as_pydicts="lossy"))
-    found = zip(*to_columns(column.sheet.path, rows, looks_counted, closed=()), strict=True)
-    return [replace(column, header=name, held=trimmed(each)) for name, each in found if not ignores(name)]
+    found = zip(
+        *to_columns(column.sheet.path, rows, looks_counted, closed=()), strict=True
+    )
+    return [
+        replace(column, header=name, held=trimmed(each))
+        for name, each in found
+        if not ignores(name)
+    ]
 
 
 def _find(sheet: Sheet, columns: list[Column], role: str, name: str) -> Column | None:
     found = [column for column in columns if column.header == name]
-    found += (column for column in columns if normalised(column.header) == normalised(name) != "")
+    found += (
+        column
+        for column in columns
+        if normalised(column.header) == normalised(name) != ""
+    )
     found += (column for column in columns if str(column.index + 1) == name)
     if not found and role not in COUNTS:
-        raise InputError(f"{sheet.path} has no column {quoted(name)}. It has {named(columns)}.")
-    if not found:  # the option may be meant for another file, and no count is lost without it
+        raise InputError(
+            f"{sheet.path} has no column {quoted(name)}. It has {named(columns)}."
+        )
+    if (
+        not found
+    ):  # the option may be meant for another file, and no count is lost without it
         sheet.warn(f"it has no column {quoted(name)}.")
     return next(iter(found), None)
 
 
 def _time_or_gap(column: Column) -> str:
-    return "time" if role_of(column.header) in ("time", "end", "date") or holds_times(column) else "gap"
+    return (
+        "time"
+        if role_of(column.header) in ("time", "end", "date") or holds_times(column)
+        else "gap"
+    )
 
 
 def _holds_counts(column: Column, role: str | None) -> bool:
@@ -133,9 +193,9 @@ def _holds_counts(column: Column, role: str | None) -> bool:
     if role and ("token" in name or name in ("uncached", "read", "write")):
         return True
     cells = sample(column)
-    if (not role or name.endswith(("cached", "hit", "miss", "reasoning", "thinking"))) and has(
-        cells, "^[01]$"
-    ).all():
+    if (
+        not role or name.endswith(("cached", "hit", "miss", "reasoning", "thinking"))
+    ) and has(cells, "^[01]$").all():
         return bool(has(column.cells.cast(cells.type), r"^\d\d").any())
     return bool(2 * has(cells, r"^\W?\d[^:]{0,20}$").sum() >= max(len(cells), 1))
 
@@ -154,19 +214,31 @@ def _choose_times_or_gaps(
         candidates["gap"] = spans
     elif spans and not has_tokens:
         sheet.warn(
-            f"gaps were taken from the times. To read a column, pass --column {spans[0][1].index + 1}."
+            "gaps were taken from the times. To read a column, pass --column"
+            f" {spans[0][1].index + 1}."
         )
-    latencies = [span for span in spans if normalised(span[1].header).startswith(("duration", "elapsed"))]
-    if has_tokens and len(latencies) == 1 and "gap" not in (*roles, *candidates) and "latency" not in roles:
+    latencies = [
+        span
+        for span in spans
+        if normalised(span[1].header).startswith(("duration", "elapsed"))
+    ]
+    if (
+        has_tokens
+        and len(latencies) == 1
+        and "gap" not in (*roles, *candidates)
+        and "latency" not in roles
+    ):
         candidates.setdefault("latency", latencies)
 
 
 def _only_times(sheet: Sheet, free: list[Column]) -> Column:
-    timed = [column for column in free if holds_times(column) and not holds_days(column)]
+    timed = [
+        column for column in free if holds_times(column) and not holds_days(column)
+    ]
     if len(timed) != 1:
         raise InputError(
-            f"{sheet.path} has tokens but no `time` column. Name it with --column time=NAME, or name a "
-            "column of gaps with --column gap=NAME."
+            f"{sheet.path} has tokens but no `time` column. Name it with --column"
+            " time=NAME, or name a column of gaps with --column gap=NAME."
         )
     return timed[0]
 
@@ -174,15 +246,19 @@ def _only_times(sheet: Sheet, free: list[Column]) -> Column:
 def _only_values(sheet: Sheet, free: list[Column]) -> Column:
     """The column of gaps or times in a file whose headers name none."""
     samples = ((column, sample(column)[:100].to_pylist()) for column in free)
-    valued = [column for column, cells in samples if 2 * sum(map(is_value, cells)) >= len(cells) > 0]
+    valued = [
+        column
+        for column, cells in samples
+        if 2 * sum(map(is_value, cells)) >= len(cells) > 0
+    ]
     if len(valued) == 1 and (len(free) == 1 or not valued[0].header):
         return valued[0]
     if not sheet.headers:
         raise InputError(f"{sheet.path} has no gaps and no times.")
     if len(valued) > 1 and not any(sheet.headers):
         raise InputError(
-            f"{sheet.path} has no header, and columns {named(valued)} could each hold the gaps or "
-            f"times. Choose one, as in --column {valued[-1].name}."
+            f"{sheet.path} has no header, and columns {named(valued)} could each hold"
+            f" the gaps or times. Choose one, as in --column {valued[-1].name}."
         )
     raise InputError(
         f"{sheet.path} has no column named `gap` or `time`. "

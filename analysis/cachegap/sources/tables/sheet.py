@@ -25,7 +25,8 @@ IsKnown = Callable[[str], bool]
 _UNITS = "|".join(sorted(SECONDS_IN, key=len, reverse=True))
 _VALUE = re.compile(
     rf"(?i)[-+−($]?\.?\d(?:[\d\s.,:/+'()Z-]|{_UNITS}|[TE]|[AP]M|UTC|GMT)*+|P[\dT][\dTDHMS.]+"
-    r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*|\w{3} \w{3} +\d\d? \d\d:.*"
+    r"|(\w+,? )?(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?),?[ -]\d{4}.*|\w{3} \w{3} +\d\d?"
+    r" \d\d:.*"
 )
 _COMMENT = r"^(```|//|#$|#.*\s)"  # not #12, which may name a session, or #N/A
 _TOTAL = re.compile(r"(?i)(grand )?((?P<sum>totals?|sum|summe)|average|mean|median):?")
@@ -38,12 +39,16 @@ class Sheet:
     path: Path
     headers: list[str]  # all empty if the file has none
     cells: Callable[[int], Cells]
-    place: Callable[[int], str] = lambda row: f"row {row + 1}"  # where a row is in the file
+    place: Callable[[int], str] = lambda row: (
+        f"row {row + 1}"
+    )  # where a row is in the file
     options: ReadOptions = field(default_factory=ReadOptions)
     separator: str = ""
     title: Sequence[str] = ()  # the cells above the header
     footer: dict[int, str] = field(default_factory=dict)  # a last row of sums
-    sections: np.ndarray | None = None  # how often the header was repeated above each row
+    sections: np.ndarray | None = (
+        None  # how often the header was repeated above each row
+    )
     is_joined: bool = False  # whether each section is a file
     keeps_ids: bool = False  # a DataFrame's, which `combine` takes on trust
     synthetic: bool = False
@@ -51,7 +56,9 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
 
     def columns(self) -> list["Column"]:
-        return [Column(self, index, header) for index, header in enumerate(self.headers)]
+        return [
+            Column(self, index, header) for index, header in enumerate(self.headers)
+        ]
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.path}: {message}")
@@ -92,13 +99,16 @@ class Column:
             row = int(rows.argmax())
             cell = self.cells[row].cast(pa.string()).as_py()
             raise InputError(
-                f"{self.sheet.path}, {self.sheet.place(row)}: {quoted(cell or '')} in column "
-                f"{self.name} {problem}"
+                f"{self.sheet.path}, {self.sheet.place(row)}: {quoted(cell or '')} in"
+                f" column {self.name} {problem}"
             )
 
     def warn(self, rows: np.ndarray, problem: str) -> None:
         if rows.any():
-            many, first = formatting.count(rows.sum(), "row"), self.sheet.place(int(rows.argmax()))
+            many, first = (
+                formatting.count(rows.sum(), "row"),
+                self.sheet.place(int(rows.argmax())),
+            )
             self.sheet.warn(f"column {self.name}, {many} from {first}: {problem}")
 
 
@@ -152,32 +162,50 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[int, 
         cells = filled(row)
         values = sum(map(is_value, cells))
         known = 0 if is_note(cells) else sum(map(is_known, cells))
-        if values and (values == len(cells) or (most and len(cells) >= len(filled(rows[best])) > 1)):
-            if most or values > 1 or len(cells) == max(len(filled(later)) for later in rows[number:]):
+        if values and (
+            values == len(cells) or (most and len(cells) >= len(filled(rows[best])) > 1)
+        ):
+            if (
+                most
+                or values > 1
+                or len(cells) == max(len(filled(later)) for later in rows[number:])
+            ):
                 break
         elif not values and known >= max(most, 1) and not (most and _is_units(cells)):
             best, most = number, known
     if most:
         return best, most
-    data = (n for n, row in enumerate(rows) if not is_comment(row) and any(map(is_value, row)))
+    data = (
+        n
+        for n, row in enumerate(rows)
+        if not is_comment(row) and any(map(is_value, row))
+    )
     return next(data, len(rows)), 0
 
 
 def _is_units(row: Sequence[str]) -> bool:
     names = [name for cell in row if (name := normalised(cell))]
     is_dashes = len(filled(row)) > 1 and not names
-    return is_dashes or (bool(names) and all(name in (*SECONDS_IN, "tokens", "utc") for name in names))
+    return is_dashes or (
+        bool(names) and all(name in (*SECONDS_IN, "tokens", "utc") for name in names)
+    )
 
 
-def split_head(rows: Sequence[Sequence[str]], is_known: IsKnown) -> tuple[list[str], int]:
+def split_head(
+    rows: Sequence[Sequence[str]], is_known: IsKnown
+) -> tuple[list[str], int]:
     """The headers, and the number of rows above the data."""
     top, known = find_header(rows, is_known)
     if known:
-        headers, below = [cell.strip() for cell in rows[top]], [*rows[top + 1 : top + 2], []][0]
+        headers, below = (
+            [cell.strip() for cell in rows[top]],
+            [*rows[top + 1 : top + 2], []][0],
+        )
         if _is_units(below):
             units = [*below, *[""] * len(headers)]
             return [
-                f"{header} {normalised(unit)}".strip() for header, unit in zip(headers, units, strict=False)
+                f"{header} {normalised(unit)}".strip()
+                for header, unit in zip(headers, units, strict=False)
             ], top + 2
         return headers, top + 1
     width = len(rows[top]) if top < len(rows) else 0
@@ -195,7 +223,9 @@ def trimmed(cells: Cells) -> Cells:
     return pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
 
 
-def from_text(path: Path, headers: list[str], columns: list[Cells], place: Callable[[int], str]) -> Sheet:
+def from_text(
+    path: Path, headers: list[str], columns: list[Cells], place: Callable[[int], str]
+) -> Sheet:
     """A sheet without the blank rows, comments, repeated headers and totals that people leave in."""
     if len(headers) > MAX_COLUMNS:
         raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
@@ -207,16 +237,28 @@ def from_text(path: Path, headers: list[str], columns: list[Cells], place: Calla
         echoes += matches(pc.equal(cells, header))
     keep = values > echoes
     if count:
-        keep &= ~((values == 1) & matches(pc.match_substring_regex(columns[0], _COMMENT)))
+        keep &= ~(
+            (values == 1) & matches(pc.match_substring_regex(columns[0], _COMMENT))
+        )
     rows = np.flatnonzero(keep)
-    used = [index for index, header in enumerate(headers) if header or columns[index].null_count < count]
+    used = [
+        index
+        for index, header in enumerate(headers)
+        if header or columns[index].null_count < count
+    ]
     sheet = Sheet(
         path,
         [headers[index] for index in used],
-        lambda i: columns[used[i]] if len(rows) == count else columns[used[i]].take(rows),
+        lambda i: (
+            columns[used[i]] if len(rows) == count else columns[used[i]].take(rows)
+        ),
         lambda row: place(int(rows[row])),
     )
-    last = [columns[index][rows[-1]].as_py() or "" for index in used] if len(rows) > 1 else []
+    last = (
+        [columns[index][rows[-1]].as_py() or "" for index in used]
+        if len(rows) > 1
+        else []
+    )
     if len(last) > 1 and (label := _TOTAL.fullmatch(last[0])):
         sheet.warn(f"{sheet.place(-1)} is a row of totals, and was left out.")
         sheet.footer, rows = dict(enumerate(last)) if label["sum"] else {}, rows[:-1]
