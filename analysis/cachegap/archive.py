@@ -19,9 +19,15 @@ from filelock import FileLock, Timeout
 from cachegap import formatting
 from cachegap.arrays import firsts
 from cachegap.errors import InputError
-from cachegap.schema import ARCHIVE_KEY, ARCHIVE_VERSION, COLUMNS, LABELS, TEXT_DEFAULTS
+from cachegap.schema import (
+    ARCHIVE_KEY,
+    ARCHIVE_VERSION,
+    COLUMNS,
+    LABELS,
+    TEXT_DEFAULTS,
+    TOOLS,
+)
 from cachegap.sources import tables
-from cachegap.sources.logs.registry import TOOLS
 from cachegap.table import Data, assemble
 from cachegap.table.identity import row_hashes
 from cachegap.table.pseudonyms import hidden, is_unnamed, pseudonym

@@ -8,7 +8,7 @@ from functools import cache
 import pandas as pd
 
 from cachegap.formatting import count
-from cachegap.sources.logs.registry import TOOLS
+from cachegap.schema import TOOLS
 from cachegap.table import Data
 from cachegap.table.pseudonyms import PUBLIC, hidden, pseudonym, renamed
 

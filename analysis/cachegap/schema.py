@@ -19,6 +19,7 @@ TEXT_DEFAULTS = {
 GROUP_LABELS = ("prefix", "prefix_version", "tier", "outcome")
 TEXT_LABELS = (
     *GROUP_LABELS,
+    "project",  # the folder or product that the work was for
     "provider",  # who billed the request, where that is not the model's maker
     "region",  # where it was served, if that has a price of its own
     "agent_version",
@@ -63,6 +64,11 @@ EVENTS = (
         "new_day",
     ),
     *("remote_control", "many_blocks"),
+)
+# The values of `tool` that name a public program, and so stay readable in archives.
+TOOLS = (
+    *("claude-code", "codex", "copilot", "gemini", "opencode", "pi"),
+    *("tracelab", "api", "aider"),
 )
 COLUMNS = (
     *("contributor", "tool", "session", "chain", "request", "time", "end", "model"),

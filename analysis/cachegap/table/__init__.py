@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cachegap.table.assembly import Data, assemble, by_column
+from cachegap.table.assembly import Data, Source, assemble, by_column
 
-__all__ = ["Data", "assemble", "by_column", "combine"]
+__all__ = ["Data", "Source", "assemble", "by_column", "combine"]
 
 
 def combine(

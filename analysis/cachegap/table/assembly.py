@@ -33,6 +33,17 @@ _NO_TIME = np.iinfo(np.int64).min
 _AFTER_ALL_TIMES = 1 << 60
 
 
+@dataclass(frozen=True)
+class Source:
+    """What the files of one format gave. For gap files, `requests` counts gaps."""
+
+    format: str
+    files: int
+    requests: int
+    since: pd.Timestamp | None
+    until: pd.Timestamp | None
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """Everything that was read.
@@ -60,6 +71,7 @@ class Data:
     gap_files: tuple[str, ...] = ()
     individuals: frozenset[str] = frozenset()
     shareable: bool = False
+    sources: tuple[Source, ...] = ()
 
 
 def assemble(
