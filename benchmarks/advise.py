@@ -1,4 +1,5 @@
-"""Time `cachegap advise` beside `kvleak tune`, which also replays cache settings, on generated logs.
+"""Time `cachegap advise` beside `kvleak tune`, which also replays cache settings, on
+generated logs.
 
 python -m venv PEER && PEER/bin/pip install "kvleak==0.12.*"
 python benchmarks/advise.py --kvleak PEER/bin/kvleak
@@ -18,7 +19,8 @@ def main() -> None:
     parser.add_argument("--kvleak", default="kvleak")
     parser.add_argument("--megabytes", type=float, default=200)
     arguments = parser.parse_args()
-    # kvleak looks back 30 days unless told otherwise, which would leave the generated logs unread.
+    # kvleak looks back 30 days unless told otherwise, which would leave the generated
+    # logs unread.
     commands = {
         "cachegap advise": [CACHEGAP, "advise"],
         "kvleak tune": [arguments.kvleak, "tune", "--since", "9999d"],

@@ -1,4 +1,6 @@
-"""Time one double-lognormal fit beside scikit-learn's GaussianMixture on the logarithms of the same gaps."""
+"""Time one double-lognormal fit beside scikit-learn's GaussianMixture on the logarithms
+of the same gaps.
+"""
 
 import statistics
 import timeit

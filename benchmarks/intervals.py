@@ -1,6 +1,8 @@
-"""How often the replay's 95% intervals hold the truth, with the whole pipeline run on each simulated month.
+"""How often the replay's 95% intervals hold the truth, with the whole pipeline run on
+each simulated month.
 
-The truth is the bill of all the months together, really served on each tier by the cache model.
+The truth is the bill of all the months together, really served on each tier by the
+cache model.
 """
 
 import argparse

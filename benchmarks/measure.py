@@ -24,7 +24,9 @@ class Run:
 def run(
     command: list[str], home: Path, sample_every: float | None = None, **variables: str
 ) -> Run:
-    """Memory is the peak of the summed resident sizes, and is measured only if `sample_every` is given."""
+    """Memory is the peak of the summed resident sizes, and is measured only if
+    `sample_every` is given.
+    """
     environment = {
         name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ
     }

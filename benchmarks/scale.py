@@ -24,7 +24,9 @@ PEOPLE = 200
 
 
 def table(requests: int, length: int) -> pd.DataFrame:
-    """A company's month in time order, in sessions of `length` requests that compact every 150."""
+    """A company's month in time order, in sessions of `length` requests that compact
+    every 150.
+    """
     rng = np.random.default_rng(0)
     session, position = np.divmod(np.arange(requests), length)
     human = rng.random(requests) < 0.1

@@ -1,4 +1,5 @@
-"""Time `advise` on a Mooncake trace beside llmtrafficlens, and on a million requests over 10,000 prefixes.
+"""Time `advise` on a Mooncake trace beside llmtrafficlens, and on a million requests
+over 10,000 prefixes.
 
 Usage: python benchmarks/trace.py TRACE.jsonl PATH/TO/llmtrafficlens
 """
@@ -17,7 +18,10 @@ REPEATS, CONVERSATIONS, TURNS, PREFIXES, SHARED = 5, 250_000, 4, 10_000, 8000
 
 
 def application() -> pd.DataFrame:
-    """A month of short conversations with caching off. A few tenants are busy, and most are not."""
+    """A month of short conversations with caching off.
+
+    A few tenants are busy, and most are not.
+    """
     rng = np.random.default_rng(0)
     tenant = np.repeat((PREFIXES * rng.random(CONVERSATIONS) ** 3).astype(int), TURNS)
     length = SHARED + rng.integers(1000, 6000, PREFIXES)[tenant]

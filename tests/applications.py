@@ -1,4 +1,7 @@
-"""Seeded applications, and a slow cache that serves them one request at a time. No code of the replay's."""
+"""Seeded applications, and a slow cache that serves them one request at a time.
+
+No code of the replay's.
+"""
 
 from dataclasses import dataclass
 
@@ -21,7 +24,9 @@ BLOCK = 64
 
 @dataclass(frozen=True)
 class App:
-    """Conversations start in bursts of `burst` for one tenant, and tenant k has the weight k ** -`skew`."""
+    """Conversations start in bursts of `burst` for one tenant, and tenant k has the
+    weight k ** -`skew`.
+    """
 
     per_day: float = 150
     days: float = 5
@@ -79,7 +84,9 @@ class App:
         return pd.DataFrame(rows, columns=names).sort_values("at", ignore_index=True)
 
     def serve(self, requests, layout):
-        """`requests` with their usage, when the three layers end in breakpoints of these lifetimes."""
+        """`requests` with their usage, when the three layers end in breakpoints of
+        these lifetimes.
+        """
         entries, began, usage = {}, {}, []
         for row in requests.itertuples():
             layers = [
@@ -110,7 +117,9 @@ class App:
         return requests.join(pd.DataFrame(usage).fillna(0).astype(int))
 
     def hashes(self, requests):
-        """Each prompt's whole blocks, named by the deepest layer that they reach into."""
+        """Each prompt's whole blocks, named by the deepest layer that they
+        reach into.
+        """
 
         def name(row, end):
             owner = (

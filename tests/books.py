@@ -1,4 +1,6 @@
-"""Fixtures for the tests of the book: the whole site, built once; small books; and a browser."""
+"""Fixtures for the tests of the book: the whole site, built once; small books; and a
+browser.
+"""
 
 import gc
 import shutil
@@ -39,7 +41,9 @@ study = page.start(DATA)
 
 
 def small_book(folder: Path, **notebooks: list[str]) -> Path:
-    """A book with the real settings, whose notebooks hold the given cells. The first is `index`.
+    """A book with the real settings, whose notebooks hold the given cells.
+
+    The first is `index`.
 
     A cell that starts with "## " is Markdown.
     """
@@ -82,7 +86,10 @@ page.figure({name!r}, "**{title}.** They grow.", alt="A rising line")"""
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory, worker_id, scratch_home):
-    """The book on the bundled month, as the command builds it. Its standard error is in ../stderr.txt."""
+    """The book on the bundled month, as the command builds it.
+
+    Its standard error is in ../stderr.txt.
+    """
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "whole-book"
     folder.mkdir(exist_ok=True)

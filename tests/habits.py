@@ -9,7 +9,8 @@ LIFETIMES = {"5m": 300, "1h": 3600, "30m": 1800}
 
 
 def habit(pause, tier="5m", sessions=30, start=0, step=2000, **common):
-    """A session a day, of 30 turns in which every fifth gap lasts about `pause` seconds.
+    """A session a day, of 30 turns in which every fifth gap lasts about `pause`
+    seconds.
 
     `pause` and `tier` may be functions of the session's number.
     """

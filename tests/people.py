@@ -1,4 +1,6 @@
-"""Made-up people, billed request by request by a cache that shares no code with the package."""
+"""Made-up people, billed request by request by a cache that shares no code with the
+package.
+"""
 
 from dataclasses import dataclass
 
@@ -10,8 +12,10 @@ WRITE = {"5m": 1.25, "1h": 2.0, "30m": 1.25, "12h": 2.5}
 
 @dataclass(frozen=True)
 class Person:
-    """After one request in `every`, a pause of about `pause` seconds. Compaction restarts at `opening`
-    plus `summary` tokens once the context reaches `window`, and `regrowth` tokens are then read again.
+    """After one request in `every`, a pause of about `pause` seconds.
+
+    Compaction restarts at `opening` plus `summary` tokens once the context reaches
+    `window`, and `regrowth` tokens are then read again.
     """
 
     pause: float
@@ -43,7 +47,10 @@ def work(person, sessions, seed, days=30):
 
 
 def serve(person, requests, setting):
-    """The log, and the bill in plain input tokens. `setting` gives the lifetime by session and chain."""
+    """The log, and the bill in plain input tokens.
+
+    `setting` gives the lifetime by session and chain.
+    """
     sizes, owed, entries, rows, bill = {}, {}, {}, [], 0.0
     for at, session, chain, growth in requests:
         key, shared, tier = (session, chain), chain == "main", setting(session, chain)

@@ -99,9 +99,8 @@ def test_a_fresh_installation_works_in_an_empty_folder(tmp_path, origin):
     uv = (sys.executable, "-m", "uv")
     package = f"git+{ROOT.as_uri()}"
     if origin == "wheel":
-        run(
-            *uv, "build", "--out-dir", "dist", ROOT, cwd=tmp_path
-        )  # By way of the sdist.
+        # By way of the sdist.
+        run(*uv, "build", "--out-dir", "dist", ROOT, cwd=tmp_path)
         (package,) = (tmp_path / "dist").glob("*.whl")
     run(*uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
     run(

@@ -11,7 +11,10 @@ from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, READ
 
 
 def simulated_cost_ratio(missed, write):
-    """Bill equal turns one by one. `missed` has a row per session and a column per request."""
+    """Bill equal turns one by one.
+
+    `missed` has a row per session and a column per request.
+    """
     context = np.arange(1, missed.shape[1] + 1)
     read = np.where(missed, 0, context - 1)
     return (READ * read + write * (context - read)).sum() / (

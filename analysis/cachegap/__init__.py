@@ -1,4 +1,6 @@
-"""When does prompt caching pay off? `load` reads the data; each module answers one question of it."""
+"""When does prompt caching pay off? `load` reads the data; each module answers one
+question of it.
+"""
 
 from cachegap.errors import InputError
 from cachegap.sources import load

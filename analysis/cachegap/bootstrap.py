@@ -1,6 +1,8 @@
-"""Seeded 95% intervals that resample whole sessions, since requests within one are not independent.
+"""Seeded 95% intervals that resample whole sessions, since requests within one are not
+independent.
 
-Every function takes one row of sums per session (or per contributor) and one column per quantity.
+Every function takes one row of sums per session (or per contributor) and one column per
+quantity.
 """
 
 from typing import Any
@@ -13,11 +15,12 @@ from cachegap.arrays import Floats, divide
 
 RESAMPLES = 1000
 MIN_SESSIONS = 5
-# More sessions than this are pooled at random. Pools are as independent as sessions, and bound the work.
+# More sessions than this are pooled at random. Pools are as independent as sessions,
+# and bound the work.
 MAX_UNITS = 2000
 Z = 1.959964
-# No distribution puts over 5% beyond this many standard errors. It caps the critical value, which
-# otherwise explodes when all sessions but one are alike.
+# No distribution puts over 5% beyond this many standard errors. It caps the critical
+# value, which otherwise explodes when all sessions but one are alike.
 CHEBYSHEV = 0.05**-0.5
 
 
@@ -69,9 +72,10 @@ def ratio(
 ) -> pd.DataFrame:
     """sum(top) / sum(bottom), with a symmetric studentised interval.
 
-    A few long sessions carry most of a bill. Percentile intervals are then too narrow, so the
-    critical value comes from resamples divided by their own standard error, and it multiplies the
-    jackknife's standard error, which allows for a session's pull on the total.
+    A few long sessions carry most of a bill. Percentile intervals are then too narrow,
+    so the critical value comes from resamples divided by their own standard error, and
+    it multiplies the jackknife's standard error, which allows for a session's pull on
+    the total.
     """
     top, bottom = np.broadcast_arrays(pooled(top), pooled(bottom))
     value = divide(top.sum(axis=0), bottom.sum(axis=0))
@@ -96,7 +100,8 @@ def ratio(
 
 
 def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
-    """sum(events) / sum(trials), with a percentile interval that is never narrower than Wilson's.
+    """sum(events) / sum(trials), with a percentile interval that is never narrower than
+    Wilson's.
 
     Resampling alone would claim certainty for 0 events in 5 trials.
     """

@@ -14,7 +14,9 @@ def _inert(cell: object) -> object:
 
 
 def to_csv(frame: pd.DataFrame, digits: int = 7) -> str:
-    """Floats keep `digits` significant digits, so that last-bit noise does not change the file."""
+    """Floats keep `digits` significant digits, so that last-bit noise does not change
+    the file.
+    """
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.copy()
     for name in text:

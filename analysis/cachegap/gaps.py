@@ -1,4 +1,6 @@
-"""Gaps between the starts of successive requests in a chain, and how they are spread."""
+"""Gaps between the starts of successive requests in a chain, and how they
+are spread.
+"""
 
 import warnings
 from contextlib import suppress
@@ -21,7 +23,8 @@ from cachegap.sources import load
 from cachegap.table import Data
 
 T_MAX = 12 * HOUR
-# The first post's mean session. Gaps that come without sessions are cut into runs of this many.
+# The first post's mean session. Gaps that come without sessions are cut into runs of
+# this many.
 RUN_GAPS = 91
 Source = ArrayLike | pd.DataFrame | Data | PathLike[str]
 
@@ -33,7 +36,8 @@ def steps(rows: pd.DataFrame) -> Floats:
 
 
 def measure(data: Data) -> pd.DataFrame:
-    """One row per gap, in chain order: `gap` (s), `chain_no`, `session_no` and what ended it, `trigger`.
+    """One row per gap, in chain order: `gap` (s), `chain_no`, `session_no` and what
+    ended it, `trigger`.
 
     A keep-warm request does not end a gap.
     """
@@ -131,7 +135,9 @@ def in_runs(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Summary:
-    """How many gaps there are, how long they are in seconds, and the shares past each lifetime."""
+    """How many gaps there are, how long they are in seconds, and the shares past each
+    lifetime.
+    """
 
     gaps: int
     zero_gaps: int
@@ -174,8 +180,8 @@ def share_over(table: pd.DataFrame, limits: tuple[float, ...]) -> pd.DataFrame:
 def resolution(gap: Floats) -> float:
     """The coarsest step that the clock was rounded to, or 0 if it is finer than 10 ms.
 
-    A quarter of the gaps is enough to show a step, since chance gives at most a tenth, and since bins
-    that suit the rounded gaps suit the others too.
+    A quarter of the gaps is enough to show a step, since chance gives at most a tenth,
+    and since bins that suit the rounded gaps suit the others too.
     """
     sample = gap[:: 1 + len(gap) // 5000]
     sample = sample[sample > 0]
@@ -187,7 +193,10 @@ def resolution(gap: Floats) -> float:
 
 
 def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Floats:
-    """Log-spaced edges. With a rounded clock they fall halfway between the values that it can show."""
+    """Log-spaced edges.
+
+    With a rounded clock they fall halfway between the values that it can show.
+    """
     edges = np.geomspace(
         low, high, max(2, round(per_decade * np.log10(high / low)) + 1)
     )
@@ -195,7 +204,9 @@ def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Fl
 
 
 def log_counts(gap: Floats, per_decade: int = 8) -> tuple[Floats, np.ndarray]:
-    """The edges and counts of a histogram with log-spaced bins, which holds every gap but zeros."""
+    """The edges and counts of a histogram with log-spaced bins, which holds every gap
+    but zeros.
+    """
     if not gap.any():
         raise TooLittleData(
             "Every gap is zero, so there is nothing to draw on a logarithmic axis."

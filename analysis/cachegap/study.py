@@ -1,4 +1,6 @@
-"""One data set and the analyses of it that several chapters share, each computed once."""
+"""One data set and the analyses of it that several chapters share, each
+computed once.
+"""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -28,7 +30,9 @@ from cachegap.table import Data
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Each analysis is computed on first use. One that the data is too thin for raises `TooLittleData`.
+    """Each analysis is computed on first use.
+
+    One that the data is too thin for raises `TooLittleData`.
 
     `shared_tokens` says that every request begins with the same tokens, and how many.
     """
@@ -76,7 +80,8 @@ class Study:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the data, its contributors, the prices, the code and the bundled summaries.
+        """A hash of the data, its contributors, the prices, the code and the bundled
+        summaries.
 
         File names, ids and row order do not enter.
         """
@@ -110,7 +115,9 @@ class Study:
 
     @property
     def in_runs(self) -> bool:
-        """Whether the gaps came as long lists, one to a file, so that runs of them stand in for sessions."""
+        """Whether the gaps came as long lists, one to a file, so that runs of them
+        stand in for sessions.
+        """
         many = (
             len(self.data.requests) + len(self.data.bare_gaps)
             > 2 * gaps.RUN_GAPS * self.sessions
@@ -145,7 +152,9 @@ class Study:
 
     @cached_property
     def turns(self) -> Turns:
-        """The requests that have tokens or, if none does, the gaps with typical tokens."""
+        """The requests that have tokens or, if none does, the gaps with
+        typical tokens.
+        """
         if self.has_tokens:
             return Turns.of(self.data.requests, self.overrides)
         if self.gaps.empty and len(self.data.totals):
@@ -155,7 +164,8 @@ class Study:
             )
         table = modelled.with_agents(self.gaps, self.data.requests)
         if self.in_runs:
-            # Where a list was cut into runs, or into files, must not decide which gaps meet large contexts.
+            # Where a list was cut into runs, or into files, must not decide which gaps
+            # meet large contexts.
             table["gap"] = np.random.default_rng(0).permutation(np.sort(table["gap"]))
         return Turns.of(modelled.requests(table, modelled.typical()))
 
@@ -168,7 +178,9 @@ class Study:
 
     @cached_property
     def rates(self) -> pd.DataFrame:
-        """m, its structural part, f and the share of requests that missed, with intervals."""
+        """m, its structural part, f and the share of requests that missed, with
+        intervals.
+        """
         return misses.rates(self.turns)
 
     @cached_property

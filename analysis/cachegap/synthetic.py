@@ -1,7 +1,9 @@
-"""The bundled month: seeded, synthetic, and calibrated to the statistics that the first post publishes.
+"""The bundled month: seeded, synthetic, and calibrated to the statistics that the first
+post publishes.
 
-The post's data is unpublished. Agreement with the constants below is by construction; everything
-else (models, subagents, labels, the shape of the distribution between them) is invented.
+The post's data is unpublished. Agreement with the constants below is by construction;
+everything else (models, subagents, labels, the shape of the distribution between them)
+is invented.
 """
 
 from dataclasses import replace
@@ -39,7 +41,9 @@ SHARED_TOKENS, OPENING_TOKENS, SUMMARY_TOKENS, COMPACT_AFTER = (
 
 @cache
 def month() -> Data:
-    """The book's default data: a seeded, synthetic month with the first post's published statistics."""
+    """The book's default data: a seeded, synthetic month with the first post's
+    published statistics.
+    """
     rng = np.random.default_rng(SEED)
     rows = _with_tokens(_with_misses(_on_calendar(_chains(rng), rng), rng), rng)
     reply = np.minimum(
@@ -66,7 +70,9 @@ def month() -> Data:
 
 
 def _sorted_gaps(rng: np.random.Generator) -> Floats:
-    """A smooth quantile curve through the published points, then nights and two weekends."""
+    """A smooth quantile curve through the published points, then nights and two
+    weekends.
+    """
     by_day = GAPS - NIGHTS - 2
     p95_rank, last_short = round(0.95 * (GAPS - 1)), GAPS - round(OVER_5M * GAPS) - 1
     knots = {
@@ -140,7 +146,9 @@ def _chains(rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _on_calendar(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Start each session where the fewest of its requests fall outside working hours."""
+    """Start each session where the fewest of its requests fall outside
+    working hours.
+    """
     starts = []
     for _, seconds in rows.groupby("session")["seconds"]:
         tries = (
@@ -174,7 +182,8 @@ def _with_misses(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     )
     missed = gap > 5 * MINUTE
     spare = int(missed.sum()) + len(upset) - round(MISSING * GAPS)
-    # The post saw half of its 6 to 8 minute gaps hit. The other late hits go mostly to the next shortest.
+    # The post saw half of its 6 to 8 minute gaps hit. The other late hits go mostly to
+    # the next shortest.
     for low, high, share in ((5, 6, 0.95), (6, 8, 0.5), (8, 30, None)):
         band = np.flatnonzero((gap > low * MINUTE) & (gap <= high * MINUTE))
         odds = gap[band] ** -4.0
@@ -195,7 +204,9 @@ def _with_misses(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _with_tokens(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Grow the contexts, with two dials set so that m and its structural part are the post's."""
+    """Grow the contexts, with two dials set so that m and its structural part are the
+    post's.
+    """
     fresh = (rows["first"] | rows["reset"]).to_numpy()
     missed, run = rows["missed"].to_numpy(), np.cumsum(fresh) - 1
     opening = (
@@ -212,7 +223,8 @@ def _with_tokens(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         max=0.08
     ) - MISSING
 
-    # The system prompt is still cached if any chain on the model sent it lately, and its reply has begun.
+    # The system prompt is still cached if any chain on the model sent it lately, and
+    # its reply has begun.
     ordered = rows.sort_values("seconds", kind="stable")
     idle = ordered.groupby("model")["seconds"].diff().sort_index().to_numpy()
     shared = SHARED_TOKENS * (

@@ -1,4 +1,6 @@
-"""The cache lifetimes on sale, and their standard prices as multiples of the input price."""
+"""The cache lifetimes on sale, and their standard prices as multiples of the input
+price.
+"""
 
 from dataclasses import dataclass
 
@@ -19,14 +21,16 @@ class Tier:
     seller: str
 
 
-# Best-effort caches charge nothing to write and promise nothing; five minutes is their usual minimum.
+# Best-effort caches charge nothing to write and promise nothing; five minutes is their
+# usual minimum.
 AUTOMATIC = Tier("automatic", "automatic", 300.0, 1.0, "other")
 FIVE_MINUTES = Tier("5m", "5-minute", 300.0, 1.25, "anthropic")
 ONE_HOUR = Tier("1h", "1-hour", 3600.0, 2.0, "anthropic")
 THIRTY_MINUTES = Tier("30m", "30-minute", 1800.0, 1.25, "openai")
 TWELVE_HOURS = Tier("12h", "12-hour", 43200.0, 2.5, "openai")
 
-# Arrays hold a tier as its position here. A seller's default comes before its longer tier.
+# Arrays hold a tier as its position here. A seller's default comes before its longer
+# tier.
 TIERS = (AUTOMATIC, FIVE_MINUTES, ONE_HOUR, THIRTY_MINUTES, TWELVE_HOURS)
 PAID = TIERS[1:]
 LIFETIMES = np.array([tier.lifetime for tier in TIERS])

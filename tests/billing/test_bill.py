@@ -1,4 +1,6 @@
-"""Prices against genai-prices' own arithmetic, and bills and causes against sums done by hand."""
+"""Prices against genai-prices' own arithmetic, and bills and causes against sums done
+by hand.
+"""
 
 from datetime import UTC, date
 from zoneinfo import ZoneInfo

@@ -18,7 +18,9 @@ GPT = {"model": "gpt-5.5", "write": "uncached"}
 
 
 def conversation(length, changes, write="write_5m", step=10, **common):
-    """Requests that each add 1,280 tokens and read all the rest, but for `changes` by position."""
+    """Requests that each add 1,280 tokens and read all the rest, but for `changes` by
+    position.
+    """
     rows = []
     for no in range(length):
         context = 25_600 + 1280 * no

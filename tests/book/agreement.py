@@ -64,7 +64,9 @@ def _value(printed):
 
 
 def check(texts):
-    """Asserts that no two pages disagree, and returns the pages that state each quantity."""
+    """Asserts that no two pages disagree, and returns the pages that state each
+    quantity.
+    """
     found = stated(texts)
     for quantity, pages in found.items():
         lows, highs = (
@@ -77,7 +79,9 @@ def check(texts):
 
 
 def check_baselines(texts):
-    """The hour's saving follows, with its sign, from both other ways in which the book compares lifetimes."""
+    """The hour's saving follows, with its sign, from both other ways in which the book
+    compares lifetimes.
+    """
     found = stated(texts)
     saving = found[HOUR]["miss-rate"][0] / 100
     short, long = (

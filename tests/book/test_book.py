@@ -325,9 +325,8 @@ def test_the_whole_book_builds_without_a_warning(site):
 
 
 def test_the_same_data_gives_the_same_figure_files(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "cachegap.book.build.LARGE", 0
-    )  # Even if they are saved late, as for large data.
+    # Even if they are saved late, as for large data.
+    monkeypatch.setattr("cachegap.book.build.LARGE", 0)
     again = contents(build(None, tmp_path, only=["index", "gaps"]).parent / "figures")
     assert (
         again

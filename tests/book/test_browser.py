@@ -72,9 +72,8 @@ def visit(browser, path):
 def faults_in(browser, site):
     faults, pages = [], {}
     paths = sorted([*site.glob("notebooks/*.html"), *site.glob("book/**/*.html")])
-    tab, trouble = visit(
-        browser, paths[0]
-    )  # One tab for all, so that the scripts are compiled once.
+    # One tab for all, so that the scripts are compiled once.
+    tab, trouble = visit(browser, paths[0])
     for path in paths:
         trouble.clear()
         tab.set_viewport_size(PHONE)
@@ -100,7 +99,9 @@ def faults_in(browser, site):
 
 @pytest.fixture(scope="module")
 def odd(tmp_path_factory, chromium):
-    """A small book with the explorer, hostile text, and one page of deliberate faults."""
+    """A small book with the explorer, hostile text, and one page of
+    deliberate faults.
+    """
     folder = tmp_path_factory.mktemp("odd")
     faulty = (
         '<div style="width: 900px"><img src="absent.png"><a'

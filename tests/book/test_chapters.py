@@ -97,7 +97,9 @@ def test_bare_gaps_say_that_their_tokens_are_made_up(tmp_path):
 
 
 def hour_month():
-    """The synthetic month's requests, as an ideal 1-hour cache would have served them."""
+    """The synthetic month's requests, as an ideal 1-hour cache would have
+    served them.
+    """
     rows = odd_data.month()
     context, chains = (
         rows["read"] + rows["write_5m"],

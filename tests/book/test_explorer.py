@@ -1,4 +1,6 @@
-"""The explorer in Chromium: its shared case against the package, and how it behaves under the hand."""
+"""The explorer in Chromium: its shared case against the package, and how it behaves
+under the hand.
+"""
 
 import math
 from importlib.resources import files

@@ -1,4 +1,6 @@
-"""The first post's chapters check the package, and claim no more than their data shows."""
+"""The first post's chapters check the package, and claim no more than their
+data shows.
+"""
 
 import re
 

@@ -250,7 +250,8 @@ def test_the_break_even_gaps_are_where_simulated_arrivals_cost_as_much_as_no_cac
 def test_the_plan_command(cli):
     described = ("--prefix-tokens", 9500, "--model", "claude-sonnet-4-6")
     report = json.loads(cli("plan", "--rate", "1000/day", *described, "--json").stdout)
-    # 30,000 requests of 10,000 tokens at $3 a million; the prefix is always read, at a tenth.
+    # 30,000 requests of 10,000 tokens at $3 a million; the prefix is always read, at a
+    # tenth.
     assert (report["monthly_uncached"], report["monthly_cost"]) == pytest.approx(
         (900, 130.5)
     )

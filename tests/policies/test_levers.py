@@ -1,4 +1,6 @@
-"""Compaction, fresh starts and breaks, against bills worked out by hand or really served."""
+"""Compaction, fresh starts and breaks, against bills worked out by hand or really
+served.
+"""
 
 import pandas as pd
 import pytest
@@ -58,7 +60,9 @@ def test_only_a_large_context_after_over_an_hour_is_worth_a_fresh_start():
 
 
 def broken(tier, **options):
-    """Sessions whose twentieth request follows a change of effort, and reads nothing."""
+    """Sessions whose twentieth request follows a change of effort, and
+    reads nothing.
+    """
     rows = habit(20, tier, **options)
     for row in rows[19::30]:
         row |= {
@@ -97,7 +101,8 @@ def test_compaction_is_not_credited_with_misses_that_the_hour_avoids():
 
 
 def test_compaction_is_not_credited_with_the_write_price_that_a_shorter_lifetime_saves():
-    # On the hour a miss costs 1.9 beyond a read, of which the move to 5 minutes leaves 1.15.
+    # On the hour a miss costs 1.9 beyond a read, of which the move to 5 minutes leaves
+    # 1.15.
     rows = [row | {"events": ""} for row in broken("1h", step=20_000)]
     left = compaction.saving(tiny.turns(*rows), left=1.15 / 1.9).sum()
     assert compacting(rows) == pytest.approx(left)

@@ -1,4 +1,6 @@
-"""The advice for made-up people, against what an independent cache bills them for following it."""
+"""The advice for made-up people, against what an independent cache bills them for
+following it.
+"""
 
 from dataclasses import replace
 from statistics import NormalDist
@@ -80,7 +82,9 @@ def test_the_saving_its_range_and_its_chance_are_one_distribution():
 
 
 def changing(strays=(), new="1h"):
-    """Thirty sessions of which the last twelve, but for `strays`, are on the `new` lifetime."""
+    """Thirty sessions of which the last twelve, but for `strays`, are on the `new`
+    lifetime.
+    """
     person = replace(THINKER, subagents=0)
     requests, old = work(person, 30, 0), {"1h": "5m", "5m": "1h"}[new]
     rows, paid = serve(

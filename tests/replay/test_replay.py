@@ -1,4 +1,6 @@
-"""Counterfactuals against bills done by hand, and against traffic really served under the other policy."""
+"""Counterfactuals against bills done by hand, and against traffic really served under
+the other policy.
+"""
 
 from dataclasses import replace
 
@@ -88,7 +90,8 @@ def test_pings_are_paid_for_wasted_and_cut_off_by_the_end_of_the_data():
         {"at": 1000, "write_5m": 50_000},
         {"at": 1600, "session": "b", "model": "claude-opus-4-7", "write_5m": 2000},
     ]
-    # Three pings bridge the pause. The data ends in time for two more, and for none in session b.
+    # Three pings bridge the pause. The data ends in time for two more, and for none in
+    # session b.
     assert units(Replay(tiny.turns(*rows)), "5m", fixed(9)) == pytest.approx(
         1.25 * 52_000 + 0.1 * 50_000 * (3 + 1 + 2)
     )

@@ -1,4 +1,6 @@
-"""Prefixes shared across conversations, against applications really served under each layout."""
+"""Prefixes shared across conversations, against applications really served under each
+layout.
+"""
 
 import json
 
@@ -47,7 +49,9 @@ def choice_of(turns, shared_tokens=None):
 
 
 def errors(app, requests, choice):
-    """By layout, the replayed bill over the bill of serving the requests so, less one."""
+    """By layout, the replayed bill over the bill of serving the requests
+    so, less one.
+    """
     served = (
         app.serve(requests, [tier and tier.name for tier in layout])
         for layout in choice.costs

@@ -94,7 +94,9 @@ def test_equal_turns_give_the_posts_formula():
 
 
 def compacting(contributor):
-    """Grows by 1,000 a turn from 20,000, restarts at 30,000 reading 15,000, then reads 12,000 again."""
+    """Grows by 1,000 a turn from 20,000, restarts at 30,000 reading 15,000, then reads
+    12,000 again.
+    """
     contexts = [*range(20_000, 120_000, 1000), 30_000, *range(43_000, 120_000, 1000)]
     reads = [0, *contexts[:99], 15_000, *contexts[100:-1]]
     return [

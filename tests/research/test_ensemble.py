@@ -12,7 +12,9 @@ TURN = 2000
 
 
 def user(name, gaps, sessions=8):
-    """Sessions on an ideal 5-minute cache, whose contexts grow by one turn with each request."""
+    """Sessions on an ideal 5-minute cache, whose contexts grow by one turn with each
+    request.
+    """
     gap = np.array([np.inf, *gaps])
     context = TURN * np.arange(1, len(gap) + 1)
     read = np.where(gap <= 300, context - TURN, 0)
@@ -32,7 +34,8 @@ def user(name, gaps, sessions=8):
 
 
 def test_the_counts_and_the_saving_are_those_worked_by_hand():
-    # Contexts of 1 to 5 turns. The hour rescues 2 turns at the pause, and writes 3 + 5 in its two stretches.
+    # Contexts of 1 to 5 turns. The hour rescues 2 turns at the pause, and writes 3 + 5
+    # in its two stretches.
     row = ensemble.tier_choice(Study(combine([user("ann", [10, 1200, 7200, 10])])))
     assert (row["pauses"], row["cold_starts"]) == (8, 16)
     assert (row["rescued"], row["written"]) == pytest.approx(

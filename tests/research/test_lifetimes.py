@@ -1,4 +1,6 @@
-"""The summaries of late hits and of a trace's reuse, on inputs whose answers are known."""
+"""The summaries of late hits and of a trace's reuse, on inputs whose
+answers are known.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,6 @@
-"""The bundled month against the post, and real data against its published reference figures."""
+"""The bundled month against the post, and real data against its published reference
+figures.
+"""
 
 import io
 import json
@@ -16,7 +18,8 @@ from cachegap.research import summaries
 from cachegap.resources import published
 from cachegap.study import Study
 
-# Gaps, sessions, median, 95th percentile, gaps over 5 minutes and over an hour, and the miss rate.
+# Gaps, sessions, median, 95th percentile, gaps over 5 minutes and over an hour, and the
+# miss rate.
 FIGURES = {
     "ensemble.parquet": (62_531, 1030, 7.718, 141.533, 1825, 294, 0.04590),
     "month-5m.parquet": (7064, 85, 7.188, 196.401, 251, 23, 0.05004),

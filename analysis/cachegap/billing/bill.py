@@ -1,4 +1,6 @@
-"""The four-term bill, and the causes of what was not read, for any grouping of requests."""
+"""The four-term bill, and the causes of what was not read, for any grouping of
+requests.
+"""
 
 from dataclasses import dataclass
 from datetime import date, tzinfo
@@ -26,9 +28,10 @@ FINAL_COUNTS_SINCE = pd.Timestamp("2026-03-01", tz="UTC")
 class Bill:
     """`groups` has a row per group, and `total` the same figures for all of them.
 
-    Dollars cover priced models only, and are NaN where there is none. `causes` splits the unread
-    input tokens; `extra` is what they cost beyond the price of reading them. `breaks` splits the
-    changed prefixes among them, and `broken` has those request by request.
+    Dollars cover priced models only, and are NaN where there is none. `causes` splits
+    the unread input tokens; `extra` is what they cost beyond the price of reading them.
+    `breaks` splits the changed prefixes among them, and `broken` has those request by
+    request.
     """
 
     total: dict[str, Any]
@@ -42,7 +45,9 @@ class Bill:
 
 
 def output_is_partial(rows: pd.DataFrame) -> NDArray[np.bool_]:
-    """Flagged by the log reader, or from a time when Claude Code mostly logged a reply's first count."""
+    """Flagged by the log reader, or from a time when Claude Code mostly logged a
+    reply's first count.
+    """
     early = (rows["tool"] == "claude-code") & (rows["time"] < FINAL_COUNTS_SINCE)
     return (rows["output_partial"] | early).to_numpy()
 
@@ -110,7 +115,10 @@ def _sums(
     by: tuple[str, ...],
     period: Period,
 ) -> pd.DataFrame:
-    """Tokens and dollars for each group and price card. Summing first keeps the dollars cheap."""
+    """Tokens and dollars for each group and price card.
+
+    Summing first keeps the dollars cheap.
+    """
     keys = {name: rows[name].array for name in (*by, "model") if name in rows}
     if "day" in by or period.since or period.until:
         keys["day"] = period.days(rows)

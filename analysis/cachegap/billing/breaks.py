@@ -1,4 +1,6 @@
-"""What broke the cache: for each changed prefix, the part of the prompt, the event, and the evidence."""
+"""What broke the cache: for each changed prefix, the part of the prompt, the event, and
+the evidence.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,9 @@ REASON_PARTS = {
     "system_changed": "system",
     "messages_changed": "messages",
 }
-# Events that providers document as breaking a cache, or that were measured to, and the part that each
-# changes. Of several events before one miss, the first that is blamed here takes it.
+# Events that providers document as breaking a cache, or that were measured to, and the
+# part that each changes. Of several events before one miss, the first that is blamed
+# here takes it.
 KNOWN = {
     "upgrade": "unknown",
     "resume": "system",
@@ -39,16 +42,17 @@ DROPS_THINKING = r"claude-3|haiku-4|sonnet-4(?![-.][6-9])|opus-4(?![-.][5-9])"
 
 # At five times the usual rate, four in five of the misses after an event are its doing.
 BLAME = 5
-# A smaller loss is no miss. Best-effort caches often lag some thousands of tokens behind.
+# A smaller loss is no miss. Best-effort caches often lag some thousands of tokens
+# behind.
 MISS_TOKENS, BEST_EFFORT_MISS_TOKENS = 1024, 4096
 
 
 def attribute(turns: Turns) -> pd.DataFrame:
     """One row for each request that lost tokens to a changed prefix.
 
-    `row` is its position in `turns`. `part` is the provider's if `evidence` says so; `event` is always
-    inferred, and None if nothing is to blame. `extra` is what the `tokens` cost beyond a read, at
-    stand-in rates where the model has no price.
+    `row` is its position in `turns`. `part` is the provider's if `evidence` says so;
+    `event` is always inferred, and None if nothing is to blame. `extra` is what the
+    `tokens` cost beyond a read, at stand-in rates where the model has no price.
     """
     at = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
     event, usual = _blame(turns, at)
@@ -56,7 +60,8 @@ def attribute(turns: Turns) -> pd.DataFrame:
     # Without a session, the request before may belong to another conversation.
     conversation = ~turns.equals("session", TEXT_DEFAULTS["session"])[at]
     shrank = turns.context[at] < turns.context[at - 1]
-    # Within a turn an agent only appends, so a best-effort cache that misses now and then lost the entry.
+    # Within a turn an agent only appends, so a best-effort cache that misses now and
+    # then lost the entry.
     routed = best_effort & turns.equals("trigger", "tool")[at] & (usual < 0.5)
     for name, evident in (
         ("context_shrank", shrank),
@@ -69,7 +74,8 @@ def attribute(turns: Turns) -> pd.DataFrame:
     )
 
     part = pd.Series(event).map(PARTS).fillna("unknown").to_numpy(object, copy=True)
-    # The first prompt holds the tools and the system prompt, so a longer read shows that both are intact.
+    # The first prompt holds the tools and the system prompt, so a longer read shows
+    # that both are intact.
     starts = np.flatnonzero(~turns.linked)
     deep = turns["read"][at] >= turns.context[starts[np.searchsorted(starts, at) - 1]]
     part[deep & conversation & (shrank | ~best_effort)] = "messages"
@@ -93,7 +99,8 @@ def attribute(turns: Turns) -> pd.DataFrame:
 def summarise(turns: Turns, found: pd.DataFrame) -> pd.DataFrame:
     """Rows of `attribute` added up by part, event and evidence, the costliest first.
 
-    `extra` covers priced models only, and `tool` is the agent that lost most of the tokens.
+    `extra` covers priced models only, and `tool` is the agent that lost most of the
+    tokens.
     """
     priced = found["extra"].where(turns.prices.flag("priced", found["row"].to_numpy()))
     sums = ["requests", "tokens", "extra"]
@@ -125,7 +132,9 @@ def is_miss(turns: Turns) -> NDArray[np.bool_]:
 
 
 def events(turns: Turns) -> dict[str, NDArray[np.bool_]]:
-    """For each event in order of precedence, the requests within the lifetime that came straight after it."""
+    """For each event in order of precedence, the requests within the lifetime that came
+    straight after it.
+    """
     new_turn = turns.equals("trigger", "human")
     anthropic = turns.sold_by("anthropic")
     drops = np.asarray(turns.rows["model"].cat.categories.str.contains(DROPS_THINKING))[
@@ -155,14 +164,18 @@ def events(turns: Turns) -> dict[str, NDArray[np.bool_]]:
 
 
 def could_break(turns: Turns) -> NDArray[np.bool_]:
-    """Whether a request had a live entry to read, so that any loss is a changed prefix."""
+    """Whether a request had a live entry to read, so that any loss is a
+    changed prefix.
+    """
     return np.asarray((turns.cause == CHANGED) & ~turns.cache_off)
 
 
 def _blame(
     turns: Turns, at: NDArray[np.intp]
 ) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
-    """The event to blame at each of `at`, and how often that person's agent misses after no event."""
+    """The event to blame at each of `at`, and how often that person's agent misses
+    after no event.
+    """
     user = pd.factorize(turns["contributor"].astype(np.int64) * 2**20 + turns["tool"])[
         0
     ]
@@ -172,13 +185,13 @@ def _blame(
         return np.bincount(user[requests], minlength=user.max(initial=0) + 1)
 
     quiet = unexplained & ~np.logical_or.reduce(list(after.values()))
-    usual = (count(quiet & missed) + 0.2) / (
-        count(quiet) + 20
-    )  # 1% until the data says otherwise
+    # 1% until the data says otherwise.
+    usual = (count(quiet & missed) + 0.2) / (count(quiet) + 20)
     event = np.full(len(at), None, object)
     for name, requests in after.items():
         requests = requests & unexplained
-        # The constants keep one coincidence from convicting an event that is not already known.
+        # The constants keep one coincidence from convicting an event that is not
+        # already known.
         blamed = count(requests & missed) + (name in KNOWN) >= BLAME * (
             count(requests) * usual + 0.25
         )

@@ -1,7 +1,8 @@
-"""A model of what smaller contexts would save: by compacting sooner, or by starting afresh after a break.
+"""A model of what smaller contexts would save: by compacting sooner, or by starting
+afresh after a break.
 
-It assumes that the work would go on as it did, once the agent had read again what it missed. What a
-summary forgets is not measured.
+It assumes that the work would go on as it did, once the agent had read again what it
+missed. What a summary forgets is not measured.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from cachegap.arrays import Floats
 from cachegap.billing.turns import EXPIRY, Turns, extra_cost, previous
 from cachegap.resources import published
 
-# The size at which to compact. Sessions that pass it give most of the saving. A smaller one saves
-# more for some users and loses for others, and compacts more often than the agents were seen to.
+# The size at which to compact. Sessions that pass it give most of the saving. A smaller
+# one saves more for some users and loses for others, and compacts more often than the
+# agents were seen to.
 SIZE = 200_000
 # An expired context of this size is not worth writing again.
 LARGE = 100_000
@@ -28,9 +30,10 @@ def restarts(
 ) -> pd.DataFrame:
     """What a compaction at each of the requests `at` would lead to, in tokens.
 
-    The context would `restart` as the user's usual opening prompt and a `summary`. Of that, `kept` is
-    still read from the cache, and the agent then adds `regrowth` beyond its usual pace. All but the
-    opening come from `usual`, which has a row for each tool that was measured, and one for "all".
+    The context would `restart` as the user's usual opening prompt and a `summary`. Of
+    that, `kept` is still read from the cache, and the agent then adds `regrowth` beyond
+    its usual pace. All but the opening come from `usual`, which has a row for each tool
+    that was measured, and one for "all".
     """
     usual = (published("ensemble/restarts") if usual is None else usual).set_index(
         "tool"
@@ -57,10 +60,12 @@ def restarts(
 def saving(
     turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFrame | None = None
 ) -> Floats:
-    """By request, what main chains would save by compacting whenever they reach `size`, fees paid.
+    """By request, what main chains would save by compacting whenever they reach `size`,
+    fees paid.
 
-    These compactions replace any that came later, so only the difference between the two is counted.
-    `left` is the share of each miss's extra cost that other remedies leave.
+    These compactions replace any that came later, so only the difference between the
+    two is counted. `left` is the share of each miss's extra cost that other remedies
+    leave.
     """
     before = previous(turns.context)
     fell = ~turns.first & (2 * turns.context < before)
@@ -73,7 +78,8 @@ def saving(
         fell[at],
         run[at],
     )
-    # A floor keeps an opening prompt that nearly fills `size` from compacting without end.
+    # A floor keeps an opening prompt that nearly fills `size` from compacting without
+    # end.
     shed = (size - after["restart"] - after["regrowth"]).clip(lower=size / 10)
     dropped = (
         ((before[at] - context - after["regrowth"]) * replaced).groupby(run).cumsum()
@@ -96,8 +102,9 @@ def saving(
 
 
 def large_returns(turns: Turns) -> pd.DataFrame:
-    """Each `row` that wrote a `LARGE` context again after over an hour: the `extra` that this cost, and
-    how much of that a fresh start would have `saved`. Later requests gain too, which is left out.
+    """Each `row` that wrote a `LARGE` context again after over an hour: the `extra`
+    that this cost, and how much of that a fresh start would have `saved`. Later
+    requests gain too, which is left out.
     """
     expired = (turns.cause == EXPIRY) & (turns.gap > tiers.ONE_HOUR.lifetime)
     at = np.flatnonzero(expired & (turns.lost > LARGE) & turns.equals("chain", "main"))
@@ -112,7 +119,9 @@ def large_returns(turns: Turns) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Estimate:
-    """What compacting at `size` tokens would have saved by itself, as a share of the input bill."""
+    """What compacting at `size` tokens would have saved by itself, as a share of the
+    input bill.
+    """
 
     size: int
     saving: float

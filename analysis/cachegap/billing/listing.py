@@ -1,4 +1,6 @@
-"""The price list's answers as plain data, remembered on disk since loading the list is slow."""
+"""The price list's answers as plain data, remembered on disk since loading the list is
+slow.
+"""
 
 import hashlib
 import os
@@ -21,7 +23,10 @@ Rates = dict[str, float]  # dollars per million tokens of each kind
 
 
 class Offer(NamedTuple):
-    """The labels of a request that its price depends on. An empty one was not logged."""
+    """The labels of a request that its price depends on.
+
+    An empty one was not logged.
+    """
 
     model: str
     provider: str = ""
@@ -30,12 +35,13 @@ class Offer(NamedTuple):
 
 
 class Listing(Struct):
-    """An offer's rates: by the day from which they hold, the part of the day, and the prompt's least size."""
+    """An offer's rates: by the day from which they hold, the part of the day, and the
+    prompt's least size.
+    """
 
     id: str | None = None
-    priced: bool = (
-        False  # with every modifier; if not, the rates only show their proportions
-    )
+    # With every modifier; if not, the rates only show their proportions.
+    priced: bool = False
     free: bool = False
     days: list[int] = field(default_factory=lambda: [0])
     sizes: list[int] = field(default_factory=lambda: [0])
@@ -61,11 +67,11 @@ class Listing(Struct):
 
 def listings(offers: Sequence[Offer]) -> list[Listing]:
     """What the installed genai-prices says about each offer."""
-    # A program that has loaded the list gains nothing from the file, and may have updated the prices.
+    # A program that has loaded the list gains nothing from the file, and may have
+    # updated the prices.
     folder = None if "genai_prices" in sys.modules else Cache(ReadOptions()).folder
-    keys = [
-        hashlib.sha256(ascii(offer).encode()).digest() for offer in offers
-    ]  # a name may be private
+    # A name may be private.
+    keys = [hashlib.sha256(ascii(offer).encode()).digest() for offer in offers]
     known: dict[bytes, Listing] = {}
     with suppress(OSError):
         stored = folder.with_name("prices").read_bytes() if folder else b""
@@ -86,7 +92,9 @@ def listings(offers: Sequence[Offer]) -> list[Listing]:
 
 
 def _signature(body: bytes) -> bytes:
-    """Holds only while the body, the price list and the code that reads it are unchanged."""
+    """Holds only while the body, the price list and the code that reads it are
+    unchanged.
+    """
     spec = find_spec("genai_prices")
     places = (
         *getattr(spec, "submodule_search_locations", ()),

@@ -1,4 +1,6 @@
-"""The miss rate m taken apart: by request, by stretch, and into the appendix's three terms."""
+"""The miss rate m taken apart: by request, by stretch, and into the appendix's three
+terms.
+"""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,10 @@ TERMS = ("missed", "structural", "covariance", "shared")
 
 
 def rates(turns: Turns) -> pd.DataFrame:
-    """Ratios of sums, with intervals. Resets count as structural: they are not misses."""
+    """Ratios of sums, with intervals.
+
+    Resets count as structural: they are not misses.
+    """
     unread, context = (
         turns.by_session(turns.context - turns["read"]),
         turns.by_session(turns.context),
@@ -48,7 +53,8 @@ def costliest(
 ) -> pd.DataFrame:
     """The misses that cost most, indexed by their position in `turns`.
 
-    `extra` is NaN where the model has no price. `broken` (from `Bill`) adds each one's `event` and `part`.
+    `extra` is NaN where the model has no price. `broken` (from `Bill`) adds each one's
+    `event` and `part`.
     """
     missed = (turns.cause != RESET) & (2 * turns.lost > turns.reusable)
     at = np.flatnonzero(missed & (period or Period()).covers(turns.rows))
@@ -71,10 +77,11 @@ def costliest(
 
 
 def decompose(turns: Turns) -> pd.DataFrame:
-    """For each stretch (a chain cut at every reset), m and the appendix's terms, which add up to it.
+    """For each stretch (a chain cut at every reset), m and the appendix's terms, which
+    add up to it.
 
-    A request's p is the share of the previous context that it did not read. `shared` (negative) is what
-    a first request read of a prefix that others had cached.
+    A request's p is the share of the previous context that it did not read. `shared`
+    (negative) is what a first request read of a prefix that others had cached.
     """
     begins = turns.first | turns["reset"]
     first = np.flatnonzero(begins)

@@ -1,4 +1,6 @@
-"""Stand-in tokens for gaps that come without any: typical ones, or the post's equal turns."""
+"""Stand-in tokens for gaps that come without any: typical ones, or the post's equal
+turns.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -17,10 +19,11 @@ TOOL = "gaps"
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    """The `context` and its `new` tokens at each `position` in a chain, to be interpolated.
+    """The `context` and its `new` tokens at each `position` in a chain, to be
+    interpolated.
 
-    A request reads all that is not new but a share `changed`, or only the `warm` prefix if its entry
-    has expired, which it does `grace` seconds late.
+    A request reads all that is not new but a share `changed`, or only the `warm` prefix
+    if its entry has expired, which it does `grace` seconds late.
     """
 
     position: Floats
@@ -51,7 +54,9 @@ def typical() -> Tokens:
 
 @cache
 def error(quantity: str = "saving") -> float:
-    """The typical tokens' root-mean-square error in the hour's `saving`, or in a `cost_ratio`."""
+    """The typical tokens' root-mean-square error in the hour's `saving`, or in a
+    `cost_ratio`.
+    """
     table = published("ensemble/bare_gaps")
     return float(
         np.sqrt(((table[f"typical_{quantity}"] - table[quantity]) ** 2).mean())
@@ -59,7 +64,10 @@ def error(quantity: str = "saving") -> float:
 
 
 def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFrame:
-    """Widens intervals to include the model's `error`. A saving of 0 and a ratio of 1 are exact."""
+    """Widens intervals to include the model's `error`.
+
+    A saving of 0 and a ratio of 1 are exact.
+    """
     value = estimates["value"]
     reach = np.hypot(
         estimates["high"] - value, bootstrap.Z * error(quantity) * ~value.isin([0, 1])
@@ -68,7 +76,8 @@ def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFram
 
 
 def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
-    """A request table on the 5-minute tier for a table of gaps, which may have `contributor` and `tool`.
+    """A request table on the 5-minute tier for a table of gaps, which may have
+    `contributor` and `tool`.
 
     Gaps carry no dates, so every chain starts at time zero.
     """
@@ -118,7 +127,9 @@ def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
 
 
 def with_agents(table: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
-    """The gaps, with each session's `contributor` and `tool` where the requests `timed` name them."""
+    """The gaps, with each session's `contributor` and `tool` where the requests `timed`
+    name them.
+    """
     heads = timed[firsts(timed["session_no"].to_numpy())].set_index("session_no")
     might_be_claude = (
         heads["model"].astype(str).str.contains("claude|^unknown$", case=False)

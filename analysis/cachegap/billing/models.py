@@ -1,4 +1,7 @@
-"""What the price list does not say about models. Each table is searched in order, by a model's name."""
+"""What the price list does not say about models.
+
+Each table is searched in order, by a model's name.
+"""
 
 import re
 from typing import TypeVar
@@ -11,7 +14,8 @@ LOCAL = re.compile(
 )
 # OpenRouter's free variants, Ollama's tags and files of weights.
 FREE = re.compile(r":(free|latest|\d+(\.\d+)?b(?!.*cloud).*)$|\.(gguf|safetensors)$")
-# Models that only their maker can host. A reseller that is not listed passes on the maker's price.
+# Models that only their maker can host. A reseller that is not listed passes on the
+# maker's price.
 CLOSED = re.compile(r"claude|gemini|grok|gpt-\d|codex|^o\d")
 
 # Multiples of every rate, for modifiers that genai-prices lacks on some models.
@@ -21,9 +25,11 @@ MULTIPLES = {
     # These two are from LiteLLM 1.115's model_prices_and_context_window.json.
     "flex": {r"gpt-\d|^o\d|gemini|nova-2": 0.5},
     "priority": {"gemini": 1.8, "nova-2": 1.75},
-    # genai-prices has these only under OpenRouter, as anthropic/claude-opus-4.6-fast and 4.7-fast.
+    # genai-prices has these only under OpenRouter, as anthropic/claude-opus-4.6-fast
+    # and 4.7-fast.
     "fast": {"opus-4-[67]": 6.0},
-    # platform.claude.com/docs/en/about-claude/pricing: inference_geo "us", and Google's regional endpoints.
+    # platform.claude.com/docs/en/about-claude/pricing: inference_geo "us", and Google's
+    # regional endpoints.
     "us": {r"claude-[a-z]+-(4-[6-9]|[5-9])": 1.1},
     "regional": {r"claude-[a-z]+-(4-[5-9]|[5-9])": 1.1},
 }
@@ -43,7 +49,9 @@ def plain_name(model: str) -> str:
 
 
 def look_up(table: dict[str, T], model: str) -> T | None:
-    """The value of the first pattern that the name holds, whether its version has dots or dashes."""
+    """The value of the first pattern that the name holds, whether its version has dots
+    or dashes.
+    """
     name = plain_name(model).rpartition("/")[2].replace(".", "-")
     return next(
         (value for pattern, value in table.items() if re.search(pattern, name)), None
@@ -51,5 +59,7 @@ def look_up(table: dict[str, T], model: str) -> T | None:
 
 
 def minimum_tokens(model: str) -> int:
-    """The shortest prefix that the model caches; the smallest of any model's, if it is not known."""
+    """The shortest prefix that the model caches; the smallest of any model's, if it is
+    not known.
+    """
     return look_up(MINIMUM_TOKENS, model) or SMALLEST_MINIMUM

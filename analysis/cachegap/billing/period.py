@@ -1,4 +1,6 @@
-"""The days that requests fall on, and the choice of some of them by `--since` and `--until`."""
+"""The days that requests fall on, and the choice of some of them by `--since` and
+`--until`.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo
@@ -16,7 +18,10 @@ QUARTER_HOUR_US, DAY_US = 900_000_000, 86_400_000_000
 
 @dataclass(frozen=True)
 class Period:
-    """From `since` to `until`, both days included, in `zone` (None: local time). Either end may be open."""
+    """From `since` to `until`, both days included, in `zone` (None: local time).
+
+    Either end may be open.
+    """
 
     since: date | None = None
     until: date | None = None
@@ -37,12 +42,14 @@ class Period:
         return cls(first, last, ZoneInfo(zone) if zone else None)
 
     def days(self, rows: pd.DataFrame) -> "pd.Categorical[str]":
-        """Each row's date. Totals for whole UTC days, as the consoles export them, keep that date."""
+        """Each row's date.
+
+        Totals for whole UTC days, as the consoles export them, keep that date.
+        """
         time = microseconds(rows["time"])
         zone = UTC if "sums" in rows and not (time % DAY_US).any() else self.zone
-        slot, slots = pd.factorize(
-            time // QUARTER_HOUR_US
-        )  # every zone's midnight is on a quarter hour
+        # Every zone's midnight is on a quarter hour.
+        slot, slots = pd.factorize(time // QUARTER_HOUR_US)
         moments = (
             datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots
         )

@@ -1,4 +1,6 @@
-"""A model's rates in genai-prices, from the provider that billed it and with its modifiers applied."""
+"""A model's rates in genai-prices, from the provider that billed it and with its
+modifiers applied.
+"""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -45,9 +47,8 @@ def look_up(offer: Offer) -> Listing:
     surcharge = (
         "regional" if seller == "google" and region not in ("", "global") else region
     )
-    is_surcharged = (
-        surcharge in ("us", "regional") and seller != "aws"
-    )  # its ids have their own entries
+    # Its ids have their own entries.
+    is_surcharged = surcharge in ("us", "regional") and seller != "aws"
     surcharges = models.MULTIPLES[surcharge] if is_surcharged else {}
     times: float = models.look_up(surcharges, name) or 1.0
 
@@ -85,7 +86,9 @@ def look_up(offer: Offer) -> Listing:
 
 
 def _seller(name: str, provider: str) -> str:
-    """Who billed the model: the list's id for them if it has one, and nothing for the model's maker."""
+    """Who billed the model: the list's id for them if it has one, and nothing for the
+    model's maker.
+    """
     first = name.partition("/")[0] if "/" in name else ""
     providers = data_snapshot.get_snapshot().providers
 
@@ -115,7 +118,9 @@ def _seller(name: str, provider: str) -> str:
 
 
 def _entries(name: str, seller: str) -> list[types.ModelInfo]:
-    """The seller's entry for a model, then its maker's, which may know more of its modifiers."""
+    """The seller's entry for a model, then its maker's, which may know more of its
+    modifiers.
+    """
     bare = name.rpartition("/")[2]
     made = re.sub(r"^([a-z-]+\.)?[a-z]+\.(?=[a-z])|@.*|-v\d+:\d+$", "", bare)
     if made.startswith("claude"):  # Cursor writes claude-4.5-sonnet-thinking
@@ -142,7 +147,8 @@ def _find(
             )
         except LookupError:
             continue
-        # The list matches some names by their start, which would price version 4.10 as 4.1.
+        # The list matches some names by their start, which would price version 4.10 as
+        # 4.1.
         if not re.match(re.escape(entry.id) + r"\d", name):
             return provider, entry
     return None
@@ -153,7 +159,9 @@ def _midnight(day: date) -> datetime:
 
 
 def _changes(entries: list[types.ModelInfo]) -> tuple[list[date], int, list[int]]:
-    """The days on which the rates change, the parts of a day, and the prompt sizes at which they do."""
+    """The days on which the rates change, the parts of a day, and the prompt sizes at
+    which they do.
+    """
     periods = [
         period
         for entry in entries
@@ -216,9 +224,8 @@ def _multiples(
     entries: list[types.ModelInfo], name: str, tier: str, when: datetime, size: int
 ) -> Rates | None:
     """What a pricing tier does to each rate."""
-    variant = dict.fromkeys(
-        ("speed", "processing", "service_tier"), tier
-    )  # each provider has its own key
+    # Each provider has its own key.
+    variant = dict.fromkeys(("speed", "processing", "service_tier"), tier)
     for entry in entries:
         known = [
             each
@@ -226,7 +233,8 @@ def _multiples(
             if each.when.items() <= variant.items()
         ]
         if known:
-            # The list dates a tier from when it was entered, which is often long after it went on sale.
+            # The list dates a tier from when it was entered, which is often long after
+            # it went on sale.
             when = max(when, _midnight(min(_start(each.constraint) for each in known)))
             if standard := _rates(entry, when, size):
                 changed = _rates(entry, when, size, variant)

@@ -33,10 +33,11 @@ Overrides = dict[str, Rates]
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """`cards` has a row of dollars per million tokens for each set of rates; `card` gives each request's.
+    """`cards` has a row of dollars per million tokens for each set of rates; `card`
+    gives each request's.
 
-    A card that is not `priced` holds stand-in rates, so that its tokens weigh in ratios as an average
-    token does. Its dollars mean nothing and are never reported.
+    A card that is not `priced` holds stand-in rates, so that its tokens weigh in ratios
+    as an average token does. Its dollars mean nothing and are never reported.
     """
 
     cards: pd.DataFrame
@@ -53,8 +54,9 @@ class Prices:
     def flag(self, name: str, rows: Any = slice(None)) -> NDArray[Any]:
         """A fact about each request's card.
 
-        `priced`; `free`; `hour_long`; `seller`, as a position in `tiers.SELLERS`; `known`, whether the data
-        shows whose caching rules apply; or `minimum`, the shortest prefix that is cached.
+        `priced`; `free`; `hour_long`; `seller`, as a position in `tiers.SELLERS`;
+        `known`, whether the data shows whose caching rules apply; or `minimum`, the
+        shortest prefix that is cached.
         """
         return self.cards[name].to_numpy()[self.card[rows]]
 
@@ -134,7 +136,10 @@ def assign(
 
 
 def _prompt_sizes(rows: pd.DataFrame, context: NDArray[np.int64]) -> NDArray[np.int64]:
-    """A total does not show how long its prompts were, unless its tier says. Cursor's rows add up a turn."""
+    """A total does not show how long its prompts were, unless its tier says.
+
+    Cursor's rows add up a turn.
+    """
     size = (
         np.where(rows["sums"].to_numpy() > 0, 0, context) if "sums" in rows else context
     )
@@ -201,7 +206,8 @@ def _card(
     name: str, listing: Listing, listed: Rates, own: Rates, seller: str | None = None
 ) -> dict[str, Any]:
     known = bool(seller or listed or CLOSED.search(name))
-    # Data that names no model but logs writes is billed by Anthropic's multiples, without being `known`.
+    # Data that names no model but logs writes is billed by Anthropic's multiples,
+    # without being `known`.
     if "claude" in name or (name == TEXT_DEFAULTS["model"] and seller == ""):
         seller = "anthropic"
     elif "gpt" in name and listed.get("write_5m", 0) > listed.get("input", 0):

@@ -1,4 +1,6 @@
-"""Each request beside the one before it: what it could have read, and why it did not."""
+"""Each request beside the one before it: what it could have read, and why
+it did not.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +35,9 @@ def previous(values: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Turns:
-    """Requests with token counts, in chain order, and arrays derived from them on first use."""
+    """Requests with token counts, in chain order, and arrays derived from them on first
+    use.
+    """
 
     rows: pd.DataFrame
     context: NDArray[np.int64]
@@ -58,18 +62,22 @@ class Turns:
         return turns
 
     def _outlive_five_minutes(self) -> NDArray[np.bool_]:
-        """Claude's writes with no logged lifetime, where the same person's hits show that it is an hour."""
+        """Claude's writes with no logged lifetime, where the same person's hits show
+        that it is an hour.
+        """
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
         user = (
             self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories)
             + self["tool"]
         )
         user = user * 2 + self.equals("chain", "main")
-        # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on the longer.
+        # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on
+        # the longer.
         telling = (
             self.linked & previous(unlabelled) & (self.gap > 600) & (self.gap <= 3600)
         )
-        # An application's other conversations keep most of its prompt warm, so only a whole read tells.
+        # An application's other conversations keep most of its prompt warm, so only a
+        # whole read tells.
         hit = self.hit & (
             ~self.equals("tool", "api") | (self["read"] >= 0.998 * self.reusable)
         )
@@ -103,7 +111,9 @@ class Turns:
         return np.asarray(~self.first & (self[column] != previous(self[column])))
 
     def relabelled(self, label: str) -> NDArray[np.bool_]:
-        """Whether a request and the one before both have an optional label, with different values."""
+        """Whether a request and the one before both have an optional label, with
+        different values.
+        """
         if label not in self.rows:
             return np.zeros(len(self), bool)
         labelled = self[label] >= 0
@@ -129,12 +139,17 @@ class Turns:
 
     @cached_property
     def linked(self) -> NDArray[np.bool_]:
-        """Whether a request continues the context of the one before, on the same model."""
+        """Whether a request continues the context of the one before, on the
+        same model.
+        """
         return np.asarray(~self.first & ~self["reset"] & ~self.changes("model"))
 
     @cached_property
     def tier(self) -> NDArray[np.int8]:
-        """The tier on which each request left its context. One that writes nothing keeps the last."""
+        """The tier on which each request left its context.
+
+        One that writes nothing keeps the last.
+        """
         default = np.array(
             [tiers.TIERS.index(tiers.DEFAULT[seller]) for seller in tiers.SELLERS],
             np.int8,
@@ -161,9 +176,12 @@ class Turns:
 
     @cached_property
     def marks_breakpoints(self) -> NDArray[np.bool_]:
-        """Whether `uncached` is a tail after the last breakpoint, which no lifetime would cache."""
+        """Whether `uncached` is a tail after the last breakpoint, which no lifetime
+        would cache.
+        """
         wrote = self.context > self["uncached"] + self["read"]
-        # Some gateways report Claude's writes as uncached input; a model never seen to write is one.
+        # Some gateways report Claude's writes as uncached input; a model never seen to
+        # write is one.
         ever_wrote = (
             np.bincount(
                 self["model"][wrote], minlength=len(self.rows["model"].cat.categories)
@@ -187,12 +205,15 @@ class Turns:
             np.bincount(self[name], used)[self[name]] > 0
             for name in ("chain_no", "model")
         )
-        # A best-effort cache logs no writes, so one chain without reads does not show that it was off.
+        # A best-effort cache logs no writes, so one chain without reads does not show
+        # that it was off.
         return np.asarray(~chain & (~model | self.sold_by("anthropic")))
 
     @cached_property
     def reusable(self) -> NDArray[np.int64]:
-        """Tokens that the previous request left in the cache and this one sends again."""
+        """Tokens that the previous request left in the cache and this one
+        sends again.
+        """
         stored = self.context - np.where(
             self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS
         )
@@ -200,7 +221,10 @@ class Turns:
 
     @cached_property
     def lost(self) -> NDArray[np.int64]:
-        """Tokens not read for the reason in `cause`. The other unread tokens were new."""
+        """Tokens not read for the reason in `cause`.
+
+        The other unread tokens were new.
+        """
         expected = np.where(self.cause == RESET, self.context, self.reusable)
         return np.maximum(expected - self["read"], 0) * ~self.cache_off
 

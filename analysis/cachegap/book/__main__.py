@@ -1,4 +1,6 @@
-"""A quick look at notebooks while writing: prints their text, and saves their figures as PNG and CSV."""
+"""A quick look at notebooks while writing: prints their text, and saves their figures
+as PNG and CSV.
+"""
 
 from pathlib import Path
 

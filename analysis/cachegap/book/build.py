@@ -1,7 +1,8 @@
 """Build the book.
 
-This process runs the notebooks and holds the only copy of the data. Two workers meanwhile save the
-figures, which is most of the work, and have Jupyter Book render the pages.
+This process runs the notebooks and holds the only copy of the data. Two workers
+meanwhile save the figures, which is most of the work, and have Jupyter Book render the
+pages.
 """
 
 import contextlib
@@ -15,9 +16,11 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import cloudpickle
+
+# Unlike the standard pool, it needs no `__main__` guard in the caller.
 from loky import (
     ProcessPoolExecutor,
-)  # Unlike the standard pool, it needs no `__main__` guard in the caller.
+)
 
 from cachegap.book import BuildError, page, pages, printing, publish, running
 from cachegap.book.drawing import Drawing
@@ -26,7 +29,8 @@ from cachegap.study import Study
 from cachegap.table import Data
 
 PDF = "cachegap.pdf"
-# From this many rows on, the workers start after the analysis, so that their memory misses its peak.
+# From this many rows on, the workers start after the analysis, so that their memory
+# misses its peak.
 LARGE = 3_000_000
 
 
@@ -41,9 +45,10 @@ def build(
 ) -> Path:
     """Write the site into `out` and return its `index.html`. None is the bundled month.
 
-    `pdf` adds the whole book as `cachegap.pdf`. One that an earlier build left is always printed again, so
-    that it is neither lost nor stale. `only` names the notebooks to run, for a quick look.
-    Raises an `InputError`, such as `BuildError`, and then leaves `out` as it was.
+    `pdf` adds the whole book as `cachegap.pdf`. One that an earlier build left is
+    always printed again, so that it is neither lost nor stale. `only` names the
+    notebooks to run, for a quick look. Raises an `InputError`, such as `BuildError`,
+    and then leaves `out` as it was.
     """
     publish.check(out)
     pdf = pdf or (PDF in publish.written(out) and (out / PDF).exists())
@@ -73,7 +78,10 @@ def page_texts(
     figures: Path | None = None,
     source: Path = ROOT,
 ) -> dict[str, str]:
-    """Each notebook's prose, tables, captions and alt text, by name. `figures` takes PNG and CSV files."""
+    """Each notebook's prose, tables, captions and alt text, by name.
+
+    `figures` takes PNG and CSV files.
+    """
 
     def save(drawing: Drawing) -> None:
         if figures:
@@ -103,7 +111,8 @@ def _make_site(
         waiting.clear()
 
     def take(drawing: Drawing) -> None:
-        # Pickled now: by the time that the pool got to it, a later cell could have changed it.
+        # Pickled now: by the time that the pool got to it, a later cell could have
+        # changed it.
         waiting[drawing.caption.name] = cloudpickle.dumps(drawing)
         if len(study.data.requests) + len(study.data.bare_gaps) < LARGE:
             save_waiting()
@@ -125,7 +134,10 @@ def _save(pickled_drawing: bytes, figures: Path) -> None:
 
 
 def _render(notebooks: dict[str, list[pages.Block]], source: Path, site: Path) -> str:
-    """Render the book into `site` and return Sphinx's warnings. Needs a process of its own."""
+    """Render the book into `site` and return Sphinx's warnings.
+
+    Needs a process of its own.
+    """
     from jupyter_book.sphinx import build_sphinx
     from sphinx.util.console import nocolor
 

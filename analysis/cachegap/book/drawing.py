@@ -1,4 +1,6 @@
-"""A drawn figure as files: stamped with its data's label, and the same bytes every time."""
+"""A drawn figure as files: stamped with its data's label, and the same bytes every
+time.
+"""
 
 import io
 import re
@@ -18,8 +20,8 @@ from cachegap.book import FORMATS, marks, markup
 STAMP_INCHES = 0.17
 PNG_DPI = 200
 _CREATOR = f"cachegap {__version__}"
-# Without the salt, SVG ids are random. With the layout on, each format would redo it. Publishers refuse
-# Type 3 fonts.
+# Without the salt, SVG ids are random. With the layout on, each format would redo it.
+# Publishers refuse Type 3 fonts.
 _SAVING = {
     "svg.hashsalt": "cachegap",
     "figure.constrained_layout.use": False,
@@ -29,7 +31,10 @@ _SAVING = {
 
 @dataclass(frozen=True)
 class Caption:
-    """What the book says about a figure. `markdown` is one paragraph; the rest is plain text."""
+    """What the book says about a figure.
+
+    `markdown` is one paragraph; the rest is plain text.
+    """
 
     name: str
     markdown: str
@@ -41,7 +46,8 @@ class Caption:
     def title(self) -> str:
         """The caption's bold lead, or else its first sentence."""
         lead = re.match(r"\*\*(.+?)\*\*|.+?(?=\. |$)", self.markdown)
-        # Of the caption's own math, only the delimiters go; an escaped dollar is still an entity here.
+        # Of the caption's own math, only the delimiters go; an escaped dollar is still
+        # an entity here.
         return markup.plain(lead[0].replace("$", "") if lead else self.name).rstrip(".")
 
 
@@ -55,7 +61,10 @@ def _look() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure that is not yet laid out, with the settings it was drawn under. Any process can save it."""
+    """A figure that is not yet laid out, with the settings it was drawn under.
+
+    Any process can save it.
+    """
 
     figure: Figure
     caption: Caption
@@ -108,7 +117,8 @@ class Drawing:
         if engine := self.figure.get_layout_engine():
             engine.execute(self.figure)
         self.figure.set_layout_engine(None)
-        # The layout solver's last digits vary from run to run, and SVG ids are hashes of them.
+        # The layout solver's last digits vary from run to run, and SVG ids are hashes
+        # of them.
         for axes in self.figure.axes:
             axes.set_position(
                 Bbox(np.round(axes.get_position(original=True).get_points(), 4))

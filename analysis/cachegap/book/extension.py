@@ -1,4 +1,7 @@
-"""The Sphinx extension that `_config.yml` loads. It turns notebooks' outputs into pages, for either build."""
+"""The Sphinx extension that `_config.yml` loads.
+
+It turns notebooks' outputs into pages, for either build.
+"""
 
 import json
 import re
@@ -18,7 +21,10 @@ _FIGURE_LINK = re.compile(r"\[([^\[\]]*)\]\([\w./-]*#fig-([a-z0-9-]+)\)")
 
 
 class BookFigure(SphinxDirective):
-    """A numbered figure. Sphinx never opens its file, so it can render while figures are being saved."""
+    """A numbered figure.
+
+    Sphinx never opens its file, so it can render while figures are being saved.
+    """
 
     required_arguments = 1
     has_content = True
@@ -80,7 +86,8 @@ def _read_page(app: Sphinx, name: str, text: list[str]) -> None:
         text[0] = pages.myst(chapter, notebooks[chapter])
     elif name == "book/figures":
         text[0] += "\n" + "\n\n".join(citations.figure_index(figures, Path(app.srcdir)))
-    # MyST finds `#fig-NAME` on any page. A link to a figure that thin data left out becomes text.
+    # MyST finds `#fig-NAME` on any page. A link to a figure that thin data left out
+    # becomes text.
     drawn = {figure.name for figure in figures}
     text[0] = _FIGURE_LINK.sub(
         lambda link: f"[{link[1]}](#fig-{link[2]})" if link[2] in drawn else link[1],
@@ -89,7 +96,10 @@ def _read_page(app: Sphinx, name: str, text: list[str]) -> None:
 
 
 def _count_words(app: Sphinx, page: nodes.document) -> None:
-    """For ranking search results. The added length keeps very short pages from leading."""
+    """For ranking search results.
+
+    The added length keeps very short pages from leading.
+    """
     words = re.findall(r"[a-z]{3,}", page.astext().lower())
     common = Counter(words).most_common(200)
     app.config.word_shares[app.env.docname] = {
@@ -125,7 +135,10 @@ def _choose_scripts(
 
 
 def _copy_mathjax(app: Sphinx, error: Exception | None) -> None:
-    """One file, with its fonts inside. The package's own extension would copy ten times as much."""
+    """One file, with its fonts inside.
+
+    The package's own extension would copy ten times as much.
+    """
     if error is None:
         script = distribution("sphinx-mathjax-offline").locate_file(
             f"sphinx-mathjax-offline/static/mathjax/{MATHJAX}"
@@ -140,9 +153,8 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.add_config_value("executed_notebooks", {}, "")
     app.add_config_value("word_shares", {}, "")
     app.connect("builder-inited", _run_notebooks)
-    app.connect(
-        "env-get-outdated", lambda app, env, *_: env.found_docs
-    )  # Outputs may have changed.
+    # Outputs may have changed.
+    app.connect("env-get-outdated", lambda app, env, *_: env.found_docs)
     app.connect("doctree-read", _count_words)
     app.connect("source-read", _read_page)
     app.setup_extension("sphinx.ext.autodoc")

@@ -1,4 +1,6 @@
-"""The numbers in a figure, read back from what was drawn, so that no mark can be left out."""
+"""The numbers in a figure, read back from what was drawn, so that no mark can be left
+out.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +10,17 @@ import numpy as np
 import pandas as pd
 from matplotlib import collections, colors, dates, image, lines, patches, ticker
 
-# A kind of mark, its x and its y. A coordinate is values, a pair (from, to) of them, or None.
+# A kind of mark, its x and its y. A coordinate is values, a pair (from, to) of them, or
+# None.
 Marks = tuple[Any, ...]
 _AUTOMATIC_LABEL = re.compile(r"_(child\d+|container\d+|nolegend_|no_legend_)|")
 
 
 def table(figure: Any) -> pd.DataFrame:
-    """A row for each point, bar or interval. Columns are named by the axes' labels and units."""
+    """A row for each point, bar or interval.
+
+    Columns are named by the axes' labels and units.
+    """
     panels = [
         ax
         for outer in figure.axes
@@ -180,7 +186,10 @@ def _columns(axis: Any, name: str, values: Any) -> dict[str, Any]:
 
 
 def _heading(axis: Any) -> str:
-    """An axis's label and unit. Panels that share an axis often label only one of them."""
+    """An axis's label and unit.
+
+    Panels that share an axis often label only one of them.
+    """
     which, ax = axis.axis_name, axis.axes
     shared = [
         getattr(other, f"{which}axis")

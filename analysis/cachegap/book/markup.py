@@ -9,8 +9,9 @@ import pandas as pd
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
-# Entities mean nothing to Markdown. MathJax reads the finished page, but pairs no delimiters across
-# elements, so the two characters that can open math each get an element of their own.
+# Entities mean nothing to Markdown. MathJax reads the finished page, but pairs no
+# delimiters across elements, so the two characters that can open math each get an
+# element of their own.
 _ENTITIES = {
     ord(mark): f"<span>&#{ord(mark)};</span>" if mark in "$\\" else f"&#{ord(mark)};"
     for mark in string.punctuation
@@ -34,7 +35,9 @@ def text(value: object) -> str:
 
 
 def dedent(markdown: str) -> str:
-    """Unlike `textwrap.dedent`, this survives unindented lines that an f-string put in."""
+    """Unlike `textwrap.dedent`, this survives unindented lines that an
+    f-string put in.
+    """
     margin = re.search(r"\n( *)\S", markdown)
     return (markdown.replace("\n" + margin[1], "\n") if margin else markdown).strip()
 

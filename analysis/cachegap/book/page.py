@@ -1,4 +1,6 @@
-"""What a notebook calls to read its data, and to show prose, tables and figures as standard outputs."""
+"""What a notebook calls to read its data, and to show prose, tables and figures as
+standard outputs.
+"""
 
 import base64
 import re
@@ -57,7 +59,10 @@ def lend(study: Study | None) -> None:
 
 
 def setup() -> None:
-    """Use the book's look, and skip cells that the data is too thin for. `start` does this too."""
+    """Use the book's look, and skip cells that the data is too thin for.
+
+    `start` does this too.
+    """
     style.use()
     if shell := get_ipython():
         shell.display_formatter.ipython_display_formatter.for_type(
@@ -72,10 +77,12 @@ def start(
     shared_tokens: int | None = None,
     **options: Any,
 ) -> Study:
-    """Read `data` afresh, and show its name and any warnings. None is the bundled month, or a build's data.
+    """Read `data` afresh, and show its name and any warnings.
 
-    `prices` is a price file, `shared_tokens` is as for `Study`, and `options` are the commands' reading
-    options, such as `unit="ms"`.
+    None is the bundled month, or a build's data.
+
+    `prices` is a price file, `shared_tokens` is as for `Study`, and `options` are the
+    commands' reading options, such as `unit="ms"`.
     """
     global _study
     setup()
@@ -95,22 +102,30 @@ def start(
 
 
 def say(markdown: str) -> None:
-    """Show prose with computed values in it. Pass names, labels and dollar amounts through `text`."""
+    """Show prose with computed values in it.
+
+    Pass names, labels and dollar amounts through `text`.
+    """
     prose = markup.dedent(markdown)
     display({"text/markdown": prose if _lent else standalone.prose(prose)}, raw=True)
 
 
 def table(frame: pd.DataFrame, caption: str = "") -> None:
-    """Show formatted cells as plain text, without the index, under a Markdown caption."""
+    """Show formatted cells as plain text, without the index, under a
+    Markdown caption.
+    """
     if caption:
         say(f'<div class="table-caption">\n\n{markup.dedent(caption)}\n\n</div>')
     display({"text/html": markup.html_table(frame)}, raw=True)
 
 
 def figure(name: str, caption: str, *, alt: str, source: str | None = None) -> None:
-    """Show the current figure as `fig-NAME`, in place of `plt.show()`. The caption opens with a bold title.
+    """Show the current figure as `fig-NAME`, in place of `plt.show()`.
 
-    `source` labels a figure that is not of the study's data, such as "Closed form, no data".
+    The caption opens with a bold title.
+
+    `source` labels a figure that is not of the study's data, such as "Closed form, no
+    data".
     """
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise ValueError(
@@ -120,7 +135,9 @@ def figure(name: str, caption: str, *, alt: str, source: str | None = None) -> N
 
 
 def explorer(weight: float, fast_s: float, slow_s: float, requests: float) -> None:
-    """Show sliders for the renewal model, which start at these values and need no kernel."""
+    """Show sliders for the renewal model, which start at these values and need no
+    kernel.
+    """
     template = Template(
         files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
     )

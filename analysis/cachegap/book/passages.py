@@ -62,7 +62,10 @@ def with_member_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def give_advice(study: Study) -> None:
-    """The list of actions that `cachegap advise` prints. On synthetic data it gives no steps to follow."""
+    """The list of actions that `cachegap advise` prints.
+
+    On synthetic data it gives no steps to follow.
+    """
     advice, made_up = study.advice, study.data.synthetic
     page.say(
         "*An example, on synthetic data: not advice for you.* " * made_up

@@ -70,7 +70,9 @@ def write(site: Path, target: Path) -> None:
 
 
 def _join(site: Path) -> BeautifulSoup:
-    """Every page's article, in the order of the menu, under the first page's styles and scripts."""
+    """Every page's article, in the order of the menu, under the first page's styles and
+    scripts.
+    """
     book = _read(site, FIRST_PAGE)
     contents = book.new_tag("div", attrs={"class": "contents-list"})
     whole = book.new_tag("article", attrs={"class": "bd-article whole-book"})
@@ -83,9 +85,8 @@ def _join(site: Path) -> BeautifulSoup:
             entry["href"] = f"#{_anchor(address)}"
     for number, heading in enumerate(whole.select("section :is(h1, h2)")):
         heading["id"] = f"heading-{number}"
-        whole.append(
-            book.new_tag("a", href=f"#heading-{number}")
-        )  # Only linked places enter the PDF.
+        # Only linked places enter the PDF.
+        whole.append(book.new_tag("a", href=f"#heading-{number}"))
     for mark in whole.select(".headerlink"):
         mark.decompose()
     head = book.select("head")[0]
@@ -100,7 +101,10 @@ def _join(site: Path) -> BeautifulSoup:
 
 
 def _chapter(site: Path, address: str) -> Tag:
-    """A page's article, with ids that no other has. A link to a file would put its path in the PDF."""
+    """A page's article, with ids that no other has.
+
+    A link to a file would put its path in the PDF.
+    """
     article = _read(site, address).select("article")[0]
     for tag in article.select("[id]"):
         tag["id"] = _anchor(f"{address}#{tag['id']}")

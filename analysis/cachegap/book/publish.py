@@ -1,4 +1,6 @@
-"""Move a finished site into the user's folder, touching only files that an earlier build wrote."""
+"""Move a finished site into the user's folder, touching only files that an earlier
+build wrote.
+"""
 
 import base64
 import contextlib
@@ -12,7 +14,9 @@ from cachegap.schema import BOOK_MANIFEST
 
 
 def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
-    """Refuse if writing `names` into `out` would replace someone else's file, or follow a link."""
+    """Refuse if writing `names` into `out` would replace someone else's file, or follow
+    a link.
+    """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. The book needs a folder.")
     ours = written(out)
@@ -29,7 +33,9 @@ def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
 
 
 def add_scripts(site: Path) -> None:
-    """Copy each download into a script, which is the only way for a page opened from disk to get at it."""
+    """Copy each download into a script, which is the only way for a page opened from
+    disk to get at it.
+    """
     for path in [*site.glob("figures/*.*"), *site.glob("notebooks/*.ipynb")]:
         script = path.parent / "as-scripts" / f"{path.name}.js"
         script.parent.mkdir(exist_ok=True)
@@ -46,7 +52,8 @@ def publish(site: Path, out: Path) -> None:
     check(out, names)
     before = written(out)
     out.mkdir(parents=True, exist_ok=True)
-    # Copied beside the old book first: a full disk then fails before anything is replaced.
+    # Copied beside the old book first: a full disk then fails before anything is
+    # replaced.
     with tempfile.TemporaryDirectory(prefix=".cachegap-", dir=out) as folder:
         arrived = shutil.copytree(
             site, Path(folder, "site"), copy_function=shutil.copyfile
@@ -61,7 +68,10 @@ def publish(site: Path, out: Path) -> None:
 
 
 def written(out: Path) -> set[str]:
-    """The files of the last build. A damaged manifest cannot name anything outside `out`."""
+    """The files of the last build.
+
+    A damaged manifest cannot name anything outside `out`.
+    """
     if not (out / BOOK_MANIFEST).is_file():
         return set()
     names = (

@@ -28,7 +28,10 @@ Save = Callable[[Drawing], object]
 def run(
     study: Study, save: Save, source: Path, only: Sequence[str] = ()
 ) -> dict[str, list[Block]]:
-    """What a reader meets in each notebook, by name. If `only` names some, the others' code is not run."""
+    """What a reader meets in each notebook, by name.
+
+    If `only` names some, the others' code is not run.
+    """
     paths, main = contents.chapters(source), sys.modules["__main__"]
     if unknown := set(only) - {path.stem for path in paths}:
         raise BuildError(
@@ -62,13 +65,19 @@ def run(
 
 
 class _Shell(InteractiveShell):
-    """IPython's shell, gathering outputs as a kernel would send them. Warnings go to standard error."""
+    """IPython's shell, gathering outputs as a kernel would send them.
+
+    Warnings go to standard error.
+    """
 
     outputs: list[tuple[dict[str, Any], dict[str, Any]]]
     failure: BaseException | None
 
     def blocks(self, path: Path, save: Save, runs: bool) -> Iterator[Block]:
-        """A notebook's prose, code and outputs. A section gives each reason for skipping cells once."""
+        """A notebook's prose, code and outputs.
+
+        A section gives each reason for skipping cells once.
+        """
         reasons: set[Block] = set()
         unnamed = (f"{path.stem}-{number}" for number in itertools.count(1))
         for cell in contents.read(path).cells:

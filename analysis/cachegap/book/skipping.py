@@ -1,7 +1,7 @@
 """A cell that the data is too thin for ends with the reason, and the notebook runs on.
 
-The names that it had yet to assign are withdrawn, so that a later cell which needs one is skipped too,
-and never shows an older value.
+The names that it had yet to assign are withdrawn, so that a later cell which needs one
+is skipped too, and never shows an older value.
 """
 
 import ast
@@ -19,7 +19,9 @@ _withdrawn: dict[str | None, str] = {}  # Name -> reason.
 
 
 def need(condition: object, otherwise: str) -> None:
-    """Unless `condition` holds, skip the rest of the cell, and show the sentence `otherwise`."""
+    """Unless `condition` holds, skip the rest of the cell, and show the sentence
+    `otherwise`.
+    """
     if not condition:
         raise TooLittleData(otherwise)
 

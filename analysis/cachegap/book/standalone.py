@@ -1,4 +1,6 @@
-"""Notebooks that read well away from the book: plain Markdown in place of what only Sphinx resolves."""
+"""Notebooks that read well away from the book: plain Markdown in place of what only
+Sphinx resolves.
+"""
 
 import re
 import sys
@@ -17,7 +19,10 @@ _LOCAL_LINK = re.compile(r"\[([^\[\]]*)\]\((?!\w+:)([\w./-]*)(?:#[\w-]+)?\)")
 
 
 def write(folder: Path, source: Path = ROOT, linked: bool = False) -> None:
-    """Write each notebook as .ipynb, without outputs, unless it is there. `linked` keeps links among them."""
+    """Write each notebook as .ipynb, without outputs, unless it is there.
+
+    `linked` keeps links among them.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     for path in contents.chapters(source):
         notebook = contents.read(path)
@@ -36,7 +41,9 @@ def write(folder: Path, source: Path = ROOT, linked: bool = False) -> None:
 
 
 def prose(markdown: str, source: Path = ROOT, linked: bool = False) -> str:
-    """`markdown` with its equations numbered as in the book, its citations spelt out, and no dead link."""
+    """`markdown` with its equations numbered as in the book, its citations spelt out,
+    and no dead link.
+    """
 
     def link(found: re.Match[str]) -> str:
         is_chapter = linked and re.fullmatch(r"[\w-]+\.md", found[2])

@@ -17,7 +17,9 @@ from cachegap.errors import InputError, TooLittleData
 
 
 class _Refusing(click.Group):
-    """Ends with a message and status 2, and no traceback, when the input is at fault."""
+    """Ends with a message and status 2, and no traceback, when the input
+    is at fault.
+    """
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -45,12 +47,15 @@ def app() -> None:
 
     DATA is any mix of agent logs, home folders, request tables, archives and gap files.
     """
-    # Collecting garbage while the libraries load, and again at exit, would take a third of a small run.
+    # Collecting garbage while the libraries load, and again at exit, would take a third
+    # of a small run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # The matrices are small: more threads only spin, and slow the fits on a busy machine.
+    # The matrices are small: more threads only spin, and slow the fits on a busy
+    # machine.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A console that lacks a character must not end the command, nor show a loss without its sign.
+    # A console that lacks a character must not end the command, nor show a loss without
+    # its sign.
     codecs.register_error("plainly", _plainly)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,4 +1,7 @@
-"""The commands. Each imports what it needs only when it runs, so that `--help` answers at once."""
+"""The commands.
+
+Each imports what it needs only when it runs, so that `--help` answers at once.
+"""
 
 from datetime import datetime
 from pathlib import Path
@@ -150,7 +153,10 @@ def advise(
     prices: Path | None,
     **reading: Any,
 ) -> None:
-    """What to change, and what that is worth a month. Sends nothing and edits nothing."""
+    """What to change, and what that is worth a month.
+
+    Sends nothing and edits nothing.
+    """
     data = read("cachegap.reports.advise", **reading)
     from cachegap.billing.period import Period
     from cachegap.reports import advise as report
@@ -220,7 +226,10 @@ def advise(
 @options.as_json
 @options.prices
 def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -> None:
-    """Whether caching would pay for traffic that you describe. Needs no logs, and gives the breakpoints."""
+    """Whether caching would pay for traffic that you describe.
+
+    Needs no logs, and gives the breakpoints.
+    """
     if sizes["tenants"] > 1 and not sizes["tenant_tokens"]:
         raise InputError(
             "--tenants needs --tenant-tokens: the tokens that each tenant adds to the"

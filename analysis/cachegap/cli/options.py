@@ -17,9 +17,8 @@ if TYPE_CHECKING:
     from cachegap.table import Data
 
 Decorator = Callable[[Any], Any]
-PATH = click.Path(
-    readable=False, path_type=Path
-)  # the readers say what is wrong with a path
+# The readers say what is wrong with a path.
+PATH = click.Path(readable=False, path_type=Path)
 _DAY = click.DateTime(["%Y-%m-%d", "%Y%m%d"])
 
 
@@ -93,13 +92,15 @@ def warn(message: str) -> None:
 
 
 def read(needed: str, data: Sequence[Path], **flags: Any) -> "Data":
-    """Loads what the `reading` options name. The module `needed` is imported while the workers read."""
+    """Loads what the `reading` options name.
+
+    The module `needed` is imported while the workers read.
+    """
     from cachegap.sources import load
 
     if not flags["cache"]:
-        os.environ["CACHEGAP_NO_CACHE"] = (
-            "1"  # for the price list's cache, which takes no options
-        )
+        # For the price list's cache, which takes no options.
+        os.environ["CACHEGAP_NO_CACHE"] = "1"
     loaded = load(*data, options=ReadOptions(**flags), progress=True, preload=[needed])
     for warning in loaded.warnings:
         warn(f"Warning: {warning}")

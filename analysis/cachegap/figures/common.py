@@ -33,7 +33,10 @@ def forest(ax: Axes, table: pd.DataFrame, names: str) -> None:
 def stack(
     ax: Axes, table: pd.DataFrame, names: str, colours: Mapping[str, str]
 ) -> None:
-    """A bar for each row, made of the columns in `colours`. Hatching tells them apart without colour."""
+    """A bar for each row, made of the columns in `colours`.
+
+    Hatching tells them apart without colour.
+    """
     left = np.zeros(len(table))
     for (column, colour), hatch in zip(colours.items(), HATCHES, strict=False):
         look: dict[str, Any] = {

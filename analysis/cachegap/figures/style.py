@@ -1,4 +1,6 @@
-"""The one look of every figure: colours that colour-blind readers can tell apart, and shared axes."""
+"""The one look of every figure: colours that colour-blind readers can tell apart, and
+shared axes.
+"""
 
 import math
 from typing import Literal
@@ -53,7 +55,10 @@ def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
 
 
 def name_axis(ax: Axes, which: Which, label: str, unit: str) -> None:
-    """Label an axis whose ticks show the unit. The figure's CSV states `unit` in its header."""
+    """Label an axis whose ticks show the unit.
+
+    The figure's CSV states `unit` in its header.
+    """
     _axis(ax, which).set_label_text(label)
     vars(_axis(ax, which))["unit"] = unit
 

@@ -1,4 +1,6 @@
-"""Tests of what the renewal model assumes: independent gaps, two kinds of them, and the tail's law."""
+"""Tests of what the renewal model assumes: independent gaps, two kinds of them, and the
+tail's law.
+"""
 
 from dataclasses import dataclass
 
@@ -32,10 +34,11 @@ def _sample(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
-    """Rank correlation of gaps `lag` apart in a chain, and the same with each chain shuffled.
+    """Rank correlation of gaps `lag` apart in a chain, and the same with each chain
+    shuffled.
 
-    Chains differ in pace, which alone correlates their gaps. The shuffle keeps that and removes order,
-    so `memory` is the difference.
+    Chains differ in pace, which alone correlates their gaps. The shuffle keeps that and
+    removes order, so `memory` is the difference.
     """
     table = _sample(table)
     rank = table["gap"].rank().to_numpy()
@@ -71,7 +74,10 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class TwoStates:
-    """Gaps as slow (over a minute) or fast. `runs` is their count over that expected in shuffled chains."""
+    """Gaps as slow (over a minute) or fast.
+
+    `runs` is their count over that expected in shuffled chains.
+    """
 
     slow_after_slow: float
     slow_after_fast: float
@@ -92,7 +98,8 @@ def two_states(table: pd.DataFrame) -> TwoStates:
     size, slows = np.bincount(chain), np.bincount(chain, slow)
     changes = np.bincount(chain, firsts(slow) & ~begins)
     session, column = table["session_no"].to_numpy()[begins], np.zeros(len(size), int)
-    # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on average.
+    # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on
+    # average.
     expected = 2 * slows * (size - slows) / size
     found = bootstrap.ratio(
         bootstrap.tally(session, column, 1, changes),
@@ -102,7 +109,9 @@ def two_states(table: pd.DataFrame) -> TwoStates:
 
 
 def by_trigger(table: pd.DataFrame, mixture: Mixture) -> dict[str, float]:
-    """The share of the fast component that tool results ended, and of the slow one that people did."""
+    """The share of the fast component that tool results ended, and of the slow one that
+    people did.
+    """
     edges = likelihood.bin_edges(gaps.seconds(table))
     masses = mixture.masses(edges)
     membership = np.nan_to_num(divide(masses, masses.sum(axis=1, keepdims=True)))
@@ -130,7 +139,8 @@ def by_trigger(table: pd.DataFrame, mixture: Mixture) -> dict[str, float]:
 class Tail:
     """The log density from `start` to T_max, as a polynomial in log time.
 
-    A straight line is a power law, t ** -exponent. A parabola with a positive `bend` is a lognormal.
+    A straight line is a power law, t ** -exponent. A parabola with a positive `bend` is
+    a lognormal.
     """
 
     start: float
@@ -148,7 +158,9 @@ class Tail:
 
 
 def _log_polynomial(edges: Floats, counts: Floats, degree: int) -> Floats:
-    """For each row of `counts`, the most likely coefficients of the log density of log time."""
+    """For each row of `counts`, the most likely coefficients of the log density of log
+    time.
+    """
     logs = np.log(edges)
     powers = ((logs[1:] + logs[:-1])[:, None] / 2 - logs.mean()) ** np.arange(
         1, degree + 1

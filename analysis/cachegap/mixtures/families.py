@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy  # Its submodules load on first use, which spares the commands that fit nothing.
+
+# Its submodules load on first use, which spares the commands that fit nothing.
+import scipy
 
 from cachegap.arrays import Floats
 from cachegap.errors import InputError
@@ -12,7 +14,10 @@ from cachegap.errors import InputError
 
 @dataclass(frozen=True)
 class Family:
-    """A distribution of z = log(t / scale) / width. Without a width of its own, the width is 1."""
+    """A distribution of z = log(t / scale) / width.
+
+    Without a width of its own, the width is 1.
+    """
 
     name: str
     cdf: Callable[[Floats], Floats] = field(repr=False)

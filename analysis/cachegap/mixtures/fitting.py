@@ -24,7 +24,9 @@ LIFETIMES = (tiers.FIVE_MINUTES.lifetime, tiers.ONE_HOUR.lifetime)
 
 
 def describe(mixture: Mixture) -> dict[str, float]:
-    """Every parameter by name, such as `slow_scale`, and the shares `over_5m` and `over_1h`."""
+    """Every parameter by name, such as `slow_scale`, and the shares `over_5m` and
+    `over_1h`.
+    """
     kinds = {"weight": mixture.weights, "scale": mixture.scales}
     kinds |= {"sigma": mixture.widths} if mixture.family.has_width else {}
     described = {
@@ -39,7 +41,10 @@ def describe(mixture: Mixture) -> dict[str, float]:
 
 @dataclass(frozen=True, repr=False)
 class Fit(Mixture):
-    """A `Mixture` with the gaps that it was fitted to. `doubt` says why not to trust it, or is empty."""
+    """A `Mixture` with the gaps that it was fitted to.
+
+    `doubt` says why not to trust it, or is empty.
+    """
 
     t_max: float
     doubt: str
@@ -60,7 +65,9 @@ class Fit(Mixture):
         )
 
     def log_likelihood(self, seconds: gaps.Source | None = None) -> float:
-        """The truncated log likelihood of the fitted gaps, or of others, with the density per second."""
+        """The truncated log likelihood of the fitted gaps, or of others, with the
+        density per second.
+        """
         gap = self.seconds if seconds is None else gaps.read(seconds)[0]
         gap, times = np.unique(
             gap[(gap >= self._edges[0]) & (gap <= self._edges[-1])], return_counts=True
@@ -71,25 +78,35 @@ class Fit(Mixture):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. Of fits to the same gaps and cut-off, the lowest is best."""
+        """Akaike's criterion.
+
+        Of fits to the same gaps and cut-off, the lowest is best.
+        """
         return 2 * (self.parameters.size - 1 - self.log_likelihood())
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, which charges more than `aic` for a parameter."""
+        """The Bayesian information criterion, which charges more than `aic` for a
+        parameter.
+        """
         return float(
             (self.parameters.size - 1) * np.log(self.size) - 2 * self.log_likelihood()
         )
 
     def expected(self, edges: ArrayLike) -> pd.DataFrame:
-        """The number of gaps that each component (columns) expects between `edges` (rows)."""
+        """The number of gaps that each component (columns) expects between `edges`
+        (rows).
+        """
         return pd.DataFrame(
             self.masses(edges) * self.size / self.cdf(self._edges[-1]),
             columns=self.names,
         )
 
     def resampled(self, refits: int = REFITS) -> pd.DataFrame:
-        """The estimates from each bootstrap resample of the sessions. Too few sessions give no rows."""
+        """The estimates from each bootstrap resample of the sessions.
+
+        Too few sessions give no rows.
+        """
         session = (
             np.arange(len(self.seconds)) if self.sessions is None else self.sessions
         )
@@ -112,7 +129,8 @@ class Fit(Mixture):
     def compare(
         self, other: "Fit", level: float = 0.95, refits: int = REFITS
     ) -> pd.DataFrame:
-        """`this` fit's estimates, the `other`'s, and this minus the other with its interval.
+        """`this` fit's estimates, the `other`'s, and this minus the other with its
+        interval.
 
         The two data sets are taken to be independent.
         """
@@ -126,7 +144,8 @@ class Fit(Mixture):
                 " compared."
             )
         table = pd.DataFrame({"this": describe(self), "other": describe(other)})
-        # Both sets of resamples come from one seed; reversing one makes the pairs independent.
+        # Both sets of resamples come from one seed; reversing one makes the pairs
+        # independent.
         differences = self.resampled(refits) - other.resampled(refits)[
             ::-1
         ].reset_index(drop=True)
@@ -135,13 +154,16 @@ class Fit(Mixture):
         )
 
     def plot(self, ax: "Axes | None" = None, **look: Any) -> "Axes":
-        """The gaps in log-spaced bins, the fit (styled by `look`) and its components, dashed."""
+        """The gaps in log-spaced bins, the fit (styled by `look`) and its components,
+        dashed.
+        """
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.gca()
         edges, counts = gaps.log_counts(self.seconds)
-        # Shares per decade put data sets of any size, and bins of any width, on one scale.
+        # Shares per decade put data sets of any size, and bins of any width, on one
+        # scale.
         unit = len(self.seconds) * np.diff(np.log10(edges))
         parts, centres = (
             self.expected(edges).div(unit, axis=0),
@@ -190,11 +212,13 @@ def fit(
     sessions: ArrayLike | None = None,
     strict: bool = True,
 ) -> Fit:
-    """Fit a mixture by maximum likelihood to the gaps up to `t_max` (seconds, text such as "1h", or None).
+    """Fit a mixture by maximum likelihood to the gaps up to `t_max` (seconds, text such
+    as "1h", or None).
 
-    `data` is gaps in seconds, timedeltas, a `Study`'s `gaps`, or the path of anything that `load` reads.
-    `sessions` labels each gap, so that intervals resample whole sessions. A fit that the data does not
-    support raises `TooLittleData`, unless `strict` is false.
+    `data` is gaps in seconds, timedeltas, a `Study`'s `gaps`, or the path of anything
+    that `load` reads. `sessions` labels each gap, so that intervals resample whole
+    sessions. A fit that the data does not support raises `TooLittleData`, unless
+    `strict` is false.
     """
     family, t_max = (
         named(family) if isinstance(family, str) else family,

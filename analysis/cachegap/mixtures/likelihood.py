@@ -1,7 +1,8 @@
 """The truncated likelihood of a mixture, and its maximum.
 
-It is the likelihood of counts in narrow log-spaced bins. That loses next to nothing against the exact
-one, costs the same for any number of gaps, and copes with a rounded clock.
+It is the likelihood of counts in narrow log-spaced bins. That loses next to nothing
+against the exact one, costs the same for any number of gaps, and copes with a rounded
+clock.
 """
 
 from typing import Any
@@ -21,7 +22,10 @@ LONGEST = 1e12
 
 
 def bin_edges(gap: Floats, t_max: float = gaps.T_MAX) -> Floats:
-    """On a rounded clock a zero is a short gap. On a fine one it is two requests at once, and left out."""
+    """On a rounded clock a zero is a short gap.
+
+    On a fine one it is two requests at once, and left out.
+    """
     step = gaps.resolution(gap)
     edges = gaps.log_edges(
         min(0.001, t_max / 10), min(t_max, LONGEST), BINS_PER_DECADE, step
@@ -30,7 +34,10 @@ def bin_edges(gap: Floats, t_max: float = gaps.T_MAX) -> Floats:
 
 
 def session_counts(gap: Floats, session: np.ndarray, edges: Floats) -> Floats:
-    """Gaps by resampling unit and bin. The last column holds those beyond the last edge."""
+    """Gaps by resampling unit and bin.
+
+    The last column holds those beyond the last edge.
+    """
     column = np.searchsorted(edges, gap, side="right") - (gap == edges[-1])
     return bootstrap.tally(session, column, len(edges) + 1)[:, 1:]
 
@@ -44,10 +51,13 @@ def log_masses(mixture: Mixture, edges: Floats) -> Floats:
 def best_fits(
     edges: Floats, counts: Floats, family: Family, components: int
 ) -> list[Mixture]:
-    """The most likely mixture of each size from one to `components`, from a few fixed starts."""
+    """The most likely mixture of each size from one to `components`, from a few fixed
+    starts.
+    """
     found = [refit(_sliced(edges, counts, family, np.array([])), edges, counts)]
     for k in range(2, components + 1):
-        # Slices of the gaps that narrow towards the tail, the last holding this share of them.
+        # Slices of the gaps that narrow towards the tail, the last holding this share
+        # of them.
         cuts = [1 - last ** (np.arange(1, k) / (k - 1)) for last in (1 / k, 0.2, 0.03)]
         starts = [_sliced(edges, counts, family, cut) for cut in cuts]
         starts += [_split(found[-1], no) for no in range(k - 1) if k > 2]

@@ -14,7 +14,10 @@ TINY = 1e-300
 
 @dataclass(frozen=True)
 class Mixture:
-    """Components from fast to slow. Scales and gaps are in seconds; `family.scale_is` names the scale."""
+    """Components from fast to slow.
+
+    Scales and gaps are in seconds; `family.scale_is` names the scale.
+    """
 
     family: Family
     weights: tuple[float, ...]
@@ -41,7 +44,9 @@ class Mixture:
         return self.family.survival(self._z(seconds)) @ np.array(self.weights)
 
     def masses(self, edges: ArrayLike) -> Floats:
-        """The share of gaps in each bin (rows) that comes from each component (columns)."""
+        """The share of gaps in each bin (rows) that comes from each component
+        (columns).
+        """
         return masses_between(self.family, self._z(edges)) * np.array(self.weights)
 
     def sample(
@@ -70,7 +75,9 @@ class Mixture:
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """A row for each component: its `weight`, its `scale` and, if the family has a width, `sigma`."""
+        """A row for each component: its `weight`, its `scale` and, if the family has a
+        width, `sigma`.
+        """
         widths = {"sigma": self.widths} if self.family.has_width else {}
         columns = {"weight": self.weights, "scale": self.scales, **widths}
         return pd.DataFrame(columns, pd.Index(self.names, name="component"))

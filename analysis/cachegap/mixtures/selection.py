@@ -13,16 +13,18 @@ from cachegap.mixtures.fitting import LIFETIMES
 FOLDS = 4
 MIN_GAPS = 400
 RAW, BASELINE = "counting", "2 lognormal"
-# One wild gap must not decide the ranking, so every model gives each bin at least this much.
+# One wild gap must not decide the ranking, so every model gives each bin at least this
+# much.
 FLOOR = 1e-9
 
 
 def held_out(table: pd.DataFrame, deals: int = 5) -> pd.DataFrame:
-    """Cross-validated scores of each model, over `deals` random deals of the sessions into `FOLDS` folds.
+    """Cross-validated scores of each model, over `deals` random deals of the sessions
+    into `FOLDS` folds.
 
-    `log_likelihood` is per gap up to T_max, relative to the double lognormal. `error_5m` and `error_1h`
-    are mean absolute errors in the share of all held-out gaps past each lifetime, and `bias_*` their
-    signed means.
+    `log_likelihood` is per gap up to T_max, relative to the double lognormal.
+    `error_5m` and `error_1h` are mean absolute errors in the share of all held-out gaps
+    past each lifetime, and `bias_*` their signed means.
     """
     session, gap = table["session_no"].to_numpy(), gaps.seconds(table)
     edges = likelihood.bin_edges(gap)

@@ -18,7 +18,10 @@ from cachegap.replay import AS_RECORDED, Layout, Replay
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Savings are against what was paid. For bare gaps, the 5-minute tier stands in for that."""
+    """Savings are against what was paid.
+
+    For bare gaps, the 5-minute tier stands in for that.
+    """
 
     replay: Replay
     resamples: int = bootstrap.RESAMPLES
@@ -40,7 +43,10 @@ class Comparison:
 
     @cached_property
     def in_use(self) -> Layout:
-        """The latest setting of each lane. One that never had another stays as recorded, pings and all."""
+        """The latest setting of each lane.
+
+        One that never had another stays as recorded, pings and all.
+        """
         layout = np.full(len(self.replay.lanes["tool"]), AS_RECORDED)
         for user in (each for whole in self.users for each in whole.by_seller.values()):
             for kind, now in user.settings.items():
@@ -62,7 +68,8 @@ class Comparison:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per policy: its `cost_ratio` and `saving`, each with an interval, and its `reach`.
+        """A row per policy: its `cost_ratio` and `saving`, each with an interval, and
+        its `reach`.
 
         `recorded` is listed where it differs from `current`. Bare gaps have neither.
         """

@@ -13,8 +13,9 @@ from cachegap.replay import Replay
 
 @dataclass(frozen=True, eq=False)
 class TwoTiers:
-    """`table` has m and f on each tier and, unless the tokens are modelled, as `recorded`. `saving` is the
-    longer tier's over the shorter. The intervals of f and the saving include a model's error.
+    """`table` has m and f on each tier and, unless the tokens are modelled, as
+    `recorded`. `saving` is the longer tier's over the shorter. The intervals of f and
+    the saving include a model's error.
     """
 
     short: tiers.Tier
@@ -25,7 +26,10 @@ class TwoTiers:
 
 
 def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
-    """A seller's two lifetimes, over all sessions. Anthropic's stand in where there is no choice."""
+    """A seller's two lifetimes, over all sessions.
+
+    Anthropic's stand in where there is no choice.
+    """
     short, long = (
         tier
         for tier in tiers.PAID

@@ -1,4 +1,6 @@
-"""Which setting a user should have: the one expected to be cheapest, unless the gain is negligible."""
+"""Which setting a user should have: the one expected to be cheapest, unless the gain is
+negligible.
+"""
 
 from dataclasses import dataclass
 
@@ -14,19 +16,22 @@ from cachegap.policies.policy import CURRENT, NONE, RECORDED, Policy
 from cachegap.policies.users import RUN, User
 from cachegap.replay import NO_CACHE
 
-# In a shorter log the last write is never read and the last pause is free, which flatters no cache and pings.
+# In a shorter log the last write is never read and the last pause is free, which
+# flatters no cache and pings.
 FEW_REQUESTS = 20
-# Pings are advised only with such a chance of staying cheaper than every setting without them.
+# Pings are advised only with such a chance of staying cheaper than every setting
+# without them.
 CLEARLY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """One user's cheapest `policy`, and whether to `change` to it from the setting named `in_use`.
+    """One user's cheapest `policy`, and whether to `change` to it from the setting
+    named `in_use`.
 
-    `saving` is against that setting, but is never more than against what was paid. `edge` is the same,
-    unless they have the cheapest lifetime already: then it is its lead over the next best. `rival` is
-    what the edge is against.
+    `saving` is against that setting, but is never more than against what was paid.
+    `edge` is the same, unless they have the cheapest lifetime already: then it is its
+    lead over the next best. `rival` is what the edge is against.
     """
 
     user: User
@@ -40,9 +45,12 @@ class Decision:
 
 
 def cheapest(costs: dict[str, Floats], now: Floats | None = None) -> str:
-    """Of options with these bills by session. Pings are trouble, so they must clearly beat the rest.
+    """Of options with these bills by session.
 
-    Given the present setting's bills, `now`, a steady saving goes before a slightly larger, lucky one.
+    Pings are trouble, so they must clearly beat the rest.
+
+    Given the present setting's bills, `now`, a steady saving goes before a slightly
+    larger, lucky one.
     """
     ranked = sorted(costs, key=lambda name: costs[name].sum())
     if now is not None:
@@ -58,7 +66,10 @@ def cheapest(costs: dict[str, Floats], now: Floats | None = None) -> str:
 
 
 def decide(comparison: Comparison, user: User, seller: str) -> Decision | None:
-    """For a user of one seller's models. None if there is no choice, or the data cannot show the answer."""
+    """For a user of one seller's models.
+
+    None if there is no choice, or the data cannot show the answer.
+    """
     both_kinds, enough = (
         len(set(user.cells["subagent"])) == 2,
         user.cells["requests"].sum() >= FEW_REQUESTS,
@@ -91,7 +102,8 @@ def decide(comparison: Comparison, user: User, seller: str) -> Decision | None:
         saving.matters and cost.sum() < paid.sum() and user.is_worth(saving.expected)
     )
     if paid.sum() < cost.sum() < now.sum():
-        # They changed their setting when their habits changed, and did better than any one setting.
+        # They changed their setting when their habits changed, and did better than any
+        # one setting.
         saving, rival = Forecast.of(paid - cost, paid, error), RECORDED
     elif paid.sum() < now.sum() and saving.seen > 0:
         scale = (1 - cost.sum() / paid.sum()) / saving.seen
@@ -114,10 +126,11 @@ def decide(comparison: Comparison, user: User, seller: str) -> Decision | None:
 
 @dataclass(frozen=True)
 class Switch:
-    """The latest `sessions` had another setting, and have saved so much against a replay of the old one.
+    """The latest `sessions` had another setting, and have saved so much against a
+    replay of the old one.
 
-    It is a change of setting if `settled`; one or two sessions may be strays. `before` and `after` name
-    tiers, or `none`. `dollars` covers all those sessions, not a month.
+    It is a change of setting if `settled`; one or two sessions may be strays. `before`
+    and `after` name tiers, or `none`. `dollars` covers all those sessions, not a month.
     """
 
     subagents: bool
@@ -131,7 +144,9 @@ class Switch:
 
 
 def switches(comparison: Comparison, user: User) -> list[Switch]:
-    """The latest change for main chains, and that for subagents unless it has hardly mattered."""
+    """The latest change for main chains, and that for subagents unless it has hardly
+    mattered.
+    """
     found, paid = [], comparison.cell_cost()
     for kind, (*states, since) in user.changes.items():
         before, after = (

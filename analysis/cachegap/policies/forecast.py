@@ -10,15 +10,18 @@ from cachegap.arrays import Floats
 
 # A smaller share of the input bill is within the replay's own error.
 NEGLIGIBLE = 0.01
-# In the ensemble the hour's saving varies this much between a user's sessions. It weighs as three sessions.
+# In the ensemble the hour's saving varies this much between a user's sessions. It
+# weighs as three sessions.
 SPREAD, SPREAD_SESSIONS = 0.12, 3
-# Sessions come in spells, which doubles the error of a mean. Habits then drift by a part of the spread.
-# Both are set so that the backtest's ranges and chances hold.
+# Sessions come in spells, which doubles the error of a mean. Habits then drift by a
+# part of the spread. Both are set so that the backtest's ranges and chances hold.
 SPELLS, DRIFT = 2, 0.5
 
 
 class Forecast(NamedTuple):
-    """A saving as a share of the bill: as `seen` so far, and a normal distribution of the one to come."""
+    """A saving as a share of the bill: as `seen` so far, and a normal distribution of
+    the one to come.
+    """
 
     seen: float
     expected: float

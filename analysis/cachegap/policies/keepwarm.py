@@ -1,4 +1,6 @@
-"""Rules for how many keep-warm requests to send in a pause, from fixed ones to an oracle."""
+"""Rules for how many keep-warm requests to send in a pause, from fixed ones to an
+oracle.
+"""
 
 import numpy as np
 
@@ -46,7 +48,9 @@ def opencode(replay: Replay, layout: Layout) -> Pings:
 
 
 def pi(replay: Replay, layout: Layout) -> Pings:
-    """pi with `cacheWarming: "idle"`: ping while the expected saving is worth five cents."""
+    """pi with `cacheWarming: "idle"`: ping while the expected saving is worth five
+    cents.
+    """
     running = replay.pauses["wait"].to_numpy() == WAITS.index("tool")
     chance = np.where(running, 1.0, PI_IDLE_RETURN)
     saving = (chance * miss_in_pings(replay, layout) - 1) * replay.pauses[
@@ -61,7 +65,9 @@ def pi(replay: Replay, layout: Layout) -> Pings:
 
 
 def thermos(replay: Replay, layout: Layout) -> Pings:
-    """claude-thermos's defaults: ping the main chain, but only while one of its subagents is at work."""
+    """claude-thermos's defaults: ping the main chain, but only while one of its
+    subagents is at work.
+    """
     rows = replay.pauses["row"].to_numpy()
     time = microseconds(replay.turns.rows["time"])
     # Laying the sessions end to end lets one search serve them all.
@@ -77,7 +83,9 @@ def thermos(replay: Replay, layout: Layout) -> Pings:
 
 
 def oracle(replay: Replay, layout: Layout) -> Pings:
-    """Knows each gap: pings on the last second, exactly as often as pays, and never after a last request."""
+    """Knows each gap: pings on the last second, exactly as often as pays, and never
+    after a last request.
+    """
     pauses = replay.pauses
     ends = pauses["return"].to_numpy()
     returns = ends >= 0

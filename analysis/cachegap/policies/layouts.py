@@ -19,7 +19,8 @@ from cachegap.tiers import Tier
 
 # A simpler layout is preferred unless it costs this much more.
 NEGLIGIBLE = 0.005
-# Conversations that share a prefix are not independent, so intervals resample stretches of time.
+# Conversations that share a prefix are not independent, so intervals resample stretches
+# of time.
 STRETCHES = 14
 # The shortest prefix that each seller's latest models cache.
 MINIMUM = {
@@ -27,13 +28,16 @@ MINIMUM = {
     "anthropic": SMALLEST_MINIMUM,
     "other": tiers.MINIMUM_TOKENS,
 }
-# The cost of each layer (rows) in each stretch, on a tier or uncached. See `Replay.layer_costs`.
+# The cost of each layer (rows) in each stretch, on a tier or uncached. See
+# `Replay.layer_costs`.
 LayerCosts = Callable[[Tier | None, int | None], Floats]
 RATIO, SAVING = ("cost_ratio", "low", "high"), ("saving", "saving_low", "saving_high")
 
 
 class Breakpoints(NamedTuple):
-    """The tier of the breakpoint that ends each layer of a prompt, or None for no breakpoint."""
+    """The tier of the breakpoint that ends each layer of a prompt, or None for no
+    breakpoint.
+    """
 
     shared: Tier | None
     prefix: Tier | None
@@ -58,7 +62,9 @@ class Breakpoints(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The layouts of one traffic under one seller's rules. `ends` are the usual ends of the shared layers.
+    """The layouts of one traffic under one seller's rules.
+
+    `ends` are the usual ends of the shared layers.
 
     A choice that is `moved` to another seller has the standard read price.
     """
@@ -134,12 +140,14 @@ def allowed(seller: str, ends: tuple[int, int], minimum: int) -> list[Breakpoint
 
 @dataclass(frozen=True, eq=False)
 class Application:
-    """The `lanes` of one application on one seller's models, and what was `paid` in each stretch of time.
+    """The `lanes` of one application on one seller's models, and what was `paid` in
+    each stretch of time.
 
-    Where the log leaves open what is shared, `choice` takes it to be unshared and `if_shared` to be shared
-    as far as it can be. If the application `decides`, a layout replaces the choice of one lifetime.
-    `doubts` names what to bear in mind: an `unknown` model, `unlogged` cache counts, `mingled`
-    conversations, `unlabelled` prefixes of several lengths, or requests that miss by starting `together`.
+    Where the log leaves open what is shared, `choice` takes it to be unshared and
+    `if_shared` to be shared as far as it can be. If the application `decides`, a layout
+    replaces the choice of one lifetime. `doubts` names what to bear in mind: an
+    `unknown` model, `unlogged` cache counts, `mingled` conversations, `unlabelled`
+    prefixes of several lengths, or requests that miss by starting `together`.
     """
 
     lanes: NDArray[np.bool_]
@@ -151,7 +159,9 @@ class Application:
     doubts: set[str]
 
     def saving(self, resamples: int = bootstrap.RESAMPLES) -> Floats:
-        """The advised layout's saving as a share of what was paid, and a range that covers both answers."""
+        """The advised layout's saving as a share of what was paid, and a range that
+        covers both answers.
+        """
         best = [
             each.costs[each.best]
             for each in (self.advised, self.choice, self.if_shared)
@@ -188,7 +198,9 @@ class Application:
 def spanning(
     table: pd.DataFrame, ratio_gain: Floats, saving_gain: Floats
 ) -> pd.DataFrame:
-    """`table`, with intervals that still hold if each row's cost ratio and saving improve by so much."""
+    """`table`, with intervals that still hold if each row's cost ratio and saving
+    improve by so much.
+    """
     table = table.copy()
     for (value, low, high), shift in ((RATIO, -ratio_gain), (SAVING, saving_gain)):
         for end, pick in ((low, np.minimum), (high, np.maximum)):
@@ -219,7 +231,8 @@ def _application(
         return bool(holds[own].mean() > 0.5)
 
     turns, traffic = replay.turns, replay.traffic
-    # Unless the log shows conversations being read, a choice of one lifetime is no answer.
+    # Unless the log shows conversations being read, a choice of one lifetime is no
+    # answer.
     unread = mostly(traffic.unmarked) or not any(choice.best)
     most = _most_shared(replay, own, choice)
     if_shared = (
@@ -244,7 +257,8 @@ def _application(
         ),
     }
     doubts = {name for name in holds if holds[name]}
-    # An export that lacks the cache counts, and says nothing of what is shared, may well have caching on.
+    # An export that lacks the cache counts, and says nothing of what is shared, may
+    # well have caching on.
     sure = choice.seller != "other" and not doubts & {"unknown", "unlogged"}
     decides = bool(
         traffic.stated[own].any() or (sure and (unread or len(set(choice.best)) > 1))

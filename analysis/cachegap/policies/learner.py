@@ -14,7 +14,8 @@ from cachegap.policies.keepwarm import miss_in_pings
 from cachegap.replay import PING_AT, WAITS, Layout, Pings, Replay
 from cachegap.resources import published
 
-# The rule sends no more: one miss pays for 49 pings at the lowest read price on the 5-minute tier.
+# The rule sends no more: one miss pays for 49 pings at the lowest read price on the
+# 5-minute tier.
 MAX_PINGS = 50
 # The prior counts for this many pauses at each step.
 PRIOR_PAUSES = 20.0
@@ -25,9 +26,9 @@ CUTS = (0.0, 0.125, 0.25, 0.5, 1.0)
 def life_table(replay: Replay, tier: tiers.Tier, among: Any = slice(None)) -> Floats:
     """Counts by wait and ping number, over the pauses `among`, as three layers.
 
-    Open: pauses in which that ping would be sent. Rescued: contexts that it alone would save.
-    Stayed: pauses still open at the next ping. A pause cut off by the end of the data is censored: it
-    counts only at pings whose outcome was seen.
+    Open: pauses in which that ping would be sent. Rescued: contexts that it alone would
+    save. Stayed: pauses still open at the next ping. A pause cut off by the end of the
+    data is censored: it counts only at pings whose outcome was seen.
     """
     pauses, returns = replay.pauses[among], replay.returns
     length, ends = pauses["length"].to_numpy(), pauses["return"].to_numpy()
@@ -61,14 +62,18 @@ def life_table(replay: Replay, tier: tiers.Tier, among: Any = slice(None)) -> Fl
 
 
 def hazards(counts: Floats, prior: Floats | None = None) -> Floats:
-    """The chances that a ping rescues a context, and that the pause outlasts it, shrunk to `prior`."""
+    """The chances that a ping rescues a context, and that the pause outlasts it, shrunk
+    to `prior`.
+    """
     if prior is None:
         return np.asarray(np.nan_to_num(divide(counts[1:], counts[0])))
     return np.asarray((counts[1:] + PRIOR_PAUSES * prior) / (counts[0] + PRIOR_PAUSES))
 
 
 def net_cost(chances: Floats, miss: float) -> Floats:
-    """By wait, the expected cost in pings of giving up after 0, 1, 2... pings, against sending none."""
+    """By wait, the expected cost in pings of giving up after 0, 1, 2... pings, against
+    sending none.
+    """
     rescue, stay = chances
     still_open = np.insert(stay[:, :-1], 0, 1, axis=1).cumprod(axis=1)
     return np.insert((still_open * (1 - rescue * miss)).cumsum(axis=1), 0, 0, axis=1)
@@ -96,7 +101,9 @@ class Learner:
     priors: dict[str, Floats] | None = None
 
     def __call__(self, replay: Replay, layout: Layout) -> Pings:
-        """Each block of sessions gets a rule learnt only from the sessions before it."""
+        """Each block of sessions gets a rule learnt only from the
+        sessions before it.
+        """
         session, turns = replay.pauses["session"].to_numpy(), replay.turns
         limit = np.zeros(len(session))
         cuts = (np.array(CUTS) * turns.sessions).astype(int)
@@ -113,7 +120,9 @@ class Learner:
         train: NDArray[np.bool_],
         apply: NDArray[np.bool_],
     ) -> Floats:
-        """The best number of pings for the pauses `apply`, judging by the pauses `train`."""
+        """The best number of pings for the pauses `apply`, judging by the pauses
+        `train`.
+        """
         wait, tier = (
             replay.pauses["wait"].to_numpy()[apply],
             replay.pause_tier(layout)[apply],

@@ -1,7 +1,9 @@
-"""What each lever would save each user. A dollar is credited to one lever only, so the savings add up.
+"""What each lever would save each user.
 
-A change of setting is replayed first. The misses that remain are priced at its write price if that is
-lower, and compaction is credited with none that another lever avoids.
+A dollar is credited to one lever only, so the savings add up.
+
+A change of setting is replayed first. The misses that remain are priced at its write
+price if that is lower, and compaction is credited with none that another lever avoids.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,10 +26,11 @@ from cachegap.replay import AS_RECORDED, Layout
 
 @dataclass(frozen=True, eq=False)
 class Gain:
-    """A `share` of the user's input bill and the `monthly` dollars, each with the ends of its range.
+    """A `share` of the user's input bill and the `monthly` dollars, each with the ends
+    of its range.
 
-    `detail` is the `Decision` for a setting, the event and part for breaks, and for an expired context
-    the monthly cost of writing it again.
+    `detail` is the `Decision` for a setting, the event and part for breaks, and for an
+    expired context the monthly cost of writing it again.
     """
 
     user: User
@@ -40,7 +43,10 @@ class Gain:
 def _gain(
     user: User, lever: str, forecast: Forecast, monthly: float, detail: Any
 ) -> Gain:
-    """`monthly` is the saving that was seen. If it lies with models that have no price, it has no dollars."""
+    """`monthly` is the saving that was seen.
+
+    If it lies with models that have no price, it has no dollars.
+    """
     # Avoiding a miss cannot lose money.
     share = forecast.with_range.clip(
         0 if lever in ("breaks", "expired context") else -np.inf
@@ -70,7 +76,9 @@ def of_habits(
     changes: list[Decision],
     avoidable: Callable[[str | None, str, str], Any],
 ) -> Iterator[Gain]:
-    """After `changes`: fresh starts, compaction, and the breaks `avoidable` by event, part and tool."""
+    """After `changes`: fresh starts, compaction, and the breaks `avoidable` by event,
+    part and tool.
+    """
     replay, turns = comparison.replay, comparison.replay.turns
     advised = np.full(len(replay.lanes["tool"]), AS_RECORDED)
     for each in changes:
@@ -129,7 +137,9 @@ def of_habits(
 
 
 def _left(turns: Turns, advised: Layout) -> Floats:
-    """The share of each miss's extra cost that remains in the request's `advised` state."""
+    """The share of each miss's extra cost that remains in the request's `advised`
+    state.
+    """
     premium = np.array([*(tier.write - tiers.READ for tier in tiers.TIERS), np.inf, 0])
     rescued = (
         (advised != AS_RECORDED)

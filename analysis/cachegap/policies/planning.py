@@ -1,4 +1,5 @@
-"""Caching for traffic that is described and not logged: closed forms for arrivals at random.
+"""Caching for traffic that is described and not logged: closed forms for arrivals at
+random.
 
 Rates are per second. The functions of one shared prefix take numbers or arrays.
 """
@@ -20,12 +21,16 @@ from cachegap.tiers import READ, Tier
 
 
 def prefix_cost_ratio(rate: Any, tier: Tier, read: float = READ) -> Any:
-    """f for a prefix that requests send at a steady `rate`: it is cold with probability exp(-rate L)."""
+    """f for a prefix that requests send at a steady `rate`: it is cold with probability
+    exp(-rate L).
+    """
     return theory.cost_ratio(np.exp(-rate * tier.lifetime), tier.write, read)
 
 
 def break_even_gap(tier: Tier, read: float = READ) -> float:
-    """The mean seconds between requests below which caching a shared prefix on `tier` pays."""
+    """The mean seconds between requests below which caching a shared prefix on `tier`
+    pays.
+    """
     return float(-tier.lifetime / np.log(theory.break_even_miss_rate(tier.write, read)))
 
 
@@ -33,8 +38,9 @@ def break_even_gap(tier: Tier, read: float = READ) -> float:
 class Described:
     """Conversations that start at random, so that `rate` requests arrive each second.
 
-    Every prompt begins with `shared_tokens`, and then `tenant_tokens` of one of `tenants` equally busy
-    tenants. Each of `turns` requests adds `turn_tokens`, an exponential `turn_gap` after the last.
+    Every prompt begins with `shared_tokens`, and then `tenant_tokens` of one of
+    `tenants` equally busy tenants. Each of `turns` requests adds `turn_tokens`, an
+    exponential `turn_gap` after the last.
     """
 
     rate: float
@@ -61,7 +67,8 @@ class Described:
         """What each layer costs over one conversation, in uncached tokens."""
         contexts = self.contexts
         late = np.r_[1.0, np.full(self.turns - 1, np.exp(-lifetime / self.turn_gap))]
-        # Another conversation keeps a layer warm for a lifetime, and through as much of each of its gaps.
+        # Another conversation keeps a layer warm for a lifetime, and through as much of
+        # each of its gaps.
         covered = lifetime + self.turn_gap * (1 - late).sum()
         cold = late * np.exp(
             -self.rate / self.turns * covered / np.array([[1], [self.tenants]])
@@ -82,7 +89,9 @@ class Described:
 def plan(
     traffic: Described, model: str, overrides: prices.Overrides | None = None
 ) -> layouts.Choice:
-    """Every layout that `model` allows, at its cost in dollars per conversation at today's prices."""
+    """Every layout that `model` allows, at its cost in dollars per conversation at
+    today's prices.
+    """
     typical = {
         "time": [pd.Timestamp.now("UTC")],
         "model": model,

@@ -14,14 +14,18 @@ from cachegap.replay import AS_RECORDED, NO_CACHE, Layout, Pings, Replay
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, Tier
 
 Rule = Callable[[Replay, Layout], Pings]
-# The agents with a setting for Claude's lifetime; then those that set subagents' apart, or turn caching off.
+# The agents with a setting for Claude's lifetime; then those that set subagents' apart,
+# or turn caching off.
 SET_LIFETIME = ("api", "claude-code", "opencode", "pi", modelled.TOOL)
 SET_IN_FULL = ("api", "claude-code")
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A tier for main chains and one for subagents. `rule` adds pings, which the agent `pinger` can send."""
+    """A tier for main chains and one for subagents.
+
+    `rule` adds pings, which the agent `pinger` can send.
+    """
 
     name: str
     main: Tier | None = None
@@ -30,7 +34,9 @@ class Policy:
     pinger: str = ""
 
     def open_to(self, tool: str, seller: str) -> bool:
-        """Whether an agent has the settings to follow this policy on a seller's models."""
+        """Whether an agent has the settings to follow this policy on a
+        seller's models.
+        """
         if seller == "other" or (seller == "openai" and tool != "api"):
             return False
         if self.main is None:
@@ -44,8 +50,9 @@ class Policy:
     def reach(self, replay: Replay) -> tuple[str, NDArray[np.bool_]]:
         """How real the policy is for this data, and the lanes that it is applied to.
 
-        `settable`: the lanes whose agent has the setting. Failing any, `needs own code`: the lanes whose
-        provider sells the tier. Failing any, `not on sale`: all lanes, as a what-if.
+        `settable`: the lanes whose agent has the setting. Failing any,
+        `needs own code`: the lanes whose provider sells the tier. Failing any,
+        `not on sale`: all lanes, as a what-if.
         """
         tools, sellers = replay.lanes["tool"], replay.lanes["seller"]
         settable = np.array(

@@ -1,4 +1,6 @@
-"""Whom to advise: one person's use of one agent, the settings that they had, and their month."""
+"""Whom to advise: one person's use of one agent, the settings that they had, and their
+month.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,13 +23,15 @@ from cachegap.schema import TEXT_DEFAULTS
 MONTH_DAYS, FEW_DAYS = 30, 14
 # No action is worth a mention for less than this a month.
 FEW_CENTS = 0.25
-# So many sessions in a row show a setting. So large a share of the recent ones shows a habit.
+# So many sessions in a row show a setting. So large a share of the recent ones shows a
+# habit.
 RUN, HABIT, RECENT = 3, 0.8, 10
 
 
 @dataclass(frozen=True, eq=False)
 class User:
-    """`cells` has a row for each of the user's cells of a replay, in the order of their sessions.
+    """`cells` has a row for each of the user's cells of a replay, in the order of their
+    sessions.
 
     `days` is how many days those count as; NaN for bare gaps.
     """
@@ -45,7 +49,9 @@ class User:
 
     @cached_property
     def by_seller(self) -> "dict[str, User]":
-        """The same user on each seller's models alone, since each seller has its own settings."""
+        """The same user on each seller's models alone, since each seller has its own
+        settings.
+        """
         sellers = self.cells["seller"]
         return {
             name: self.only(sellers == name) for name in sorted(set(sellers.tolist()))
@@ -67,7 +73,8 @@ class User:
         return self.dollars(cell_dollars) * MONTH_DAYS / self.days
 
     def widened(self, monthly: Floats) -> Floats:
-        """A month's dollars and their range, with room for a busier or quieter month than the days seen.
+        """A month's dollars and their range, with room for a busier or quieter month
+        than the days seen.
 
         A day's bill is taken to vary by as much as its mean.
         """
@@ -75,13 +82,17 @@ class User:
         return np.asarray(monthly * factor ** (np.sign(monthly) * [0, -1, 1]))
 
     def is_worth(self, share: float) -> bool:
-        """Whether a share of the input bill is more than a few cents a month, or has no known worth."""
+        """Whether a share of the input bill is more than a few cents a month, or has no
+        known worth.
+        """
         monthly = share * self.cells["paid"].sum() * MONTH_DAYS / self.days
         return not (self.cells["priced"].all() and monthly < FEW_CENTS)
 
     @cached_property
     def kinds(self) -> "dict[bool, User]":
-        """The sessions that show a setting, for main chains (False) and for subagents (True)."""
+        """The sessions that show a setting, for main chains (False) and for subagents
+        (True).
+        """
         shown = {
             kind: (
                 (self.cells["state"] != AS_RECORDED) & (self.cells["subagent"] == kind)
@@ -92,7 +103,9 @@ class User:
 
     @cached_property
     def settings(self) -> dict[bool, int]:
-        """Each kind's state in a layout: the last session's, or AS_RECORDED if that may be a stray."""
+        """Each kind's state in a layout: the last session's, or AS_RECORDED if that may
+        be a stray.
+        """
         states = {kind: own.cells["state"] for kind, own in self.kinds.items()}
         return {
             kind: (
@@ -111,7 +124,9 @@ class User:
 
     @cached_property
     def changes(self) -> "dict[bool, tuple[int, int, User]]":
-        """For each kind whose latest sessions left a habit: that habit, their state, and those sessions."""
+        """For each kind whose latest sessions left a habit: that habit, their state,
+        and those sessions.
+        """
         found = {}
         for kind, own in self.kinds.items():
             states = own.cells["state"]
@@ -131,7 +146,9 @@ class User:
 
     @cached_property
     def lacks(self) -> str | None:
-        """What the data lacks for advice: `tokens`, `provider`, `cache counts` or `sessions`."""
+        """What the data lacks for advice: `tokens`, `provider`, `cache counts` or
+        `sessions`.
+        """
         if np.isnan(self.days) and self.tool not in (modelled.TOOL, "claude-code"):
             return "tokens"
         half = self.cells["requests"].sum() / 2
@@ -153,8 +170,9 @@ def _habit(states: NDArray[np.intp]) -> int:
 def users(replay: Replay, paid: Floats) -> list[User]:
     """Everyone in the data, given each cell's bill.
 
-    A user's days run from their first request to that person's last with any agent, or over the whole log
-    for an application. In a longer log they count as at least `FEW_DAYS`, since the other days were idle.
+    A user's days run from their first request to that person's last with any agent, or
+    over the whole log for an application. In a longer log they count as at least
+    `FEW_DAYS`, since the other days were idle.
     """
     turns, time = replay.turns, microseconds(replay.turns.rows["time"])
     everyone = User("", "", _cells(replay) | {"paid": paid}, np.nan)
@@ -189,7 +207,8 @@ def _days(times: NDArray[np.int64]) -> int:
 
 def _cells(replay: Replay) -> dict[str, NDArray[Any]]:
     turns, count = replay.turns, len(replay.cell_lane)
-    # A prompt too short to cache does not show that caching was off, nor a mere read which tier it was on.
+    # A prompt too short to cache does not show that caching was off, nor a mere read
+    # which tier it was on.
     off = turns.cache_off & (turns.context > 4 * tiers.MINIMUM_TOKENS)
     shown = np.where(off | ~turns.cache_off, turns.context - turns["read"], 0)
     slot = replay.cell.astype(np.int64) * (NO_CACHE + 1) + np.where(
@@ -205,7 +224,8 @@ def _cells(replay: Replay) -> dict[str, NDArray[Any]]:
         "application": replay.traffic.application,
         "cache counts": turns["cache_unlogged"],
         "provider": ~turns.prices.flag("known"),
-        # Requests without a session will do only if they are one growing, cached conversation.
+        # Requests without a session will do only if they are one growing, cached
+        # conversation.
         "sessions": (
             replay.traffic.mingled | (sessionless & (turns.cache_off | stalled))
         ),

@@ -1,4 +1,6 @@
-"""Prompts given as block hashes, as in serving traces: how much of each was sent before, and how lately."""
+"""Prompts given as block hashes, as in serving traces: how much of each was sent
+before, and how lately.
+"""
 
 from typing import Any
 
@@ -12,14 +14,17 @@ from cachegap import tiers
 from cachegap.arrays import Floats, microseconds
 from cachegap.billing.turns import Turns
 
-# Blocks that so many conversations send are a prefix, and not one conversation's history.
+# Blocks that so many conversations send are a prefix, and not one conversation's
+# history.
 MANY = 10
 
 
 def last_use(
     key: NDArray[Any], time: NDArray[np.int64], order: NDArray[np.intp], delay: Any = 0
 ) -> tuple[Floats, NDArray[Any]]:
-    """Seconds since each one's key was last used, and by which. `order` sorts them by time.
+    """Seconds since each one's key was last used, and by which.
+
+    `order` sorts them by time.
 
     A use counts only once `delay` microseconds have passed.
     """
@@ -40,7 +45,9 @@ def last_use(
 def sendings(
     turns: Turns, rows: NDArray[np.intp]
 ) -> tuple[NDArray[np.int64], NDArray[Any], int]:
-    """The blocks of `rows` end to end, each as a number; how many each row has; and a block's tokens."""
+    """The blocks of `rows` end to end, each as a number; how many each row has; and a
+    block's tokens.
+    """
     texts = pa.array(turns.rows["hash_ids"].cat.categories, pa.large_string())
     ids = pc.utf8_split_whitespace(texts).take(turns["hash_ids"][rows])
     count = pc.list_value_length(ids).to_numpy()
@@ -51,7 +58,9 @@ def sendings(
 def follow(
     turns: Turns, group: NDArray[np.intp], rows: NDArray[np.intp]
 ) -> tuple[Floats, Floats]:
-    """For `rows`, in time order: the tokens found on each tier, and the ends of the two shared layers."""
+    """For `rows`, in time order: the tokens found on each tier, and the ends of the two
+    shared layers.
+    """
     block, count, size = sendings(turns, rows)
     start, row, context = (
         count.cumsum() - count,
@@ -87,7 +96,9 @@ def follow(
 
 
 def _block_size(context: NDArray[np.int64], count: NDArray[Any]) -> int:
-    """The size that fits the most prompts, whether or not a trace lists the last, partial block."""
+    """The size that fits the most prompts, whether or not a trace lists the last,
+    partial block.
+    """
     each = context / count
     sizes = np.maximum(
         [

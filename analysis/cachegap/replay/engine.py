@@ -1,6 +1,8 @@
-"""What the recorded requests would have cost on another tier, or with keep-warm requests.
+"""What the recorded requests would have cost on another tier, or with keep-warm
+requests.
 
-All requests are summed once and repriced on each tier. Only `Returns` then change what they read.
+All requests are summed once and repriced on each tier. Only `Returns` then change what
+they read.
 """
 
 from dataclasses import dataclass
@@ -19,7 +21,8 @@ from cachegap.replay.reads import Returns
 from cachegap.replay.traffic import Traffic
 
 Layout = NDArray[np.intp]
-# Beside the positions in `tiers.TIERS`, a lane can be left as recorded or sent without caching.
+# Beside the positions in `tiers.TIERS`, a lane can be left as recorded or sent without
+# caching.
 AS_RECORDED, NO_CACHE = len(tiers.TIERS), len(tiers.TIERS) + 1
 PING_AT = 0.9
 SHORTEST_PAUSE = PING_AT * tiers.LIFETIMES.min()
@@ -30,24 +33,28 @@ ONE_END_IN = 3
 
 @dataclass(frozen=True, eq=False)
 class Pings:
-    """Up to `limit` keep-warm requests in each of a replay's pauses, `every` so much of a lifetime."""
+    """Up to `limit` keep-warm requests in each of a replay's pauses, `every` so much of
+    a lifetime.
+    """
 
     limit: NDArray[Any]
     every: float = PING_AT
 
 
 class Replay:
-    """A lane is the requests of one person, agent, seller and kind of chain, priced or not. A layout
-    gives each lane a tier, and a cell is one session's part of one lane.
+    """A lane is the requests of one person, agent, seller and kind of chain, priced or
+    not. A layout gives each lane a tier, and a cell is one session's part of one lane.
 
-    Pings in the log are a policy too: `turns` leaves them out, and only AS_RECORDED pays for them.
-    `shared_tokens` says that every request begins with the same tokens, and how many.
+    Pings in the log are a policy too: `turns` leaves them out, and only AS_RECORDED
+    pays for them. `shared_tokens` says that every request begins with the same tokens,
+    and how many.
     """
 
     def __init__(self, logged: Turns, shared_tokens: int | None = None) -> None:
         is_ping = logged["ping"] & ~logged.first
         self.turns = turns = logged.where(~is_ping) if is_ping.any() else logged
-        # A model of bare gaps expires on the dot, and has no dates by which a pause could be cut off.
+        # A model of bare gaps expires on the dot, and has no dates by which a pause
+        # could be cut off.
         self.is_model = "modelled" in logged.rows
         self.subagent = ~turns.equals("chain", "main")
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
@@ -120,7 +127,9 @@ class Replay:
         return np.where(chosen < AS_RECORDED, chosen, self.pauses["tier"].to_numpy())
 
     def pings_sent(self, layout: Layout, pings: Pings) -> tuple[Floats, Floats]:
-        """How many pings each pause gets before it ends or the data does, and their spacing."""
+        """How many pings each pause gets before it ends or the data does, and their
+        spacing.
+        """
         spacing = pings.every * tiers.LIFETIMES[self.pause_tier(layout)]
         room = np.maximum(np.ceil(self.pauses["length"].to_numpy() / spacing) - 1, 0)
         return np.minimum(pings.limit, room), spacing
@@ -149,7 +158,9 @@ class Replay:
         return found
 
     def _unread(self, chosen: Layout, pinged: Any, at: Any = slice(None)) -> Floats:
-        """How much less than was recorded the returns `at` read, in their `chosen` states of a layout."""
+        """How much less than was recorded the returns `at` read, in their `chosen`
+        states of a layout.
+        """
         returns, recorded = self.returns, chosen == AS_RECORDED
         tier, logged = (
             np.where(chosen < AS_RECORDED, chosen, returns.tier[at]),
@@ -169,9 +180,9 @@ class Replay:
     ) -> Floats:
         """What each of the three layers of each return costs on `tier`, or uncached.
 
-        A layer is read or written whatever the others' lifetimes, as long as longer ones come first, so
-        a layout costs the sum of its layers. `elsewhere` is another seller's minimum length,
-        and brings the standard prices with it.
+        A layer is read or written whatever the others' lifetimes, as long as longer
+        ones come first, so a layout costs the sum of its layers. `elsewhere` is another
+        seller's minimum length, and brings the standard prices with it.
         """
         turns, returns, rows = self.turns, self.returns, self.returns.rows
         context, plain = turns.context[rows], turns.prices.rate("uncached", rows)
@@ -206,7 +217,9 @@ class Replay:
         return costs
 
     def _tail(self, minimum: Any, rows: Any = slice(None)) -> NDArray[np.int64]:
-        """Tokens that no lifetime caches: those past the last breakpoint, or a prompt that is too short."""
+        """Tokens that no lifetime caches: those past the last breakpoint, or a prompt
+        that is too short.
+        """
         turns, unmarked = self.turns, self.traffic.unmarked[rows]
         context, tail = (
             turns.context[rows],
@@ -242,12 +255,17 @@ class Replay:
 
     @cached_property
     def _writes_hidden(self) -> NDArray[np.bool_]:
-        """Requests whose writes the log shows as uncached input. On their own tier they stay so."""
+        """Requests whose writes the log shows as uncached input.
+
+        On their own tier they stay so.
+        """
         return np.asarray(~self.turns.marks_breakpoints & ~self.traffic.off)
 
     @cached_property
     def _cell_cost(self) -> Floats:
-        """Each cell's cost on each tier, as recorded and with no cache, if no read changed."""
+        """Each cell's cost on each tier, as recorded and with no cache, if no read
+        changed.
+        """
         turns, rate = self.turns, self.turns.prices.rate
         tail = self._tail(self.traffic.minimum)
         written = turns.context - turns["read"] - tail
@@ -266,7 +284,9 @@ class Replay:
         return np.array([*costs, recorded + self._ping_cost, plain])
 
     def _saving_per_read(self, chosen: Any, at: Any = slice(None)) -> Floats:
-        """What one more token read saves the returns `at`, in their `chosen` states of a layout."""
+        """What one more token read saves the returns `at`, in their `chosen` states of
+        a layout.
+        """
         turns, rows = self.turns, self.returns.rows[at]
         own, recorded = turns.tier[rows], chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, own)
@@ -284,9 +304,11 @@ class Replay:
 
     @cached_property
     def pauses(self) -> pd.DataFrame:
-        """Each silence in which a ping could be sent, the one after a chain's last request included.
+        """Each silence in which a ping could be sent, the one after a chain's last
+        request included.
 
-        `length` runs to the next request (`return`), or else to the end of the contributor's data.
+        `length` runs to the next request (`return`), or else to the end of the
+        contributor's data.
         """
         turns = self.turns
         last = np.roll(turns.first, -1)
@@ -296,10 +318,12 @@ class Replay:
         end = np.zeros(len(turns.rows["contributor"].cat.categories), np.int64)
         np.maximum.at(end, turns["contributor"][rows], time[rows])
         left = (end[turns["contributor"][rows]] - time[rows]) / 1e6
-        # A reply that calls a tool shows as much when it ends, so this is known as the pause begins.
+        # A reply that calls a tool shows as much when it ends, so this is known as the
+        # pause begins.
         by_tool = turns.equals("trigger", "tool")
         on_tool = ~last & by_tool[after]
-        # No request tells what a last pause waited on, and a rule must not learn that tools always return.
+        # No request tells what a last pause waited on, and a rule must not learn that
+        # tools always return.
         on_tool[
             np.flatnonzero(last & ~self.subagent[rows])[ONE_END_IN - 1 :: ONE_END_IN]
         ] = by_tool.any()

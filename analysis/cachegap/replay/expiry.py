@@ -1,4 +1,6 @@
-"""How long an entry really lives: hits by gap, and the curve of soft expiry that the replay uses."""
+"""How long an entry really lives: hits by gap, and the curve of soft expiry that the
+replay uses.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +19,9 @@ GRACES, FLOORS = np.geomspace(5, 20_000, 49), np.linspace(0, 0.3, 16)
 def hits_by_gap(
     turns: Turns, edges: tuple[float, ...] = BAND_EDGES, unit: str = "session_no"
 ) -> pd.DataFrame:
-    """Hits among requests that continue a context, by the tier of the entry and the gap since its use."""
+    """Hits among requests that continue a context, by the tier of the entry and the gap
+    since its use.
+    """
     band = np.searchsorted(edges, turns.gap)
     bounds = np.array([0.0, *edges, np.inf])
     tables = []
@@ -50,7 +54,9 @@ def hits_by_gap(
 
 @dataclass(frozen=True)
 class SoftExpiry:
-    """An entry outstays its lifetime by an exponential time with mean `grace`, or for good (`floor`)."""
+    """An entry outstays its lifetime by an exponential time with mean `grace`, or for
+    good (`floor`).
+    """
 
     grace: float
     floor: float
@@ -75,7 +81,10 @@ def fit(
     alive: NDArray[np.bool_],
     prior: SoftExpiry | None = None,
 ) -> SoftExpiry:
-    """The most likely curve on a grid. `prior` counts for eight gaps: it decides only on scarce data."""
+    """The most likely curve on a grid.
+
+    `prior` counts for eight gaps: it decides only on scarce data.
+    """
     slot, seconds = pd.factorize(np.exp(np.round(np.log(overdue), 1)))
     hits, misses = (np.bincount(slot, seen, len(seconds)) for seen in (alive, ~alive))
     if prior:
@@ -88,7 +97,8 @@ def fit(
     chance = FLOORS[:, None] + (1 - FLOORS[:, None]) * np.exp(
         -seconds / GRACES[:, None, None]
     )
-    # A living entry can still be missed, and a dead one refreshed by a request that was not logged.
+    # A living entry can still be missed, and a dead one refreshed by a request that was
+    # not logged.
     chance = chance.clip(1e-4, 0.95)
     grace, floor = np.unravel_index(
         (np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(),

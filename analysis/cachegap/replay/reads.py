@@ -1,7 +1,9 @@
-"""The requests whose read depends on the policy, and what each would read under another.
+"""The requests whose read depends on the policy, and what each would read under
+another.
 
-The recorded reads are evidence, not noise: a request keeps its read unless the policy moves the entry
-that it needed across the end of its life. That can happen only after a pause, or where a context starts.
+The recorded reads are evidence, not noise: a request keeps its read unless the policy
+moves the entry that it needed across the end of its life. That can happen only after a
+pause, or where a context starts.
 """
 
 from typing import Any
@@ -16,12 +18,14 @@ from cachegap.replay import expiry
 from cachegap.replay.sharing import INTACT, Sharing
 from cachegap.replay.traffic import Traffic
 
-# Most of an application's prompt can be read from other conversations, so only all of it shows its own entry.
+# Most of an application's prompt can be read from other conversations, so only all of
+# it shows its own entry.
 WHOLE = 0.998
 
 
 class Returns:
-    """`rows` of `turns`, with what each reads if its own entry is alive (`hot`) and if it is not.
+    """`rows` of `turns`, with what each reads if its own entry is alive (`hot`) and if
+    it is not.
 
     `pinged` is how far into the pause the last logged ping came.
     """
@@ -42,7 +46,8 @@ class Returns:
         )
         seller, self.minimum = turns.prices.flag("seller", rows), traffic.minimum[rows]
         self._own_gap = np.where(traffic.same_opening[rows], self.gap, np.inf)
-        # Where no breakpoint followed the conversation, a short read says nothing about its entry.
+        # Where no breakpoint followed the conversation, a short read says nothing about
+        # its entry.
         unmarked = traffic.unmarked[rows]
         application = traffic.application[rows]
         context, before = turns.context[rows], turns.context[rows - 1]
@@ -68,8 +73,9 @@ class Returns:
         )
         self._keeps_minimum = application | unmarked
 
-        # What was seen says how long this entry outstayed its lifetime: at least so long, or at most.
-        # So the chance that it is alive under another policy is linear in the chance for any entry.
+        # What was seen says how long this entry outstayed its lifetime: at least so
+        # long, or at most. So the chance that it is alive under another policy is
+        # linear in the chance for any entry.
         then = np.where(unmarked, 0, self._chance_alive(overdue))
         self._slope = (
             np.nan_to_num(divide(1, np.where(was_alive, then, 1 - then))) * self.linked
@@ -88,8 +94,9 @@ class Returns:
     def outcomes(
         self, tier: Any, pinged: Any, minimum: int | None = None, at: Any = slice(None)
     ) -> tuple[Floats, Floats, Floats]:
-        """For the returns `at`, on `tier` and last pinged so far into the pause: the chance that each one's
-        own entry is alive, what it reads if so, and what it reads if not. `minimum` replaces the model's.
+        """For the returns `at`, on `tier` and last pinged so far into the pause: the
+        chance that each one's own entry is alive, what it reads if so, and what it
+        reads if not. `minimum` replaces the model's.
         """
         now = self._chance_alive(self.gap[at] - pinged - tiers.LIFETIMES[tier], at)
         shared = self.sharing.reads(tier, self._own_gap[at] - pinged, at)
@@ -113,7 +120,9 @@ class Returns:
 
 
 def _unchanged_share(turns: Turns) -> Floats:
-    """By trigger, the share of a context that survives a pause too short to have expired it."""
+    """By trigger, the share of a context that survives a pause too short to have
+    expired it.
+    """
     paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime
     rows = np.flatnonzero(paused & ~turns.cache_off)
     triggers = len(turns.rows["trigger"].cat.categories)

@@ -1,7 +1,8 @@
 """What each request finds cached by other conversations.
 
-A prompt has three layers: what every request begins with, what those of one `prefix` add, and the
-conversation. One of the first two is warm if any request sent it within the lifetime.
+A prompt has three layers: what every request begins with, what those of one `prefix`
+add, and the conversation. One of the first two is warm if any request sent it within
+the lifetime.
 """
 
 from typing import Any
@@ -20,15 +21,18 @@ from cachegap.replay.traffic import Traffic
 INTACT = 0.9
 # A layer that is read less often than this, while warm, had no breakpoint after it.
 MARKED = 0.25
-# An entry can be read only once the reply has begun, so requests that start together each pay for a write.
+# An entry can be read only once the reply has begun, so requests that start together
+# each pay for a write.
 FIRST_TOKEN_US = 1_000_000
 
 
 class Sharing:
-    """The shared layers of `rows`, from the lengths that are stated, or else from what was read.
+    """The shared layers of `rows`, from the lengths that are stated, or else from what
+    was read.
 
-    Requests that had no entry of their own (`shows`) read only what others left, and so measure it.
-    `own_idle` is how long ago a request's own chain, or a ping of it, last sent the same opening.
+    Requests that had no entry of their own (`shows`) read only what others left, and so
+    measure it. `own_idle` is how long ago a request's own chain, or a ping of it, last
+    sent the same opening.
     """
 
     def __init__(
@@ -57,7 +61,8 @@ class Sharing:
         )
         idle, prefix_idle = idle[rows], prefix_idle[rows]
 
-        # An application's opening may have been on a longer lifetime than its conversations.
+        # An application's opening may have been on a longer lifetime than its
+        # conversations.
         shortest = tiers.LIFETIMES[turns.tier_before[rows]]
         longest = np.maximum(shortest, traffic.longest_lifetime[rows])
         cold, prefix_cold = (
@@ -73,7 +78,8 @@ class Sharing:
         )
         alone = ~cold & (prefix_cold | ~traffic.labelled[rows])
         end, read = self._layer(group, warm, alone, traffic.shared_tokens[rows], group)
-        # A prefix whose stated length varies is shared only as far as the last request had it.
+        # A prefix whose stated length varies is shared only as far as the last request
+        # had it.
         matched = np.minimum(
             prefix_read, np.where(stated[before] < stated, stated[before], np.inf)[rows]
         )
@@ -126,7 +132,9 @@ class Sharing:
         stated: Floats,
         group: NDArray[np.intp],
     ) -> tuple[Floats, Floats]:
-        """Where a layer ends, as `telling` requests show, and what is read while it is `warm`."""
+        """Where a layer ends, as `telling` requests show, and what is read while it is
+        `warm`.
+        """
         if not self._shows.any():
             return (end := np.minimum(stated, self._room)), end
         size, often = self._seen(key, telling)[0], self._seen(key, warm)[1]
@@ -150,7 +158,9 @@ class Sharing:
     def _seen(
         self, key: NDArray[np.intp], among: NDArray[np.bool_]
     ) -> tuple[Floats, Floats]:
-        """Among the requests with each row's key: their median read if any, and how often they read."""
+        """Among the requests with each row's key: their median read if any, and how
+        often they read.
+        """
         among = among & self._shows
         if not among.any():
             return (unknown := np.full(len(key), np.nan)), unknown

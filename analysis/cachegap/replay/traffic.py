@@ -1,4 +1,6 @@
-"""Which requests are an application's, what they are said to share, and what their log can show."""
+"""Which requests are an application's, what they are said to share, and what their log
+can show.
+"""
 
 from typing import Any
 
@@ -12,18 +14,20 @@ from cachegap.billing.turns import BLOCK_TOKENS, Turns, previous
 from cachegap.errors import InputError
 from cachegap.schema import TEXT_DEFAULTS
 
-# A conversation grows. Requests of which so many shrink, out of at least so many, are not one.
+# A conversation grows. Requests of which so many shrink, out of at least so many, are
+# not one.
 SHRINKING, ENOUGH_STEPS = 0.25, 20
 
 
 class Traffic:
     """Arrays with a value for each request.
 
-    An `application` places its own breakpoints, where an agent places them for its user. Requests of one
-    `group` use one cache and begin alike, and those of one `prefix` do so for longer. A group of several
-    prefixes is `labelled`, and a request with block hashes is `traced`. `shared_tokens` and `prefix_tokens`
-    are the lengths as `stated`, or zero. The log says nothing about any entry where caching was `off`, and
-    nothing about the conversation's where that was `unmarked` by a breakpoint.
+    An `application` places its own breakpoints, where an agent places them for its
+    user. Requests of one `group` use one cache and begin alike, and those of one
+    `prefix` do so for longer. A group of several prefixes is `labelled`, and a request
+    with block hashes is `traced`. `shared_tokens` and `prefix_tokens` are the lengths
+    as `stated`, or zero. The log says nothing about any entry where caching was `off`,
+    and nothing about the conversation's where that was `unmarked` by a breakpoint.
     """
 
     def __init__(self, turns: Turns, shared_tokens: int | None = None) -> None:
@@ -83,14 +87,17 @@ class Traffic:
             self.longest_lifetime[wrote[self.group] & self.application] = tier.lifetime
 
     def _link(self, turns: Turns, stated: NDArray[np.bool_]) -> None:
-        """Whether a request has the `same_opening` as its chain's last, and is `linked` to that one's end.
+        """Whether a request has the `same_opening` as its chain's last, and is `linked`
+        to that one's end.
 
-        A chain is `mingled` if it holds many conversations, as in a log without sessions.
+        A chain is `mingled` if it holds many conversations, as in a log without
+        sessions.
         """
         unnamed = turns.equals("session", TEXT_DEFAULTS["session"])
         in_doubt = self.application & turns.linked & (self.unmarked | unnamed)
         growth = turns.context - previous(turns.context)
-        # Where prompts are said to begin alike, equal sizes are no sign of one conversation.
+        # Where prompts are said to begin alike, equal sizes are no sign of one
+        # conversation.
         stalls = np.where(stated, growth <= 0, growth < 0)
         enough = stated | (
             np.bincount(self.group, in_doubt)[self.group] >= ENOUGH_STEPS
@@ -102,7 +109,9 @@ class Traffic:
         self.linked = turns.linked & self.same_opening & ~self.traced & ~cut
 
     def _share(self, holds: NDArray[np.bool_], among: NDArray[np.bool_]) -> Floats:
-        """For each request, the share of its group's requests `among` for which something holds."""
+        """For each request, the share of its group's requests `among` for which
+        something holds.
+        """
         shares = divide(
             np.bincount(self.group, holds & among), np.bincount(self.group, among)
         )

@@ -14,7 +14,8 @@ from cachegap.reports.phrases import LIST_PRICES, RUNS, intervals, some, unused_
 from cachegap.reports.verdicts import Action, Advice, Verdict
 from cachegap.study import Study
 
-# The steps of more actions than this do not fit on a screen. Those of a setting are always shown.
+# The steps of more actions than this do not fit on a screen. Those of a setting are
+# always shown.
 MOST_IN_FULL = 4
 ACTION_KEYS = (
     "contributor",
@@ -34,7 +35,9 @@ def is_team(advice: Advice) -> bool:
 
 
 def whose(advice: Advice, item: Action | Verdict) -> str:
-    """Whom an action or a verdict is for, as in "codex: ", or nothing if there is no one else."""
+    """Whom an action or a verdict is for, as in "codex: ", or nothing if there is no
+    one else.
+    """
     seller = (
         f" ({item.seller})"
         if isinstance(item, Verdict) and item.agent == "api" and item.seller
@@ -45,7 +48,9 @@ def whose(advice: Advice, item: Action | Verdict) -> str:
 
 
 def worth(action: Action) -> str:
-    """An action's saving and its range: in dollars a month if it has them, else as a share."""
+    """An action's saving and its range: in dollars a month if it has them, else as a
+    share.
+    """
     saving, ends = (
         f"{percent(action.share[0])} of the input bill",
         interval(*action.share[1:]),
@@ -59,7 +64,9 @@ def worth(action: Action) -> str:
 
 
 def team_table(advice: Advice) -> pd.DataFrame:
-    """A row for each person and agent, whoever has the most to gain first, and the total."""
+    """A row for each person and agent, whoever has the most to gain first, and the
+    total.
+    """
     own = defaultdict(list)
     for action in advice.actions:
         own[action.contributor, action.agent].append(action)
@@ -115,7 +122,9 @@ def team_steps(advice: Advice) -> list[tuple[str, ...]]:
 def entries(
     advice: Advice, with_steps: bool = True, everything: bool = False
 ) -> list[tuple[str, ...]]:
-    """The advice as headings with their lines: the actions, their total, and what else each verdict says."""
+    """The advice as headings with their lines: the actions, their total, and what else
+    each verdict says.
+    """
     if is_team(advice) and not everything:
         return team_steps(advice) * with_steps
     found = []

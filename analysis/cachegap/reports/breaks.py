@@ -4,8 +4,8 @@ import pandas as pd
 
 from cachegap.formatting import count, dollars
 
-# Each event in words, and then what the user can do about it, if anything. Without an event, a break goes
-# by the part that changed.
+# Each event in words, and then what the user can do about it, if anything. Without an
+# event, a break goes by the part that changed.
 BREAKS: dict[str, tuple[str, ...]] = {
     "upgrade": ("an upgrade of the agent", "Start a new session after an upgrade."),
     "resume": ("resuming a session", "Leave sessions open over a short break."),
@@ -95,7 +95,9 @@ def cause_words(event: str | None, part: str) -> str:
 
 
 def advice_for(event: str | None, part: str, tool: str) -> tuple[str, ...]:
-    """The steps by which a user of the agent `tool` can avoid a break; none if they cannot."""
+    """The steps by which a user of the agent `tool` can avoid a break; none if they
+    cannot.
+    """
     authors_only = tool != "api" and event in (None, "context_shrank")
     if authors_only or (tool, event) == (
         "gemini",
@@ -108,7 +110,9 @@ def advice_for(event: str | None, part: str, tool: str) -> tuple[str, ...]:
 
 
 def breaks_table(breaks: pd.DataFrame) -> pd.DataFrame:
-    """`Bill.breaks` with a row for each event and part, the costliest first, and how to avoid each."""
+    """`Bill.breaks` with a row for each event and part, the costliest first, and how to
+    avoid each.
+    """
     rows = []
     for _, same in breaks.groupby(["event", "part"], dropna=False):
         (event, part, tool), extra = (

@@ -22,7 +22,9 @@ def show(
     intervals: bool,
     as_json: bool,
 ) -> None:
-    """Print the gaps' summary, and each family's fit or the reason that there is none."""
+    """Print the gaps' summary, and each family's fit or the reason that
+    there is none.
+    """
     table, limit = gaps.measure(data), gaps.cutoff(t_max)
     summary = gaps.summarise(table)
     fits: dict[str, mixtures.Fit | None] = {}
@@ -92,7 +94,9 @@ def _as_json(fit: mixtures.Fit, intervals: bool) -> dict[str, Any]:
 
 
 def spelt(estimates: "pd.DataFrame | pd.Series[float]") -> "pd.Series[str]":
-    """A fit's estimates in words and units, each with its interval if it has `low` and `high`."""
+    """A fit's estimates in words and units, each with its interval if it has `low` and
+    `high`.
+    """
     spellings: dict[str, Callable[[float], str]] = {
         "weight": formatting.percent,
         "scale": duration,

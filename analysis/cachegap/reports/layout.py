@@ -1,4 +1,6 @@
-"""An application's layout in words: what is shared, where the breakpoints go, and the fields to send."""
+"""An application's layout in words: what is shared, where the breakpoints go, and the
+fields to send.
+"""
 
 from typing import Any
 
@@ -30,7 +32,9 @@ DOUBTS = {
 
 
 def words(layout: Breakpoints) -> str:
-    """An instruction, as in "cache the prefix for 1 h and the conversation for 5 min"."""
+    """An instruction, as in "cache the prefix for 1 h and the conversation
+    for 5 min".
+    """
     if layout.shared is None or layout.shared == tiers.AUTOMATIC:
         return "leave caching to the provider" if layout.shared else "cache nothing"
     # Neighbouring layers on one lifetime are named together.
@@ -61,7 +65,8 @@ def steps(choice: Choice) -> tuple[str, ...]:
                 " keep it unchanged."
             ),
         )
-    # Where only the prefixes are known, a breakpoint after any common opening is free and may help.
+    # Where only the prefixes are known, a breakpoint after any common opening is free
+    # and may help.
     cacheable = (
         (shared or prefix) >= choice.minimum,
         prefix >= choice.minimum and prefix > shared,
@@ -98,7 +103,9 @@ def steps(choice: Choice) -> tuple[str, ...]:
 
 
 def remarks(choice: Choice) -> list[str]:
-    """A prefix that is too short to cache, and the same traffic under other sellers' rules."""
+    """A prefix that is too short to cache, and the same traffic under other sellers'
+    rules.
+    """
     found = [
         f"Under {RULES[each.seller]}, the ratio would be {number(each.ratio())}"
         + ("." if each.seller == "other" else f": {words(each.best)}.")
@@ -113,7 +120,9 @@ def remarks(choice: Choice) -> list[str]:
 
 
 def sentences(found: Application) -> list[str]:
-    """What is shared, and the cost ratio of the best layout: both answers, where the log leaves it open."""
+    """What is shared, and the cost ratio of the best layout: both answers, where the
+    log leaves it open.
+    """
 
     def answer(choice: Choice) -> str:
         how = f": {words(choice.best)}"
@@ -142,7 +151,8 @@ def sentences(found: Application) -> list[str]:
             f"If {supposed} is shared, {answer(most)}",
             f"If nothing more is shared, {answer(found.choice)}",
         ]
-        # The other sellers' ratios, which come next, belong to the answer that is advised.
+        # The other sellers' ratios, which come next, belong to the answer that is
+        # advised.
         lines += [
             f"Nothing shows {question}.",
             *(reversed(answers) if found.advised is most else answers),

@@ -33,7 +33,8 @@ def as_json(report: dict[str, Any], data: Data | None = None) -> None:
 
 
 def prose(*paragraphs: str, hang: int = 0) -> str:
-    """Each paragraph on lines of its own, all lines but the very first indented by `hang`.
+    """Each paragraph on lines of its own, all lines but the very first indented by
+    `hang`.
 
     What is in backticks is never broken, so that a setting can be copied.
     """
@@ -52,10 +53,14 @@ def prose(*paragraphs: str, hang: int = 0) -> str:
 
 
 def table(cells: pd.DataFrame, text_columns: int = 1, wrap: str | None = None) -> str:
-    """Aligned columns of formatted cells. Only the column `wrap` is wrapped, so no figure loses a digit."""
+    """Aligned columns of formatted cells.
+
+    Only the column `wrap` is wrapped, so no figure loses a digit.
+    """
+    # Rich takes twenty times as long on a bill by session.
     from tabulate import (
         tabulate,
-    )  # Rich takes twenty times as long on a bill by session.
+    )
 
     cells = cells.map(printable)
     if wrap and len(cells):

@@ -52,7 +52,9 @@ def per_second(rate: str) -> float:
 def show(
     traffic: planning.Described, model: str, price_file: Path | None, as_json: bool
 ) -> None:
-    """Prints whether caching pays, the layout to send, and each layout's input bill for 30 days."""
+    """Prints whether caching pays, the layout to send, and each layout's input bill for
+    30 days.
+    """
     choice = planning.plan(traffic, model, prices.read_overrides(price_file))
     conversations = traffic.rate / traffic.turns * MONTH
     monthly = {

@@ -109,7 +109,10 @@ def title(policy: Policy) -> str:
 
 
 def steps(replay: Replay, decision: Decision) -> tuple[str, tuple[str, ...]]:
-    """A decision in a word or two, and how to follow it. Subagents come in only if the data has some."""
+    """A decision in a word or two, and how to follow it.
+
+    Subagents come in only if the data has some.
+    """
     policy, user = decision.policy, decision.user
     if policy.main is None:
         return "no cache", ("Turn caching off.", CACHE_OFF[user.tool, decision.seller])

@@ -1,4 +1,6 @@
-"""The advice in words: a verdict for each person's use of each agent, and a list of actions."""
+"""The advice in words: a verdict for each person's use of each agent, and a list of
+actions.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -44,9 +46,12 @@ UNLOGGED = (
 
 @dataclass(frozen=True)
 class Verdict:
-    """One person's use of one agent. `candidate` is the cheapest setting, and `confidence` the chance that
-    it is cheaper than the alternative. `saving` is its expected share of the input bill that was paid.
-    The first of the `sentences` says what to do, and the rest why."""
+    """One person's use of one agent.
+
+    `candidate` is the cheapest setting, and `confidence` the chance that it is cheaper
+    than the alternative. `saving` is its expected share of the input bill that was
+    paid. The first of the `sentences` says what to do, and the rest why.
+    """
 
     contributor: str
     agent: str
@@ -65,9 +70,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Action:
-    """Dollars for 30 days with their range, NaN where there is no price or date, and their `share` of
-    the user's input bill. The first of the `steps` says what to do, and the rest how. `label` names it
-    in a team's table, and `reason` is the evidence for it."""
+    """Dollars for 30 days with their range, NaN where there is no price or date, and
+    their `share` of the user's input bill. The first of the `steps` says what to do,
+    and the rest how. `label` names it in a team's table, and `reason` is the evidence
+    for it.
+    """
 
     contributor: str
     agent: str
@@ -84,7 +91,10 @@ class Action:
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """What `cachegap advise` prints. `verdicts` and `actions` come with the most valuable first."""
+    """What `cachegap advise` prints.
+
+    `verdicts` and `actions` come with the most valuable first.
+    """
 
     comparison: Comparison
     verdicts: tuple[Verdict, ...]
@@ -118,7 +128,9 @@ class Advice:
 
     @property
     def policies(self) -> pd.DataFrame:
-        """The rows of `table` that are on sale for these models, and always `5m` and `1h`."""
+        """The rows of `table` that are on sale for these models, and always `5m` and
+        `1h`.
+        """
         return self.table[self.table["real"]].drop(columns="real")
 
     @property
@@ -134,7 +146,9 @@ class Advice:
 
     @cached_property
     def monthly(self) -> dict[str, float]:
-        """Dollars for 30 days: what is `paid`, its `input` part, and what caching has `saved`."""
+        """Dollars for 30 days: what is `paid`, its `input` part, and what caching has
+        `saved`.
+        """
         replay, cost = self.comparison.replay, self.comparison.cell_cost
         output = np.bincount(
             replay.cell, replay.turns["output"] * replay.turns.prices.rate("output")
@@ -186,7 +200,8 @@ class Advice:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """`Comparison.table` and the applications' layouts, with each `name` and its words in `policy`.
+        """`Comparison.table` and the applications' layouts, with each `name` and its
+        words in `policy`.
 
         Where a log leaves open what prompts share, the intervals span both answers.
         """

@@ -1,1 +1,3 @@
-"""The measurements behind the book: the reproduction of the posts, and the public ensemble."""
+"""The measurements behind the book: the reproduction of the posts, and the public
+ensemble.
+"""

@@ -1,4 +1,6 @@
-"""The advice tried on real users, each of whom is left out of whatever was learnt from the ensemble."""
+"""The advice tried on real users, each of whom is left out of whatever was learnt from
+the ensemble.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,25 +15,30 @@ from cachegap.policies.policy import PLAIN, SPLIT
 from cachegap.replay import WAITS, Replay
 
 STARTS = ("5m", "main-1h")
-# Decisions begin after so many sessions, and a forecast is judged if so many are still to come.
+# Decisions begin after so many sessions, and a forecast is judged if so many are still
+# to come.
 FIRST, ENOUGH = 3, 5
 HALF_LIFE = 10
 
 
 def advised(past: dict[str, Floats], now: str) -> tuple[str, Forecast]:
-    """The setting that one who has `now` is told to use, and the forecast for the cheapest."""
+    """The setting that one who has `now` is told to use, and the forecast for the
+    cheapest.
+    """
     best = cheapest(past, past[now])
     forecast = Forecast.of(past[now] - past[best], past[now])
     return best if forecast.matters else now, forecast
 
 
 def rolling(costs: dict[str, Floats], start: str) -> dict[str, float]:
-    """Decides after every session, from each setting's bill by session, for a user who began on `start`.
+    """Decides after every session, from each setting's bill by session, for a user who
+    began on `start`.
 
-    Each rule's regret is its bill over that of the best fixed setting, less one. Then, wherever one who
-    stayed on `start` is told to change: the saving `seen` so far and that `promised`, and that `delivered`
-    in the next session, all weighted by its `bill`; the mean `confidence`; and how often the change was
-    `right` for the remaining sessions, and their saving `covered` by the range.
+    Each rule's regret is its bill over that of the best fixed setting, less one. Then,
+    wherever one who stayed on `start` is told to change: the saving `seen` so far and
+    that `promised`, and that `delivered` in the next session, all weighted by its
+    `bill`; the mean `confidence`; and how often the change was `right` for the
+    remaining sessions, and their saving `covered` by the range.
     """
     chosen, told = (
         [dict.fromkeys(("never", "cheapest", "discounted", "advice"), start)],
@@ -84,7 +91,9 @@ def rolling(costs: dict[str, Floats], start: str) -> dict[str, float]:
 
 
 def decisions(replay: Replay) -> pd.DataFrame:
-    """`rolling` over Claude Code's settings from each default, and the hour's saving in each half."""
+    """`rolling` over Claude Code's settings from each default, and the hour's saving in
+    each half.
+    """
     costs = {
         policy.name: policy.cost(replay)
         for policy in (PLAIN["5m"], *SPLIT, PLAIN["1h"])
@@ -122,8 +131,10 @@ def prior_table(replay: Replay) -> pd.DataFrame:
 
 
 def pings(replay: Replay, others: Replay) -> pd.DataFrame:
-    """What each of Claude's lifetimes, each keep-warm rule and the oracle would have saved on what was
-    paid. The learnt rule knows only `others` and the user's earlier sessions."""
+    """What each of Claude's lifetimes, each keep-warm rule and the oracle would have
+    saved on what was paid. The learnt rule knows only `others` and the user's earlier
+    sessions.
+    """
     compared = Comparison(replay, learner=learner.Learner(priors(others)))
     names = [
         name for name in compared.policies if name.partition("+")[0] in ("5m", "1h")

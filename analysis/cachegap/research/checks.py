@@ -13,12 +13,16 @@ from cachegap.research import backtest, stand_ins, validation
 from cachegap.research.ensemble import MIN_GAPS, members
 from cachegap.study import Study
 
-# The sessions that a member needs for a backtest, and for samples to be drawn from them.
+# The sessions that a member needs for a backtest, and for samples to be drawn from
+# them.
 BACKTESTED, SAMPLED = 7, 30
 
 
 def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each table with its file name. Nothing that scores a member was learnt from that contributor."""
+    """Each table with its file name.
+
+    Nothing that scores a member was learnt from that contributor.
+    """
     turns, tables = study.turns, defaultdict(list)
     if (
         not len(claude_code := _claude_code(turns))

@@ -1,4 +1,6 @@
-"""The same requests seen in parts: before and after a change, and subagents by their start."""
+"""The same requests seen in parts: before and after a change, and subagents by their
+start.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +22,8 @@ STARTS = ("together, cold", "alone, cold", "after a sibling answered")
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`table` has a row per measure: its two means, and their difference with an interval.
+    """`table` has a row per measure: its two means, and their difference with an
+    interval.
 
     `side` is 0 for each request before, 1 for each after, and 2 for the rest.
     """
@@ -33,9 +36,11 @@ class Comparison:
 def before_after(
     turns: Turns, split: str | tuple[str, str] | None = None
 ) -> Comparison:
-    """Compare two `prefix_version`s, or the time before a date (UTC) with the time from it.
+    """Compare two `prefix_version`s, or the time before a date (UTC) with the time from
+    it.
 
-    By default: the two latest versions if there are any, else the earlier and later half of the sessions.
+    By default: the two latest versions if there are any, else the earlier and later
+    half of the sessions.
     """
     names, side = _sides(turns, split)
     if not ((side == 0).any() and (side == 1).any()):
@@ -101,7 +106,9 @@ def _sides(
 
 
 def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
-    """Each measure's name, and what each request adds to its numerator and denominator (None: one)."""
+    """Each measure's name, and what each request adds to its numerator and denominator
+    (None: one).
+    """
     rows, each = turns.rows, None
     yield "uncached tokens", turns["uncached"], each
     yield "written tokens", turns.context - turns["uncached"] - turns["read"], each
@@ -131,10 +138,11 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
 
 
 def subagent_starts(turns: Turns) -> pd.DataFrame:
-    """The share of its prompt that a subagent's first request read, by what its siblings were doing.
+    """The share of its prompt that a subagent's first request read, by what its
+    siblings were doing.
 
-    Siblings are the session's other subagents on the same model. A log that lacks the end of a reply is
-    taken to have answered in `TOGETHER_SECONDS`.
+    Siblings are the session's other subagents on the same model. A log that lacks the
+    end of a reply is taken to have answered in `TOGETHER_SECONDS`.
     """
     at = np.flatnonzero(~turns.equals("chain", "main"))
     if not len(at):

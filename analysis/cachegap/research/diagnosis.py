@@ -1,4 +1,6 @@
-"""What breaks caches in real logs, and our inference scored against the provider's own reasons."""
+"""What breaks caches in real logs, and our inference scored against the provider's own
+reasons.
+"""
 
 import hashlib
 from dataclasses import replace
@@ -16,7 +18,9 @@ def hidden(turns: Turns) -> Turns:
 
 
 def score(turns: Turns) -> pd.DataFrame:
-    """Changed prefixes that have a reason, by the `provider`'s part and the part `inferred` without it."""
+    """Changed prefixes that have a reason, by the `provider`'s part and the part
+    `inferred` without it.
+    """
     told, guessed = breaks.attribute(turns), breaks.attribute(hidden(turns))
     both = told.assign(provider=told["part"], inferred=guessed["part"], requests=1)
     both = both[told["evidence"] == "provider"]
@@ -26,7 +30,9 @@ def score(turns: Turns) -> pd.DataFrame:
 
 
 def reasons_by_cause(turns: Turns) -> pd.DataFrame:
-    """The misses by our `cause`, which never looks at the provider's `reason`, and by that reason."""
+    """The misses by our `cause`, which never looks at the provider's `reason`, and by
+    that reason.
+    """
     misses = turns.rows.assign(
         cause=np.array(CAUSES)[turns.cause], requests=1, tokens=turns.lost
     )
@@ -38,7 +44,9 @@ def reasons_by_cause(turns: Turns) -> pd.DataFrame:
 
 
 def miss_rates(turns: Turns) -> pd.DataFrame:
-    """For each `event`, and for "none": the `requests` after it within the lifetime, and their `misses`."""
+    """For each `event`, and for "none": the `requests` after it within the lifetime,
+    and their `misses`.
+    """
     after, missed = breaks.events(turns), breaks.is_miss(turns)
     after["none"] = breaks.could_break(turns) & ~np.logical_or.reduce(
         list(after.values())
@@ -52,7 +60,9 @@ def miss_rates(turns: Turns) -> pd.DataFrame:
 
 
 def held_out(turns: Turns, seen: Turns) -> Turns:
-    """The sessions that did not shape the rules: half of them by a hash, less any that are also in `seen`."""
+    """The sessions that did not shape the rules: half of them by a hash, less any that
+    are also in `seen`.
+    """
     rows = turns.rows
     odd = (
         rows["session"]
@@ -66,7 +76,9 @@ def held_out(turns: Turns, seen: Turns) -> Turns:
 
 
 def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
-    """The published tables, from logs that carry reasons and from a mix of agents and versions."""
+    """The published tables, from logs that carry reasons and from a mix of agents and
+    versions.
+    """
     unseen, samples = (
         held_out(diagnosed, others),
         {"diagnosed": diagnosed, "mixed": others},

@@ -27,7 +27,8 @@ LABEL = "Public ensemble"
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`members` has a `profile` for each member, and `survival` each one's shares of gaps past `LIMITS`.
+    """`members` has a `profile` for each member, and `survival` each one's shares of
+    gaps past `LIMITS`.
 
     `left_out` counts the members past `MAX_MEMBERS`.
     """
@@ -46,7 +47,9 @@ def public() -> Ensemble:
 
 
 def around(study: Study) -> Ensemble:
-    """The data's own members if it has several contributors, else the public ensemble."""
+    """The data's own members if it has several contributors, else the
+    public ensemble.
+    """
     return (
         measure(study) if study.data.requests["contributor"].nunique() > 1 else public()
     )
@@ -105,10 +108,11 @@ def profile(study: Study) -> dict[str, Any]:
 
 
 def tier_choice(study: Study) -> dict[str, float]:
-    """The counts of the rule of thumb beside the hour's saving by replay; nothing where it is not on sale.
+    """The counts of the rule of thumb beside the hour's saving by replay; nothing where
+    it is not on sale.
 
-    `rescued` is the tokens that the hour would read and five minutes would not, for each pause, and
-    `written` those that it would write, for each cold start.
+    `rescued` is the tokens that the hour would read and five minutes would not, for
+    each pause, and `written` those that it would write, for each cold start.
     """
     turns, two = study.turns, study.two_tiers()
     if not two.on_sale:
@@ -135,7 +139,10 @@ def survival(study: Study) -> pd.DataFrame:
 
 
 def measure(study: Study) -> Ensemble:
-    """The ensemble of a team's data. It has the public one's columns, empty where the data lacks them."""
+    """The ensemble of a team's data.
+
+    It has the public one's columns, empty where the data lacks them.
+    """
     profiles, curves = (
         [],
         [pd.DataFrame(columns=["gap", "value", "contributor", "tool"])],

@@ -1,4 +1,6 @@
-"""Measure the summaries with which the book tests the first post's models on real gaps."""
+"""Measure the summaries with which the book tests the first post's models
+on real gaps.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +20,9 @@ LABEL, CONVERSATIONS = "Three public samples", "Proxy conversations"
 
 
 def by_member(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The tests of the renewal model, and the held-out scores, for each member of an ensemble."""
+    """The tests of the renewal model, and the held-out scores, for each member of an
+    ensemble.
+    """
     rows, scores = [], [pd.DataFrame(columns=["contributor", "tool"])]
     for who, member in ensemble.members(study):
         rows.append(who | _assumptions(member))
@@ -48,9 +52,11 @@ def _assumptions(member: Study) -> dict[str, Any]:
 
 
 def conversations(path: Path, tier: str = "5m") -> Study:
-    """A table of conversations whose reads on each tier were computed from hashes, as sent on one tier.
+    """A table of conversations whose reads on each tier were computed from hashes, as
+    sent on one tier.
 
-    Its columns are `session`, `seconds` since that began, `model`, `input`, `read_5m` and `read_1h`.
+    Its columns are `session`, `seconds` since that began, `model`, `input`, `read_5m`
+    and `read_1h`.
     """
     rows = pd.read_parquet(path)
     read, time = (
@@ -67,11 +73,14 @@ def conversations(path: Path, tier: str = "5m") -> Study:
 
 
 def samples(months: list[Study], traces: Path) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The post's numbers and binned gaps, for real months and `conversations`, and our own for the latter."""
+    """The post's numbers and binned gaps, for real months and `conversations`, and our
+    own for the latter.
+    """
     studies = {f"A month on the {month.tier.words} tier": month for month in months}
     studies[CONVERSATIONS] = conversations(traces)
     rows = {name: reproduction.measured(study) for name, study in studies.items()}
-    # These reads come from an ideal cache: they price both tiers exactly, but cannot show a late hit.
+    # These reads come from an ideal cache: they price both tiers exactly, but cannot
+    # show a late hit.
     exact = {
         f"f_{tier}": conversations(traces, tier).rates["value"]["f"]
         for tier in ("5m", "1h")
@@ -90,7 +99,10 @@ def samples(months: list[Study], traces: Path) -> Iterator[tuple[str, pd.DataFra
 
 
 def _our_measures(study: Study) -> dict[str, Any]:
-    """What the book's own claims rest on, for one sample. Savings are against what was paid."""
+    """What the book's own claims rest on, for one sample.
+
+    Savings are against what was paid.
+    """
     bare = study.gaps[["session_no", "gap"]].set_axis(["session", "gap"], axis=1)
     scores, policies = (
         selection.held_out(study.gaps).set_index("model"),

@@ -1,4 +1,6 @@
-"""How long entries last in real logs, and how soon the blocks of a real trace are sent again."""
+"""How long entries last in real logs, and how soon the blocks of a real trace are sent
+again.
+"""
 
 import numpy as np
 import pandas as pd
@@ -17,8 +19,9 @@ def hits(turns: Turns) -> pd.DataFrame:
 
 
 def grace(turns: Turns) -> pd.DataFrame:
-    """Gaps of 5 to 10 minutes on the 5-minute tier, and their hits: by contributor, by the band's start,
-    and by whether the reply before them ended within the lifetime."""
+    """Gaps of 5 to 10 minutes on the 5-minute tier, and their hits: by contributor, by
+    the band's start, and by whether the reply before them ended within the lifetime.
+    """
     quiet = (turns.rows["time"] - turns.rows["end"].shift()).dt.total_seconds()
     late = pd.DataFrame(
         {
@@ -36,8 +39,9 @@ def grace(turns: Turns) -> pd.DataFrame:
 
 
 def reuse(trace: Turns) -> pd.DataFrame:
-    """A trace's blocks by how often each was `sent`, at least: their `share` of all sendings, and how many
-    of those were `cold` on the 5-minute tier, as seen and if the same sendings had come `at_random`.
+    """A trace's blocks by how often each was `sent`, at least: their `share` of all
+    sendings, and how many of those were `cold` on the 5-minute tier, as seen and if the
+    same sendings had come `at_random`.
     """
     time = microseconds(trace.rows["time"])
     rows = np.argsort(time, kind="stable")
@@ -46,7 +50,8 @@ def reuse(trace: Turns) -> pd.DataFrame:
         block, np.repeat(time[rows], count), np.arange(len(block))
     )
     n, span = np.bincount(block)[block], np.ptp(time) / 1e6
-    # Of n times drawn evenly over the span, the first is cold, and each later one after a long spacing.
+    # Of n times drawn evenly over the span, the first is cold, and each later one after
+    # a long spacing.
     at_random = (1 + (n - 1) * max(1 - FIVE_MINUTES.lifetime / span, 0) ** n) / n
     band = pd.Series(np.array(SENT)[np.searchsorted(SENT, n, "right") - 1], name="sent")
     each = pd.DataFrame({"cold": idle > FIVE_MINUTES.lifetime, "at_random": at_random})

@@ -62,7 +62,10 @@ def derived() -> dict[str, float]:
 
 
 def measured(study: Study) -> dict[str, float]:
-    """What the post measured, and what its claims rest on. Whatever the data cannot show is left out."""
+    """What the post measured, and what its claims rest on.
+
+    Whatever the data cannot show is left out.
+    """
     found: dict[str, float] = {"sessions": study.sessions}
     with suppress(TooLittleData):
         found |= {
@@ -119,7 +122,9 @@ def spelt(value: float, unit: str) -> str:
 
 
 def table(measurements: dict[str, float]) -> pd.DataFrame:
-    """The post's numbers beside `ours`, derived or `measured`, and whether each `holds` to its rounding."""
+    """The post's numbers beside `ours`, derived or `measured`, and whether each `holds`
+    to its rounding.
+    """
     rows = (
         published("post")
         .set_index("key")

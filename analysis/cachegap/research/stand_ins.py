@@ -1,4 +1,6 @@
-"""Measures and checks the two models that stand in for data: tokens for bare gaps, and compaction."""
+"""Measures and checks the two models that stand in for data: tokens for bare gaps, and
+compaction.
+"""
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,11 @@ from cachegap.billing.turns import Turns, previous
 from cachegap.policies import PLAIN
 from cachegap.replay import Replay, expiry
 
-# Positions in a chain are grouped by doubling, up to this band. Few users have longer chains.
+# Positions in a chain are grouped by doubling, up to this band. Few users have longer
+# chains.
 LAST_BAND = 8
-# An agent reads again what it forgot within so many requests. A tool needs so many compactions for a row.
+# An agent reads again what it forgot within so many requests. A tool needs so many
+# compactions for a row.
 FOLLOWED, ENOUGH = 40, 10
 SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
 
@@ -21,7 +25,10 @@ def _position(begins: np.ndarray) -> np.ndarray:
 
 
 def typical_tokens(turns: Turns) -> pd.DataFrame:
-    """A table for `modelled.Tokens.of`. New tokens are the median user's, since a few huge ones skew them."""
+    """A table for `modelled.Tokens.of`.
+
+    New tokens are the median user's, since a few huge ones skew them.
+    """
     position = _position(turns.first)
     rows = pd.DataFrame(
         {
@@ -47,8 +54,9 @@ def typical_tokens(turns: Turns) -> pd.DataFrame:
 
 
 def from_gaps(replay: Replay, gaps: pd.DataFrame, others: Turns) -> pd.DataFrame:
-    """The hour's saving and the 5-minute cost ratio: by `replay`, and from its `gaps` alone with equal
-    turns and with the typical tokens of `others`."""
+    """The hour's saving and the 5-minute cost ratio: by `replay`, and from its `gaps`
+    alone with equal turns and with the typical tokens of `others`.
+    """
     models = {
         "equal_": modelled.EQUAL_TURNS,
         "typical_": modelled.Tokens.of(typical_tokens(others)),
@@ -68,10 +76,12 @@ def from_gaps(replay: Replay, gaps: pd.DataFrame, others: Turns) -> pd.DataFrame
 
 
 def compactions(turns: Turns) -> pd.DataFrame:
-    """Each real compaction of a main chain, at its `row`, and the `followed` requests after it.
+    """Each real compaction of a main chain, at its `row`, and the `followed` requests
+    after it.
 
-    `growth` is the user's usual pace late in a context, and `regrowth` what those requests added beyond
-    it. `sent` sums their contexts and the restart's, and `new` the tokens that they had to write.
+    `growth` is the user's usual pace late in a context, and `regrowth` what those
+    requests added beyond it. `sent` sums their contexts and the restart's, and `new`
+    the tokens that they had to write.
     """
     main, step = turns.equals("chain", "main"), turns.context - previous(turns.context)
     begins = turns.first | turns["reset"]
@@ -135,9 +145,10 @@ def restarts(turns: Turns) -> pd.DataFrame:
 
 
 def compaction_check(turns: Turns, others: Turns) -> pd.DataFrame:
-    """The cost of a user's real compactions and the requests that `followed`, in input tokens at 5-minute
-    prices: as `seen`, and as `modelled` from `others`. Then the share of the input bill that compacting at
-    each of `SIZES` would save."""
+    """The cost of a user's real compactions and the requests that `followed`, in input
+    tokens at 5-minute prices: as `seen`, and as `modelled` from `others`. Then the
+    share of the input bill that compacting at each of `SIZES` would save.
+    """
     seen, usual = compactions(turns), restarts(others)
     model, steps = (
         compaction.restarts(turns, seen["row"].to_numpy(), usual),

@@ -1,4 +1,6 @@
-"""Measures the summaries in `data/`, which hold parameters, shares and scores, and no requests."""
+"""Measures the summaries in `data/`, which hold parameters, shares and scores, and no
+requests.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,7 +21,10 @@ Tables = Iterable[tuple[str, pd.DataFrame]]
 
 
 def of_ensemble(study: Study) -> Tables:
-    """Every summary of many people's requests, by file name. Those that the others read come first."""
+    """Every summary of many people's requests, by file name.
+
+    Those that the others read come first.
+    """
     rows = study.data.requests
     shares = rows["contributor"].value_counts(normalize=True)
     if len(shares) < MIN_CONTRIBUTORS:
@@ -46,7 +51,9 @@ def of_ensemble(study: Study) -> Tables:
 
 
 def of_conversations(path: Path, months: list[Path]) -> Tables:
-    """The summaries of the independent sample of conversations, beside those of single months."""
+    """The summaries of the independent sample of conversations, beside those of single
+    months.
+    """
     yield from gap_models.samples([Study(load(month)) for month in months], path)
 
 
@@ -71,7 +78,9 @@ def main(
     diagnosed: Path | None,
     logs: list[Path],
 ) -> None:
-    """Write the summaries of the ensemble DATA, and of the other samples given, under a folder."""
+    """Write the summaries of the ensemble DATA, and of the other samples given, under a
+    folder.
+    """
 
     def write(folder: str, tables: Tables) -> None:
         (out / folder).mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,10 @@ from cachegap.tiers import ONE_HOUR
 def coverage_by_size(
     replay: Replay, sizes: tuple[int, ...] = (8, 20, 45, 90), trials: int = 400
 ) -> pd.DataFrame:
-    """How often the interval from a random sample of so many sessions holds the value of them all: for
-    the 1-hour tier's cost ratio, and for its saving over the 5-minute tier."""
+    """How often the interval from a random sample of so many sessions holds the value
+    of them all: for the 1-hour tier's cost ratio, and for its saving over the 5-minute
+    tier.
+    """
     short, long = (policies.PLAIN[name].cost(replay) for name in ("5m", "1h"))
     top, bottom = (
         np.column_stack([long, short - long]),
@@ -30,9 +32,12 @@ def coverage_by_size(
 
 
 def predict_miss_rate(turns: Turns, others: Replay) -> float:
-    """m from gaps, context sizes and tiers alone. The expiry curve and the share of a live context that
-    is read come from `others`, as does the prefix that a cold request finds cached. For a seller that
-    `others` lacks, those shares come from all of its requests."""
+    """m from gaps, context sizes and tiers alone.
+
+    The expiry curve and the share of a live context that is read come from `others`, as
+    does the prefix that a cold request finds cached. For a seller that `others` lacks,
+    those shares come from all of its requests.
+    """
     known, read = others.turns, np.zeros(len(turns))
     overdue = turns.gap - tiers.LIFETIMES[turns.tier_before]
     for seller, curve in (expiry.USUAL | others.returns.expiry).items():
@@ -52,8 +57,9 @@ def predict_miss_rate(turns: Turns, others: Replay) -> float:
 
 
 def intact_shares(turns: Turns) -> dict[str, float]:
-    """On the 1-hour tier, the share of a context that is read after pauses of 5 to 60 minutes, and that
-    share as the replay would predict it from pauses of 1 to 5 minutes with the same trigger.
+    """On the 1-hour tier, the share of a context that is read after pauses of 5 to 60
+    minutes, and that share as the replay would predict it from pauses of 1 to 5 minutes
+    with the same trigger.
     """
     at = (
         turns.linked

@@ -1,8 +1,9 @@
 """A small model of a provider's prompt cache, by Anthropic's documented rules.
 
-A prompt is a sequence of blocks. The cache stores it only where a breakpoint is set; a lookup walks
-a bounded number of blocks back from each one; short prefixes are not cached; an entry is usable once
-the reply has begun, and lives for a lifetime from the start of the last request that used it.
+A prompt is a sequence of blocks. The cache stores it only where a breakpoint is set; a
+lookup walks a bounded number of blocks back from each one; short prefixes are not
+cached; an entry is usable once the reply has begun, and lives for a lifetime from the
+start of the last request that used it.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -16,7 +17,10 @@ MAX_BREAKPOINTS = 4
 
 
 class Prefix:
-    """A prompt up to the end of one block. The same blocks in the same order give the same object."""
+    """A prompt up to the end of one block.
+
+    The same blocks in the same order give the same object.
+    """
 
     def __init__(self, parent: "Prefix | None" = None, tokens: int = 0) -> None:
         self.parent = parent
@@ -59,7 +63,10 @@ class Cache:
         breakpoints: Sequence[Prefix] | None = None,
         first_token_after: float = 0.0,
     ) -> Usage:
-        """Bill one request; call in time order. By default the one breakpoint ends the prompt."""
+        """Bill one request; call in time order.
+
+        By default the one breakpoint ends the prompt.
+        """
         marks = [prompt] if breakpoints is None else breakpoints
         if len(marks) > MAX_BREAKPOINTS:
             raise ValueError(f"A request takes at most {MAX_BREAKPOINTS} breakpoints.")
