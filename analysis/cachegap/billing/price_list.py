@@ -9,7 +9,7 @@ from genai_prices import data_snapshot, types
 
 from cachegap.billing import models
 from cachegap.billing.listing import Listing, Offer, Rates
-from cachegap.sources.logs.request import PRICING_TIERS, UNKNOWN_TIER
+from cachegap.pricing_tiers import PRICING_TIERS, UNKNOWN_TIER
 
 EPOCH = date(1970, 1, 1)
 FIELDS = {

@@ -15,8 +15,8 @@ from cachegap.arrays import firsts, microseconds
 from cachegap.billing.listing import Listing, Offer, Rates, listings
 from cachegap.billing.models import CLOSED, minimum_tokens, plain_name
 from cachegap.errors import InputError
+from cachegap.pricing_tiers import LONG
 from cachegap.schema import MAX_TOKENS, TEXT_DEFAULTS, TOKENS
-from cachegap.sources.logs.request import LONG
 from cachegap.table.pseudonyms import model_name
 
 MILLION = 1e6

@@ -7,15 +7,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from cachegap.pricing_tiers import LONG, PRICING_TIERS, UNKNOWN_TIER
 from cachegap.schema import EVENTS, MAX_TOKENS
 
 EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
-# The values of `tier` that change a price. Any other is the user's own label, unless a provider logged
-# it: then it ends in UNKNOWN_TIER, and the request is unpriced.
-PRICING_TIERS = frozenset({"batch", "flex", "priority", "fast", "ultrafast"})
-UNKNOWN_TIER = " (tier)"
-LONG = "200k - 1m"  # the Claude Console's name for prompts at long-context rates
 # What APIs log when the list price applies.
 ORDINARY = {
     None,
