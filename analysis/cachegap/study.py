@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap import bootstrap, gaps, mixtures, resources, tiers
+from cachegap.advice.verdicts import Advice, advise
 from cachegap.arrays import firsts
 from cachegap.billing import bill, compaction, misses, modelled, prices
 from cachegap.billing.bill import Bill
@@ -23,7 +24,6 @@ from cachegap.gaps import Summary
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.counterfactuals import TwoTiers, two_tiers
 from cachegap.replay import Replay
-from cachegap.reports.verdicts import Advice, advise
 from cachegap.schema import INPUT
 from cachegap.table import Data
 

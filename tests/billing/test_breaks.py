@@ -8,9 +8,9 @@ import pytest
 
 import tiny
 from cachegap import load
+from cachegap.advice.breaks import BREAKS, advice_for
 from cachegap.billing import bill, breaks
 from cachegap.billing.turns import Turns
-from cachegap.reports.breaks import BREAKS, advice_for
 from cachegap.research import diagnosis
 from cachegap.resources import published
 

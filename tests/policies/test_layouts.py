@@ -8,9 +8,10 @@ import pytest
 import applications
 from applications import OFF, App
 from cachegap import tiers
+from cachegap.advice import layout
 from cachegap.policies import layouts, planning
 from cachegap.replay import Replay
-from cachegap.reports import layout, plan
+from cachegap.reports import plan
 from cachegap.study import Study
 from cachegap.table import assemble
 

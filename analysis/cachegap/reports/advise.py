@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cachegap.advice import layout
+from cachegap.advice.verdicts import Action, Advice, Verdict
 from cachegap.billing import modelled
 from cachegap.formatting import count, dollars, interval, number, percent, points, short
 from cachegap.policies.users import FEW_DAYS
-from cachegap.reports import layout, output
+from cachegap.reports import output
 from cachegap.reports.phrases import LIST_PRICES, RUNS, intervals, some, unused_prices
-from cachegap.reports.verdicts import Action, Advice, Verdict
 from cachegap.study import Study
 
 # The steps of more actions than this do not fit on a screen. Those of a setting are

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from cachegap import export, formatting
+from cachegap.advice.breaks import breaks_table
 from cachegap.billing import bill, misses, prices
 from cachegap.billing.bill import TERMS, Bill
 from cachegap.billing.period import Period
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError
 from cachegap.reports import output
-from cachegap.reports.breaks import breaks_table
 from cachegap.reports.phrases import LIST_PRICES, cost, some, unused_prices
 from cachegap.schema import TEXT_DEFAULTS
 from cachegap.table import Data

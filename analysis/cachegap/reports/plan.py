@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cachegap.advice import layout
 from cachegap.billing import prices
 from cachegap.errors import InputError
 from cachegap.formatting import (
@@ -19,7 +20,7 @@ from cachegap.formatting import (
     short,
 )
 from cachegap.policies import planning
-from cachegap.reports import layout, output
+from cachegap.reports import output
 
 MONTH = 30 * DAY
 UNITS = {

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from cachegap.advice import breaks, layout, settings
 from cachegap.arrays import Floats
 from cachegap.billing import modelled
 from cachegap.billing.turns import context_size
@@ -20,7 +21,6 @@ from cachegap.policies.forecast import NEGLIGIBLE
 from cachegap.policies.layouts import Application
 from cachegap.policies.levers import Gain
 from cachegap.policies.users import FEW_CENTS
-from cachegap.reports import breaks, layout, settings
 from cachegap.table import Data
 
 LACKING = {

@@ -5,9 +5,9 @@ fields to send.
 from typing import Any
 
 from cachegap import tiers
+from cachegap.advice.settings import cache_control
 from cachegap.formatting import count, duration, listing, number
 from cachegap.policies.layouts import Application, Breakpoints, Choice
-from cachegap.reports.settings import cache_control
 
 RULES = {
     "anthropic": "Anthropic's rules",

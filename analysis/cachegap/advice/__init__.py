@@ -1,0 +1,1 @@
+"""What `cachegap advise` concludes, and the sentences in which it says so."""
