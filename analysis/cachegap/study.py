@@ -23,6 +23,7 @@ from cachegap.errors import InputError, TooLittleData
 from cachegap.gaps import Summary
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.counterfactuals import TwoTiers, two_tiers
+from cachegap.price_file import read_overrides
 from cachegap.replay import Replay
 from cachegap.schema import INPUT
 from cachegap.table import Data
@@ -71,7 +72,7 @@ class Study:
     @cached_property
     def overrides(self) -> prices.Overrides:
         """The price file's rates, by model."""
-        rates = prices.read_overrides(self.price_file)
+        rates = read_overrides(self.price_file)
         if self.data.shareable:
             from cachegap import privacy
 

@@ -17,6 +17,7 @@ from cachegap import synthetic
 from cachegap.billing import bill, misses, prices
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError
+from cachegap.price_file import read_overrides
 from cachegap.research import compare
 
 DAY = 86_400
@@ -125,10 +126,27 @@ def test_a_price_file_overrides_the_list(tmp_path):
         write_1h=10**6,
         output=10**6,
     ).requests
-    groups = bill.compute(
-        Turns.of(rows, prices.read_overrides(path)), by=("model",)
-    ).groups
+    groups = bill.compute(Turns.of(rows, read_overrides(path)), by=("model",)).groups
     assert groups["cost"].tolist() == pytest.approx([0.2 + 2 + 25, 0.25 + 5 + 10])
+
+
+@pytest.mark.parametrize(
+    ("model", "listed", "labels", "tokens", "times"),
+    [
+        ("claude-sonnet-4-6", 3, {"tier": "batch"}, 1000, 0.5),
+        ("claude-sonnet-4-6", 3, {"region": "us"}, 1000, 1.1),
+        ("claude-sonnet-4-6", 3, {"tier": "batch", "region": "us"}, 1000, 0.55),
+        ("gemini-2.5-pro", 1.25, {}, 1000, 1),
+        ("gemini-2.5-pro", 1.25, {}, 300_000, 2),
+    ],
+)
+def test_a_users_price_is_the_standard_one_that_modifiers_multiply(
+    model, listed, labels, tokens, times
+):
+    rows = tiny.data({"at": 0}, model=model, uncached=tokens, read=0).requests
+    rows = rows.assign(**{name: pd.Categorical([labels[name]]) for name in labels})
+    turns = Turns.of(rows, {model: {"input": 0.9 * listed}})
+    assert turns.cost.sum() == pytest.approx(0.9 * listed * times * tokens / 1e6)
 
 
 @pytest.mark.parametrize(
@@ -137,12 +155,14 @@ def test_a_price_file_overrides_the_list(tmp_path):
         ("model,output\na,1\n", "input price"),
         ("model,input\na,1\nA,2\n", "twice"),
         ("model,input\na,-1\n", "negative"),
+        ("model,input,output\na,0.000003,0.000015\n", "per million"),
+        ("model,input\nclaude-sonnet-4-6,0.003\n", "per million"),
     ],
 )
 def test_a_bad_price_file_is_refused(tmp_path, text, reason):
     (tmp_path / "prices.csv").write_text(text)
     with pytest.raises(InputError, match=reason):
-        prices.read_overrides(tmp_path / "prices.csv")
+        read_overrides(tmp_path / "prices.csv")
 
 
 def test_each_cause_by_hand():
@@ -289,7 +309,7 @@ def test_a_price_file_matches_models_as_logged_or_as_listed(tmp_path):
     path.write_text(
         "model,input,output,cache_read,Remarks\nclaude-opus-4-5,1,,0.5,deal\n/models/q.gguf,2,0,,\nx,1,1,,\n"
     )
-    overrides = prices.read_overrides(path)
+    overrides = read_overrides(path)
     rows = tiny.data(
         {"at": 0, "model": "claude-opus-4-5-20251101"},
         {"at": 1, "model": "/models/q.gguf"},

@@ -5,14 +5,17 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
 
+import cachegap.sources
 import odd_data
 from cachegap import formatting
+from cachegap.errors import Unclear
 
 HOSTILE = ["=HYPERLINK(1)", "[bold red]x[/]", "a\x1b[2Jb", "<b>$x$</b>", "模型"]
 
@@ -221,7 +224,10 @@ def test_ollamas_counts_are_read(cli, tmp_path):
 
 
 def test_a_consoles_long_context_rows_keep_their_price_in_an_archive(cli, tmp_path):
-    header = "usage_date_utc,model_version,context_window,usage_input_tokens_no_cache,usage_output_tokens"
+    header = (
+        "usage_date_utc,model_version,context_window,"
+        "usage_input_tokens_no_cache,usage_output_tokens"
+    )
     (export := tmp_path / "console.csv").write_text(
         f"{header}\n2026-09-21,claude-sonnet-4-5,200k - 1M,1000000,0\n"
     )
@@ -229,3 +235,48 @@ def test_a_consoles_long_context_rows_keep_their_price_in_an_archive(cli, tmp_pa
     assert [
         strict_json(cli("bill", each, "--json"))["cost"] for each in (export, archive)
     ] == [6, 6]
+
+
+def failing_with(monkeypatch, error):
+    """Makes reading fail. Returns the list of the options that it is called with."""
+    calls = []
+
+    def load(*paths, options, **_):
+        calls.append(options)
+        raise error
+
+    monkeypatch.setattr(cachegap.sources, "load", load)
+    return calls
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("name", ["hits", "it's $(a) `b` *", "two\nl'ines\\ é\xa0\x1b"])
+def test_a_question_comes_with_a_command_that_a_shell_reads_back(
+    cli, monkeypatch, name
+):
+    answers = ["--column", f"read={name}", "--ignore", "b", "--day-first"]
+    calls = failing_with(monkeypatch, Unclear(["Which?", "When?"], answers))
+    typed = ["bill", "--column", "time=sent", "--ignore", "a"]
+    result = cli(*typed, "--", "-my file.csv")
+    assert result.exit_code == 2 and "Which?\nWhen?" in result.stderr
+
+    line = result.stderr.splitlines()[-1]
+    echoed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"])
+    words = echoed.decode().split("\0")[:-1]
+    pasted = words[words.index("bill") :]
+    assert pasted == [*typed, *answers, "--", "-my file.csv"]
+
+    cli(*pasted)
+    assert (calls[1].column, calls[1].ignore) == (f"time=sent,read={name}", "a,b")
+
+
+def test_running_out_of_memory_is_a_message(cli, monkeypatch):
+    failing_with(monkeypatch, MemoryError())
+    result = cli("advise")
+    assert result.exit_code == 2 and "Memory" in result.stderr
+
+
+def test_what_was_paid_is_a_policy_even_if_no_setting_changed(cli, month):
+    report = strict_json(cli("advise", month, "--json"))
+    ratios = {policy["name"]: policy["cost_ratio"] for policy in report["policies"]}
+    assert ratios["recorded"] == pytest.approx(report["actual"])

@@ -1,6 +1,4 @@
-"""The price list's answers as plain data, remembered on disk since loading the list is
-slow.
-"""
+"""The price list's answers, remembered on disk since loading the list is slow."""
 
 import hashlib
 import os
@@ -8,14 +6,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import platformdirs
 from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
-
-from cachegap.schema import ReadOptions
-from cachegap.sources.logs.cache import Cache
 
 MAX_REMEMBERED = 300
 DAY_US = 86_400_000_000
@@ -55,40 +52,51 @@ class Listing(Struct):
         self, microseconds: NDArray[np.int64], context: NDArray[np.int64]
     ) -> NDArray[np.intp]:
         """The place in `cards` of each request's rates."""
-        day, parts = (
-            np.searchsorted(self.days[1:], microseconds // DAY_US, "right"),
-            len(self.rates[0]),
-        )
+        day = np.searchsorted(self.days[1:], microseconds // DAY_US, "right")
+        parts = len(self.rates[0])
         part = microseconds % DAY_US * parts // DAY_US if parts > 1 else 0
-        return (day * parts + part) * len(self.sizes) + np.searchsorted(
-            self.sizes[1:], context, "right"
-        )
+        size = np.searchsorted(self.sizes[1:], context, "right")
+        return (day * parts + part) * len(self.sizes) + size
+
+    def for_short_prompts(self, card: int) -> int:
+        """The place of the rates that short prompts pay at the same time as `card`."""
+        return card - card % len(self.sizes)
 
 
 def listings(offers: Sequence[Offer]) -> list[Listing]:
     """What the installed genai-prices says about each offer."""
-    # A program that has loaded the list gains nothing from the file, and may have
-    # updated the prices.
-    folder = None if "genai_prices" in sys.modules else Cache(ReadOptions()).folder
-    # A name may be private.
+    file = _cache_file()
+    # Hashed, since a model's name may be private.
     keys = [hashlib.sha256(ascii(offer).encode()).digest() for offer in offers]
     known: dict[bytes, Listing] = {}
     with suppress(OSError):
-        stored = folder.with_name("prices").read_bytes() if folder else b""
+        stored = file.read_bytes() if file else b""
         if stored and stored[:32] == _signature(stored[32:]):
             known = msgpack.decode(stored[32:], type=dict[bytes, Listing])
-    if missing := {
-        key: offer for key, offer in zip(keys, offers, strict=True) if key not in known
-    }:
+    pairs = zip(keys, offers, strict=True)
+    if missing := {key: offer for key, offer in pairs if key not in known}:
         from cachegap.billing import price_list
 
         known |= {key: price_list.look_up(offer) for key, offer in missing.items()}
         with suppress(OSError):
-            if folder:
+            if file:
                 body = msgpack.encode(dict(list(known.items())[-MAX_REMEMBERED:]))
-                folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-                folder.with_name("prices").write_bytes(_signature(body) + body)
+                file.parent.mkdir(0o700, parents=True, exist_ok=True)
+                file.write_bytes(_signature(body) + body)
     return [known[key] for key in keys]
+
+
+def _cache_file() -> Path | None:
+    """Where the answers are remembered, if anywhere."""
+    turned_off = os.environ.get("CACHEGAP_NO_CACHE", "") not in ("", "0")
+    # A program that has loaded the list gains nothing from the file, and may have
+    # updated the prices.
+    if turned_off or "genai_prices" in sys.modules:
+        return None
+    try:
+        return platformdirs.user_cache_path("cachegap", appauthor=False) / "prices"
+    except RuntimeError:  # a user without a home
+        return None
 
 
 def _signature(body: bytes) -> bytes:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from cachegap.billing.models import CLOSED, minimum_tokens, plain_name
 from cachegap.errors import InputError
 from cachegap.pricing_tiers import LONG
 from cachegap.schema import MAX_TOKENS, TEXT_DEFAULTS, TOKENS
-from cachegap.table.pseudonyms import model_name
 
 MILLION = 1e6
 RATES = [*TOKENS, "write_automatic"]
@@ -25,9 +23,7 @@ FLAGS = {"seller": np.int8, "priced": bool, "known": bool, "minimum": np.int64}
 STANDARD = {"input": 1.0, "read": tiers.READ, "output": tiers.OUTPUT} | {
     f"write_{tier.name}": tier.write for tier in tiers.PAID
 }
-ALIASES = dict.fromkeys(
-    ("cache_read", "cached_input", "cached"), "read"
-) | dict.fromkeys(("write", "cache_write"), "write_5m")
+# A price file's standard rates, by model.
 Overrides = dict[str, Rates]
 
 
@@ -69,33 +65,6 @@ class Prices:
         )
 
 
-def read_overrides(path: Path | None) -> Overrides:
-    """A user's price file: one row per model, in dollars per million tokens."""
-    if path is None:
-        return {}
-    from cachegap.sources.tables import read_columns
-
-    rows = read_columns(path, text=("model",), numbers=tuple(STANDARD), aliases=ALIASES)
-    if (
-        "model" not in rows
-        or "input" not in rows
-        or rows[["model", "input"]].isna().any(axis=None)
-    ):
-        raise InputError(
-            f"{path.name}: every row of a price file needs a model and an input price."
-        )
-    rates = rows.set_index(rows["model"].map(model_name).map(plain_name)).drop(
-        columns="model"
-    )
-    for problem, models in (
-        ("is listed twice", rates.index[rates.index.duplicated()]),
-        ("has a negative price", rates.index[(rates < 0).any(axis=1)]),
-    ):
-        if len(models):
-            raise InputError(f"{path.name}: {models[0]} {problem}.")
-    return {str(model): dict(row.dropna().items()) for model, row in rates.iterrows()}  # type: ignore[arg-type]
-
-
 def assign(
     rows: pd.DataFrame, context: NDArray[np.int64], overrides: Overrides
 ) -> Prices:
@@ -105,15 +74,19 @@ def assign(
     offers, members = _offers(rows)
     card = np.zeros(len(rows), np.intp)
     cards: list[dict[str, Any]] = []
-    for offer, listing, at in zip(offers, listings(offers), members, strict=True):
-        listed = listing.cards()
+    unmodified = [Offer(offer.model, offer.provider) for offer in offers]
+    asked = [*offers, *unmodified]
+    answers = dict(zip(asked, listings(asked), strict=True))
+    for offer, plain_offer, at in zip(offers, unmodified, members, strict=True):
+        listing, plain = answers[offer], answers[plain_offer]
+        listed, standard = listing.cards(), plain.cards()
         places, used = pd.factorize(listing.card(time[at], size[at]))
         card[at] = len(cards) + places
         own = overrides.get(_row_for(offer.model, listing, overrides), {})
-        cards += (
-            _card(offer.model, listing, listed[no], own, sellers.get(offer.model))
-            for no in used
-        )
+        seller = sellers.get(offer.model)
+        for no in used:
+            times = _modifiers(listed[no], standard[plain.for_short_prompts(no)])
+            cards.append(_card(offer.model, listing, listed[no], own, seller, times))
     frame = (
         pd.DataFrame(cards, columns=[*RATES, *FLAGS])
         .astype(FLAGS)
@@ -133,6 +106,15 @@ def assign(
     return Prices(
         _at_average_price(frame, np.bincount(card, context, len(frame))), card
     )
+
+
+def _modifiers(listed: Rates, standard: Rates) -> Rates:
+    """What a request's service tier, region and prompt size multiply each rate by."""
+    return {
+        kind: rate / standard[kind]
+        for kind, rate in listed.items()
+        if standard.get(kind)
+    }
 
 
 def _prompt_sizes(rows: pd.DataFrame, context: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -203,8 +185,20 @@ def _sellers_by_writes(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _card(
-    name: str, listing: Listing, listed: Rates, own: Rates, seller: str | None = None
+    name: str,
+    listing: Listing,
+    listed: Rates,
+    own: Rates,
+    seller: str | None = None,
+    modifiers: Rates | None = None,
 ) -> dict[str, Any]:
+    """One set of rates, from the `listed` ones and the user's `own`.
+
+    The listed rates have the request's `modifiers` in them, and the user's do not yet.
+    """
+    if modifiers:
+        usual = modifiers["input"]
+        own = {kind: rate * modifiers.get(kind, usual) for kind, rate in own.items()}
     known = bool(seller or listed or CLOSED.search(name))
     # Data that names no model but logs writes is billed by Anthropic's multiples,
     # without being `known`.

@@ -18,9 +18,7 @@ from pathlib import Path
 import cloudpickle
 
 # Unlike the standard pool, it needs no `__main__` guard in the caller.
-from loky import (
-    ProcessPoolExecutor,
-)
+from loky import ProcessPoolExecutor
 
 from cachegap.book import BuildError, page, pages, printing, publish, running
 from cachegap.book.drawing import Drawing

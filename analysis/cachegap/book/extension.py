@@ -65,7 +65,7 @@ def _write_fold(writer: Any, fold: Fold) -> None:
     raise nodes.SkipNode
 
 
-def _run_notebooks(app: Sphinx) -> None:
+def _run_notebooks(app: Sphinx, before: dict[str, int]) -> None:
     """`cachegap book` has run them already. A plain `jupyter-book build` has not."""
     source, out = Path(app.srcdir), Path(app.outdir)
     if not app.config.executed_notebooks:
@@ -76,6 +76,8 @@ def _run_notebooks(app: Sphinx) -> None:
             study, lambda drawing: drawing.save(figures), source
         )
         app.connect("build-finished", lambda *_: publish.add_scripts(out))
+        # Last of all, so that `cachegap book` may later replace what this build wrote.
+        app.connect("build-finished", lambda *_: publish.claim(out, before), 1000)
     standalone.write(out / "notebooks", source)
 
 
@@ -152,7 +154,8 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.add_node(Fold, html=(_write_fold, None))
     app.add_config_value("executed_notebooks", {}, "")
     app.add_config_value("word_shares", {}, "")
-    app.connect("builder-inited", _run_notebooks)
+    before = publish.change_times(Path(app.outdir))
+    app.connect("builder-inited", lambda app: _run_notebooks(app, before))
     # Outputs may have changed.
     app.connect("env-get-outdated", lambda app, env, *_: env.found_docs)
     app.connect("doctree-read", _count_words)

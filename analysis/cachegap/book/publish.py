@@ -67,6 +67,18 @@ def publish(site: Path, out: Path) -> None:
         _record(out, names, Path(folder))
 
 
+def change_times(out: Path) -> dict[str, int]:
+    """When each file in `out` last changed."""
+    files = (path for path in out.rglob("*") if path.is_file())
+    return {path.relative_to(out).as_posix(): path.stat().st_ctime_ns for path in files}
+
+
+def claim(out: Path, before: dict[str, int]) -> None:
+    """Record as ours the files that have changed since the `change_times` `before`."""
+    changed = {name for name, _ in change_times(out).items() - before.items()}
+    _record(out, written(out) | changed, out)
+
+
 def written(out: Path) -> set[str]:
     """The files of the last build.
 

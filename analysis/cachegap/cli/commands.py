@@ -11,13 +11,19 @@ import click
 from click import IntRange, option
 
 from cachegap.cli import options
-from cachegap.cli.options import PATH, read
+from cachegap.cli.options import PATH, number, read, switch, text, warn
 from cachegap.errors import InputError
 from cachegap.schema import GROUP_LABELS, MAX_TOKENS
 
 Day = datetime | None
 FROM_0, FROM_1 = IntRange(0, 10**7), IntRange(1, 10**7)
+TOKENS = IntRange(0, MAX_TOKENS)
+TURNS = IntRange(1, 10_000)
+RESAMPLES = IntRange(100, 10_000)
 OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
+FAMILIES = "Any of exponential, lognormal, log-logistic and weibull."
+GROUPS = ("day", "model", "session", "tool", "contributor", "trigger", *GROUP_LABELS)
+BY = f"Any of {', '.join(GROUPS)}. Repeat it, or use commas."
 
 
 @click.command(epilog="With no DATA, it uses the bundled synthetic month.")
@@ -29,42 +35,27 @@ OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
     metavar="DIR",
     help="Where the site goes.",
 )
-@option("--pdf", is_flag=True, help="Also print the book to a PDF; needs Chromium.")
+@switch("--pdf", "Also print the book to a PDF; needs Chromium.")
 @options.prices
 @options.reading
 def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
     """Execute the notebooks and write the site, DIR/index.html."""
-    from cachegap.billing.prices import read_overrides
     from cachegap.book.build import build
+    from cachegap.price_file import read_overrides
 
+    # A bad price file should be refused before the slow work, not within a chapter.
     read_overrides(prices)
-    print(
-        build(
-            read("cachegap.study", **reading) if reading["data"] else None,
-            out,
-            prices,
-            pdf,
-        )
-    )
+    data = read("cachegap.study", **reading) if reading["data"] else None
+    if data is None:
+        warn("No data was named, so the book uses the synthetic month.")
+    print(build(data, out, prices, pdf))
 
 
 @click.command(epilog=OWN_LOGS)
-@option(
-    "--t-max",
-    default="12h",
-    metavar="DURATION",
-    help="Fit the gaps up to this length; inf for all.",
-)
-@option(
-    "--components", default=2, metavar="N", help="How many components each mixture has."
-)
-@option(
-    "--family",
-    default="exponential,lognormal",
-    metavar="NAMES",
-    help="Any of exponential, lognormal, log-logistic and weibull.",
-)
-@option("--intervals", is_flag=True, help="Add 95% intervals to the fits.")
+@text("--t-max", "DURATION", "Fit gaps up to this length; inf for all.", default="12h")
+@text("--components", "N", "How many components each mixture has.", default=2)
+@text("--family", "NAMES", FAMILIES, default="exponential,lognormal")
+@switch("--intervals", "Add 95% intervals to the fits.")
 @options.as_json
 @options.reading
 def fit(
@@ -79,23 +70,15 @@ def fit(
     data = read("cachegap.reports.fit", **reading)
     from cachegap.reports.fit import show
 
-    show(data, family.replace(",", " ").split(), components, t_max, intervals, json)
+    families = family.replace(",", " ").split()
+    show(data, families, components, t_max, intervals, json)
 
 
 @click.command(epilog=OWN_LOGS)
-@option(
-    "--by",
-    multiple=True,
-    default=["day"],
-    metavar="KEY",
-    help=(
-        "Any of day, model, session, tool, contributor, trigger,"
-        f" {', '.join(GROUP_LABELS)}. Repeat it, or use commas."
-    ),
-)
+@text("--by", "KEY", BY, multiple=True, default=["day"])
 @options.period
 @options.as_json
-@option("--csv", is_flag=True, help="Print the groups as CSV.")
+@switch("--csv", "Print the groups as CSV.")
 @options.prices
 @options.reading
 def bill(
@@ -121,32 +104,16 @@ def bill(
 
 @click.command(epilog=OWN_LOGS)
 @options.period
-@option(
-    "--all",
-    "everything",
-    is_flag=True,
-    help="Also print every step, and the table of every policy.",
-)
-@option(
-    "--shared-tokens",
-    type=IntRange(0, MAX_TOKENS),
-    metavar="N",
-    help="Every request begins with the same N tokens.",
-)
+@switch("--all", "Also print every step, and the table of every policy.")
+@number("--shared-tokens", TOKENS, "Every request begins with the same N tokens.")
 @options.as_json
-@option(
-    "--resamples",
-    type=IntRange(100, 10_000),
-    default=1000,
-    metavar="N",
-    help="Resamples for each interval.",
-)
+@number("--resamples", RESAMPLES, "Resamples for each interval.", default=1000)
 @options.prices
 @options.reading
 def advise(
     since: Day,
     until: Day,
-    everything: bool,
+    all: bool,
     shared_tokens: int | None,
     json: bool,
     resamples: int,
@@ -163,22 +130,16 @@ def advise(
     from cachegap.reports import output
     from cachegap.study import Study
 
-    study = Study(data, prices, shared_tokens, resamples).during(
-        Period.of(since, until, reading["timezone"])
-    )
+    period = Period.of(since, until, reading["timezone"])
+    study = Study(data, prices, shared_tokens, resamples).during(period)
     if json:
         output.as_json(report.as_json(study), data)
     else:
-        report.show(study, everything)
+        report.show(study, all)
 
 
 @click.command()
-@option(
-    "--rate",
-    required=True,
-    metavar="N/UNIT",
-    help="Requests, such as 300/day, 20/hour or 2/min.",
-)
+@text("--rate", "N/UNIT", "Requests, such as 300/day, 20/hour or 2/min.", required=True)
 @option(
     "--prefix-tokens",
     "--shared-tokens",
@@ -188,41 +149,12 @@ def advise(
     metavar="N",
     help="Tokens that every request begins with.",
 )
-@option(
-    "--model",
-    required=True,
-    metavar="NAME",
-    help="The model, such as claude-sonnet-4-6.",
-)
-@option(
-    "--turns",
-    type=IntRange(1, 10_000),
-    default=1,
-    metavar="N",
-    help="Requests in a conversation.",
-)
-@option(
-    "--turn-tokens",
-    type=FROM_1,
-    default=500,
-    metavar="N",
-    help="Tokens that each turn adds.",
-)
-@option(
-    "--turn-gap",
-    type=FROM_1,
-    default=60,
-    metavar="N",
-    help="Mean seconds between turns.",
-)
-@option("--tenants", type=FROM_1, default=1, metavar="N", help="Equally busy tenants.")
-@option(
-    "--tenant-tokens",
-    type=FROM_0,
-    default=0,
-    metavar="N",
-    help="Tokens that each adds to the prefix.",
-)
+@text("--model", "NAME", "The model, such as claude-sonnet-4-6.", required=True)
+@number("--turns", TURNS, "Requests in a conversation.", default=1)
+@number("--turn-tokens", FROM_1, "Tokens that each turn adds.", default=500)
+@number("--turn-gap", FROM_1, "Mean seconds between turns.", default=60)
+@number("--tenants", FROM_1, "Equally busy tenants.", default=1)
+@number("--tenant-tokens", FROM_0, "Tokens that each adds to the prefix.", default=0)
 @options.as_json
 @options.prices
 def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -> None:
@@ -232,8 +164,8 @@ def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -
     """
     if sizes["tenants"] > 1 and not sizes["tenant_tokens"]:
         raise InputError(
-            "--tenants needs --tenant-tokens: the tokens that each tenant adds to the"
-            " prefix."
+            "--tenants needs --tenant-tokens: "
+            "the tokens that each tenant adds to the prefix."
         )
     from cachegap.policies.planning import Described
     from cachegap.reports.plan import per_second, show

@@ -71,12 +71,9 @@ class Comparison:
         """A row per policy: its `cost_ratio` and `saving`, each with an interval, and
         its `reach`.
 
-        `recorded` is listed where it differs from `current`. Bare gaps have neither.
+        Bare gaps have no rows for `recorded` and `current`.
         """
-        replay, history = (
-            self.replay,
-            [RECORDED.name] * bool((self.in_use != AS_RECORDED).any()) + [CURRENT],
-        )
+        replay, history = self.replay, (RECORDED.name, CURRENT)
         names = [*(() if replay.is_model else history), *list(self.policies)[1:]]
         costs = np.column_stack(
             [replay.by_session(self.cell_cost(name)) for name in names]

@@ -10,6 +10,7 @@ from cachegap.advice import layout
 from cachegap.advice.verdicts import Action, Advice, Verdict
 from cachegap.billing import modelled
 from cachegap.formatting import count, dollars, interval, number, percent, points, short
+from cachegap.policies import CURRENT, RECORDED
 from cachegap.policies.users import FEW_DAYS
 from cachegap.reports import output
 from cachegap.reports.phrases import LIST_PRICES, RUNS, intervals, some, unused_prices
@@ -170,8 +171,11 @@ def entries(
 
 
 def policy_table(advice: Advice) -> pd.DataFrame:
-    """Every policy, spelt out."""
+    """Every policy, spelt out. What was paid is left out if it repeats `current`."""
     table = advice.table
+    ratios = table["cost_ratio"]
+    if CURRENT in ratios and ratios[CURRENT] == ratios[RECORDED.name]:
+        table = table.drop(RECORDED.name)
     return pd.DataFrame(
         {
             "policy": table["policy"],

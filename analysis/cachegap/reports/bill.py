@@ -14,6 +14,7 @@ from cachegap.billing.bill import TERMS, Bill
 from cachegap.billing.period import Period
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError
+from cachegap.price_file import read_overrides
 from cachegap.reports import output
 from cachegap.reports.phrases import LIST_PRICES, cost, some, unused_prices
 from cachegap.schema import TEXT_DEFAULTS
@@ -117,7 +118,7 @@ def show(
     data: Data, by: tuple[str, ...], period: Period, price_file: Path | None, form: str
 ) -> None:
     """Prints the bill in the `form` "table", "json" or "csv"."""
-    overrides = prices.read_overrides(price_file)
+    overrides = read_overrides(price_file)
     turns = Turns.of(data.requests, overrides)
     if not len(turns) and data.totals.empty:
         raise InputError(

@@ -20,16 +20,18 @@ def as_json(report: dict[str, Any], data: Data | None = None) -> None:
 
     NaN is written as null, and the bytes are UTF-8 whatever the console's encoding.
     """
-    about = {"warnings": data.warnings if data else ()}
-    read = (
-        {"skipped_lines": data.skipped_lines, "synthetic": data.synthetic}
-        if data
-        else {}
-    )
-    encoded = msgspec.json.encode(
-        about | read | report, enc_hook=lambda value: value.item()
-    )
+    about: dict[str, Any] = {"warnings": data.warnings if data else ()}
+    if data:
+        about["sources"] = data.sources
+        about["skipped_lines"] = data.skipped_lines
+        about["synthetic"] = data.synthetic
+    encoded = msgspec.json.encode(about | report, enc_hook=_plain)
     sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
+
+
+def _plain(value: Any) -> Any:
+    """A pandas time or a NumPy number, as a value that JSON has."""
+    return value.isoformat() if isinstance(value, pd.Timestamp) else value.item()
 
 
 def prose(*paragraphs: str, hang: int = 0) -> str:
@@ -58,9 +60,7 @@ def table(cells: pd.DataFrame, text_columns: int = 1, wrap: str | None = None) -
     Only the column `wrap` is wrapped, so no figure loses a digit.
     """
     # Rich takes twenty times as long on a bill by session.
-    from tabulate import (
-        tabulate,
-    )
+    from tabulate import tabulate
 
     cells = cells.map(printable)
     if wrap and len(cells):

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from cachegap.advice import layout
-from cachegap.billing import prices
 from cachegap.errors import InputError
 from cachegap.formatting import (
     DAY,
@@ -20,6 +19,7 @@ from cachegap.formatting import (
     short,
 )
 from cachegap.policies import planning
+from cachegap.price_file import read_overrides
 from cachegap.reports import output
 
 MONTH = 30 * DAY
@@ -56,7 +56,7 @@ def show(
     """Prints whether caching pays, the layout to send, and each layout's input bill for
     30 days.
     """
-    choice = planning.plan(traffic, model, prices.read_overrides(price_file))
+    choice = planning.plan(traffic, model, read_overrides(price_file))
     conversations = traffic.rate / traffic.turns * MONTH
     monthly = {
         each: float(cost.sum()) * conversations for each, cost in choice.costs.items()
