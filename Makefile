@@ -40,11 +40,11 @@ lint: $(VENV)/has-dev lint-notebooks
 lint-notebooks: $(VENV)/has-dev
 	rm -rf _build/lint
 	$(BIN)/python -m cachegap.book.standalone _build/lint
-	$(BIN)/ruff check _build/lint/*.ipynb
+	$(BIN)/ruff check --config "lint.pycodestyle.max-line-length=110" _build/lint/*.ipynb
 
 ensemble: $(VENV)/has-package
 	$(if $(DATA),,$(error Name the data: make ensemble DATA=requests.parquet))
-	$(BIN)/python -m cachegap.research.summaries $(PATHS) -o data $(ARGS)
+	$(BIN)/python -m data.scripts.summaries $(PATHS) -o data $(ARGS)
 
 # The wheel and the last commit, each installed afresh and run in an empty folder.
 check-install: $(VENV)/has-dev

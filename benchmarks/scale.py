@@ -96,10 +96,8 @@ def main() -> None:
             done = run(command, home, sample_every=0.05)
             return f"{done.wall:.1f} s, {done.peak_bytes / 1e9:.1f} GB"
 
-        print(
-            "--help:"
-            f" {statistics.median(run([CACHEGAP, '--help'], home).wall for _ in range(9)):.2f} s"
-        )
+        starts = [run([CACHEGAP, "--help"], home).wall for _ in range(9)]
+        print(f"--help: {statistics.median(starts):.2f} s")
         if "book" in arguments.only:
             print(
                 "The bundled book:", cell([CACHEGAP, "book", "-o", f"{scratch}/site"])

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
+from zipfile import ZipFile
 
 import jupytext
 import pytest
@@ -102,6 +103,7 @@ def test_a_fresh_installation_works_in_an_empty_folder(tmp_path, origin):
         # By way of the sdist.
         run(*uv, "build", "--out-dir", "dist", ROOT, cwd=tmp_path)
         (package,) = (tmp_path / "dist").glob("*.whl")
+        assert not any("data/scripts" in name for name in ZipFile(package).namelist())
     run(*uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
     run(
         *uv,
@@ -124,7 +126,8 @@ def test_a_fresh_installation_works_in_an_empty_folder(tmp_path, origin):
     )
 
     rows = [
-        f"2026-03-02T10:{minute:02}:{minute * 7 % 60:02}Z,claude-sonnet-4-6,{1000 * minute},1000,50"
+        f"2026-03-02T10:{minute:02}:{minute * 7 % 60:02}Z,"
+        f"claude-sonnet-4-6,{1000 * minute},1000,50"
         for minute in range(60)
     ]
     (empty / "requests.csv").write_text(

@@ -1,5 +1,6 @@
-"""When does prompt caching pay off? `load` reads the data; each module answers one
-question of it.
+"""When does prompt caching pay off?
+
+`load` reads the data, and each module answers one question about it.
 """
 
 from cachegap.errors import InputError

@@ -1,8 +1,7 @@
-"""Seeded 95% intervals that resample whole sessions, since requests within one are not
-independent.
+"""Seeded 95% intervals for ratios and shares.
 
-Every function takes one row of sums per session (or per contributor) and one column per
-quantity.
+They resample whole sessions, since the requests within one are not independent. Each
+takes one row of sums per session (or per contributor) and one column per quantity.
 """
 
 from typing import Any
@@ -44,6 +43,7 @@ def tally(
 
 
 def pooled(sums: NDArray[Any]) -> Floats:
+    """The rows of `sums`, added up at random if there are over `MAX_UNITS`."""
     sums = np.asarray(sums, float).reshape(len(sums), -1 if len(sums) else 1)
     if len(sums) <= MAX_UNITS:
         return sums
@@ -55,11 +55,8 @@ def draws(sessions: int, resamples: int = RESAMPLES) -> Floats:
     """How often each session is picked, one row per resample."""
     picks = np.random.default_rng(0).integers(sessions, size=(resamples, sessions))
     picks += sessions * np.arange(resamples)[:, None]
-    return (
-        np.bincount(picks.ravel(), minlength=resamples * sessions)
-        .reshape(resamples, -1)
-        .astype(float)
-    )
+    counts = np.bincount(picks.ravel(), minlength=resamples * sessions)
+    return counts.reshape(resamples, -1).astype(float)
 
 
 def percentile_interval(estimates: Floats) -> Floats:
@@ -81,29 +78,35 @@ def ratio(
     value = divide(top.sum(axis=0), bottom.sum(axis=0))
     reach = np.full(len(value), np.nan)
     if len(top) >= MIN_SESSIONS:
-        picks = draws(len(top), resamples)
         residual = top - np.nan_to_num(value) * bottom
-        drift = picks @ residual
-        shift = np.nan_to_num(divide(drift, picks @ bottom))
-        spread = (
-            picks @ residual**2
-            - 2 * shift * (picks @ (residual * bottom))
-            + shift**2 * (picks @ bottom**2)
-        )
-        score = divide(np.abs(drift), np.sqrt(np.maximum(spread, 0)))
-        critical = np.quantile(np.nan_to_num(score), 0.95, axis=0).clip(Z, CHEBYSHEV)
-        reach = critical * np.sqrt(
-            (divide(residual, bottom.sum(axis=0) - bottom) ** 2).sum(axis=0)
-        )
+        # How far the ratio moves when each session is left out.
+        pull = divide(residual, bottom.sum(axis=0) - bottom)
+        standard_error = np.sqrt((pull**2).sum(axis=0))
+        reach = _critical_value(residual, bottom, resamples) * standard_error
         reach[(bottom != 0).sum(axis=0) < MIN_SESSIONS] = np.nan
     return pd.DataFrame({"value": value, "low": value - reach, "high": value + reach})
 
 
-def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
-    """sum(events) / sum(trials), with a percentile interval that is never narrower than
-    Wilson's.
+def _critical_value(residual: Floats, bottom: Floats, resamples: int) -> Floats:
+    """The number of their own standard errors within which 95% of resamples lie."""
+    picks = draws(len(residual), resamples)
+    drift = picks @ residual
+    shift = np.nan_to_num(divide(drift, picks @ bottom))
+    # Each resample's sum of (residual - shift * bottom) ** 2, multiplied out.
+    spread = (
+        picks @ residual**2
+        - 2 * shift * (picks @ (residual * bottom))
+        + shift**2 * (picks @ bottom**2)
+    )
+    score = divide(np.abs(drift), np.sqrt(np.maximum(spread, 0)))
+    return np.quantile(np.nan_to_num(score), 0.95, axis=0).clip(Z, CHEBYSHEV)
 
-    Resampling alone would claim certainty for 0 events in 5 trials.
+
+def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
+    """sum(events) / sum(trials), with a percentile interval.
+
+    The interval is never narrower than Wilson's, since resampling alone would claim
+    certainty for 0 events in 5 trials.
     """
     events, trials = np.broadcast_arrays(pooled(events), pooled(trials))
     n = trials.sum(axis=0)
@@ -114,8 +117,6 @@ def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
         low, high = percentile_interval(divide(picks @ events, picks @ trials))
         centre = (n * value + Z**2 / 2) / (n + Z**2)
         reach = Z * np.sqrt(n * value * (1 - value) + Z**2 / 4) / (n + Z**2)
-        low, high = (
-            np.minimum(low, centre - reach).clip(0, 1),
-            np.maximum(high, centre + reach).clip(0, 1),
-        )
+        low = np.minimum(low, centre - reach).clip(0, 1)
+        high = np.maximum(high, centre + reach).clip(0, 1)
     return pd.DataFrame({"value": value, "low": low, "high": high})

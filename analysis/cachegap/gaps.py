@@ -1,15 +1,11 @@
-"""Gaps between the starts of successive requests in a chain, and how they
-are spread.
-"""
+"""Gaps, the times between the starts of successive requests, and their spread."""
 
-import warnings
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -19,14 +15,25 @@ from cachegap import bootstrap, formatting
 from cachegap.arrays import Floats, firsts, microseconds
 from cachegap.errors import InputError, TooLittleData
 from cachegap.formatting import HOUR, MINUTE
-from cachegap.sources import load
-from cachegap.table import Data
 
 T_MAX = 12 * HOUR
 # The first post's mean session. Gaps that come without sessions are cut into runs of
 # this many.
 RUN_GAPS = 91
-Source = ArrayLike | pd.DataFrame | Data | PathLike[str]
+
+
+@runtime_checkable
+class Data(Protocol):
+    """The two tables that gaps come from. `cachegap.load` returns such an object."""
+
+    @property
+    def requests(self) -> pd.DataFrame: ...
+
+    @property
+    def bare_gaps(self) -> pd.DataFrame: ...
+
+
+Source = ArrayLike | pd.DataFrame | Data
 
 
 def steps(rows: pd.DataFrame) -> Floats:
@@ -36,25 +43,22 @@ def steps(rows: pd.DataFrame) -> Floats:
 
 
 def measure(data: Data) -> pd.DataFrame:
-    """One row per gap, in chain order: `gap` (s), `chain_no`, `session_no` and what
-    ended it, `trigger`.
+    """One row per gap, in chain order.
 
-    A keep-warm request does not end a gap.
+    The columns are `gap` (s), `chain_no`, `session_no` and `trigger`, which is what
+    ended the gap. A keep-warm request does not end one.
     """
     rows, bare = data.requests, data.bare_gaps
     if rows["ping"].any():
         rows = rows[~rows["ping"]]
     later = ~firsts(rows["chain_no"].to_numpy())
-    table = rows.loc[later, ["session_no", "chain_no", "trigger"]].assign(
-        gap=steps(rows)[later]
-    )
+    table = rows.loc[later, ["session_no", "chain_no", "trigger"]]
+    table = table.assign(gap=steps(rows)[later])
     if len(bare):
-        chain = np.cumsum(firsts(bare["session_no"].to_numpy()), dtype=np.int32) + len(
-            rows
-        )
-        table = pd.concat([table, bare.assign(chain_no=chain)]).astype(
-            {"trigger": "category"}
-        )
+        # Each session of bare gaps is one chain, numbered after those of the requests.
+        begins = firsts(bare["session_no"].to_numpy())
+        bare = bare.assign(chain_no=len(rows) + np.cumsum(begins, dtype=np.int32))
+        table = pd.concat([table, bare]).astype({"trigger": "category"})
     return table.reset_index(drop=True)
 
 
@@ -65,11 +69,6 @@ def read(
 
     Missing values, such as the first of a `diff()`, are left out.
     """
-    if isinstance(source, str | PathLike):
-        source = load(Path(source).expanduser())
-        skipped = [f"Skipped {formatting.count(source.skipped_lines, 'damaged line')}."]
-        for message in (*source.warnings, *skipped[: source.skipped_lines]):
-            warnings.warn(message, stacklevel=3)
     if isinstance(source, Data):
         source = measure(source)
     if isinstance(source, pd.DataFrame) and "gap" in source:
@@ -108,23 +107,31 @@ def _as_seconds(values: Any) -> Floats:
 
 def cutoff(t_max: float | str | timedelta | None) -> float:
     """A cut-off in seconds. None, like "inf", is no cut-off."""
-    text = (
-        "inf"
-        if t_max is None
-        else str(t_max.total_seconds() if isinstance(t_max, timedelta) else t_max)
-    )
-    try:
-        limit = float(text)
-    except ValueError:
-        from cachegap.sources.tables.numbers import seconds_in
-
-        limit = seconds_in(text.strip())
+    if t_max is None:
+        return np.inf
+    limit = t_max.total_seconds() if isinstance(t_max, timedelta) else _parse(t_max)
     if not limit > 0:
         raise InputError(
             "The cut-off must be a positive duration, such as 1h, 30min or 90, not"
             f" {t_max!r}."
         )
     return limit
+
+
+def _parse(duration: float | str) -> float:
+    """The seconds in 90, "1h" or "2 days"; NaN for what is not a duration."""
+    with suppress(ValueError):
+        return float(duration)
+    text = str(duration).lower()
+    # pandas skips commas and spaces within a number: "1,5h" would be 15 hours.
+    if re.search(r",|\d\s+\d", text):
+        return np.nan
+    # It also wants days and weeks as capitals, and no plural on short units.
+    text = re.sub(r"(?<![a-z])[dw](?![a-z])", lambda unit: unit[0].upper(), text)
+    text = re.sub(r"(sec|min|hr)s", r"\1", text)
+    with suppress(ValueError, OverflowError):
+        return pd.Timedelta(text).total_seconds()
+    return np.nan
 
 
 def in_runs(table: pd.DataFrame) -> pd.DataFrame:
@@ -135,9 +142,7 @@ def in_runs(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Summary:
-    """How many gaps there are, how long they are in seconds, and the shares past each
-    lifetime.
-    """
+    """The number of gaps, their lengths (s), and the shares past each lifetime."""
 
     gaps: int
     zero_gaps: int
@@ -151,9 +156,14 @@ class Summary:
 def summarise(table: pd.DataFrame) -> Summary:
     gap = seconds(table)
     median, p95 = np.quantile(gap, [0.5, 0.95]).tolist()
-    over = [float(np.mean(gap > limit)) for limit in (5 * MINUTE, HOUR)]
     return Summary(
-        len(gap), int((gap == 0).sum()), median, p95, float(gap.max()), *over
+        gaps=len(gap),
+        zero_gaps=int((gap == 0).sum()),
+        median=median,
+        p95=p95,
+        longest=float(gap.max()),
+        share_over_5m=float(np.mean(gap > 5 * MINUTE)),
+        share_over_1h=float(np.mean(gap > HOUR)),
     )
 
 
@@ -197,21 +207,17 @@ def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Fl
 
     With a rounded clock they fall halfway between the values that it can show.
     """
-    edges = np.geomspace(
-        low, high, max(2, round(per_decade * np.log10(high / low)) + 1)
-    )
+    count = round(per_decade * np.log10(high / low)) + 1
+    edges = np.geomspace(low, high, max(2, count))
     return np.unique((np.floor(edges / step) + 0.5) * step) if step else edges
 
 
 def log_counts(gap: Floats, per_decade: int = 8) -> tuple[Floats, np.ndarray]:
-    """The edges and counts of a histogram with log-spaced bins, which holds every gap
-    but zeros.
-    """
+    """The edges and counts of a log-spaced histogram of every gap but the zeros."""
     if not gap.any():
         raise TooLittleData(
             "Every gap is zero, so there is nothing to draw on a logarithmic axis."
         )
-    edges = log_edges(
-        gap[gap > 0].min() / 1.5, gap.max() * 1.5, per_decade, resolution(gap)
-    )
+    low, high = gap[gap > 0].min() / 1.5, gap.max() * 1.5
+    edges = log_edges(low, high, per_decade, resolution(gap))
     return edges, np.histogram(gap, edges)[0]

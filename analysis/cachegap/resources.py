@@ -26,7 +26,7 @@ def digest() -> bytes:
     for folder, pattern in (
         (_PACKAGE, "**/*.py"),
         (ROOT / "notebooks", "*.md"),
-        (ROOT / "data", "**/*"),
+        (ROOT / "data", "**/*.csv"),
     ):
         for path in sorted(folder.glob(pattern), key=Path.as_posix):
             hidden = any(

@@ -51,25 +51,24 @@ def slow_gap_advantage(
     slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR
 ) -> Value:
     """g: what the longer tier saves on one slow gap, per token of context."""
-    return sum(
-        sign * (tier.write - READ) * np.exp(-tier.lifetime / slow)
-        for sign, tier in ((1, short), (-1, long))
-    )
+    return _expiry_cost(short, slow) - _expiry_cost(long, slow)
+
+
+def _expiry_cost(tier: Tier, slow: Value) -> Value:
+    """A miss's extra price, times the chance that a slow gap outlasts the tier."""
+    return (tier.write - READ) * np.exp(-tier.lifetime / slow)
 
 
 def crossover_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
     """The slow scale beyond which the longer tier loses however long the session."""
-    return float(
-        (long.lifetime - short.lifetime)
-        / np.log((long.write - READ) / (short.write - READ))
-    )
+    ratio = (long.write - READ) / (short.write - READ)
+    return float((long.lifetime - short.lifetime) / np.log(ratio))
 
 
 def best_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
     """The slow scale at which g is largest."""
-    ratio = (
-        long.lifetime * (long.write - READ) / (short.lifetime * (short.write - READ))
-    )
+    prices = (long.write - READ) / (short.write - READ)
+    ratio = prices * long.lifetime / short.lifetime
     return float((long.lifetime - short.lifetime) / np.log(ratio))
 
 

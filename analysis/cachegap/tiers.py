@@ -1,6 +1,4 @@
-"""The cache lifetimes on sale, and their standard prices as multiples of the input
-price.
-"""
+"""The cache lifetimes on sale, and their prices as multiples of the input price."""
 
 from dataclasses import dataclass
 

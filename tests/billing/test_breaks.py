@@ -11,8 +11,8 @@ from cachegap import load
 from cachegap.advice.breaks import BREAKS, advice_for
 from cachegap.billing import bill, breaks
 from cachegap.billing.turns import Turns
-from cachegap.research import diagnosis
 from cachegap.resources import published
+from data.scripts import diagnosis
 
 GPT = {"model": "gpt-5.5", "write": "uncached"}
 

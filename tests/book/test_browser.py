@@ -20,13 +20,16 @@ HOSTILE = (
 )
 INSPECT = r"""async () => {
   if (window.MathJax?.startup) await MathJax.startup.promise;
-  await Promise.allSettled(document.getAnimations().map((animation) => animation.finished));
-  await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+  await Promise.allSettled(document.getAnimations().map((move) => move.finished));
+  await new Promise((drawn) =>
+    requestAnimationFrame(() => requestAnimationFrame(drawn)));
   const all = (selector) => [...document.querySelectorAll(selector)];
   const prose = document.querySelector("article").cloneNode(true);
-  for (const node of prose.querySelectorAll("pre, code, script, style, mjx-container")) node.remove();
+  for (const node of prose.querySelectorAll("pre, code, script, style, mjx-container"))
+    node.remove();
   const TeX = /\\[a-zA-Z(\[]+|\$\$|\$[a-zA-Z]|[_^]\{|\{(cite|ref|numref|eq)\b/g;
-  const spills = (box) => box.getBoundingClientRect().left + box.scrollWidth > innerWidth + 1;
+  const spills = (box) =>
+    box.getBoundingClientRect().left + box.scrollWidth > innerWidth + 1;
   const { left, right } = document.querySelector("article").getBoundingClientRect();
   const isCut = (part) => {
     const box = part.getBoundingClientRect();
@@ -37,11 +40,15 @@ INSPECT = r"""async () => {
     links: all("a[href]").map((link) => link.href),
     faults: {
       rawTeX: prose.textContent.match(TeX) ?? [],
-      badTeX: all("mjx-container:has([data-mjx-error], [fill=red])").map((math) => math.textContent),
+      badTeX: all("mjx-container:has([data-mjx-error], [fill=red])")
+        .map((math) => math.textContent),
       noAlt: all("img").filter((image) => !image.alt.trim()).map((image) => image.src),
-      notShown: all("img").filter((image) => !image.naturalWidth).map((image) => image.src),
-      cutCells: all("article :is(th, td)").filter(isCut).map((cell) => cell.textContent),
-      cutMath: all("article mjx-container > svg > g").filter(isCut).map((math) => math.closest("[id]").id),
+      notShown: all("img").filter((image) => !image.naturalWidth)
+        .map((image) => image.src),
+      cutCells: all("article :is(th, td)").filter(isCut)
+        .map((cell) => cell.textContent),
+      cutMath: all("article mjx-container > svg > g").filter(isCut)
+        .map((math) => math.closest("[id]").id),
       tooWide: all("html, article").filter(spills).map((box) => box.scrollWidth),
     },
   };

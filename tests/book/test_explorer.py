@@ -12,7 +12,8 @@ from cachegap.policies import planning
 
 SLIDE = """(slider, value) => {
   slider.value = value;
-  for (const kind of ["input", "change"]) slider.dispatchEvent(new Event(kind, { bubbles: true }));
+  for (const kind of ["input", "change"])
+    slider.dispatchEvent(new Event(kind, { bubbles: true }));
 }"""
 PLACES = """() => [...document.querySelectorAll("input")].map((input) => {
   const box = input.getBoundingClientRect();

@@ -166,7 +166,7 @@ def test_a_layer_under_another_providers_minimum_is_still_paid_for_there():
     )
 
 
-def test_a_log_without_cache_counts_is_advised_against_no_caching_only_if_it_says_what_is_shared():
+def test_a_log_without_cache_counts_gets_a_layout_only_if_it_says_what_is_shared():
     (told,), (truth,) = (
         advice(ONE_TURN, cache_unlogged=unlogged).actions for unlogged in (True, False)
     )

@@ -100,7 +100,7 @@ def test_compaction_is_not_credited_with_misses_that_the_hour_avoids():
     )
 
 
-def test_compaction_is_not_credited_with_the_write_price_that_a_shorter_lifetime_saves():
+def test_compaction_is_not_credited_with_what_a_shorter_lifetime_saves_on_writes():
     # On the hour a miss costs 1.9 beyond a read, of which the move to 5 minutes leaves
     # 1.15.
     rows = [row | {"events": ""} for row in broken("1h", step=20_000)]

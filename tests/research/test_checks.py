@@ -11,11 +11,11 @@ import tiny
 from cachegap.billing import modelled
 from cachegap.billing.turns import Turns
 from cachegap.replay import Replay
-from cachegap.research import backtest, checks, stand_ins, validation
 from cachegap.resources import published
 from cachegap.simulation import traffic
 from cachegap.study import Study
 from cachegap.tiers import FIVE_MINUTES
+from data.scripts import backtest, checks, stand_ins, validation
 from habits import bill, habit, study
 
 

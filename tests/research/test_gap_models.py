@@ -7,10 +7,11 @@ import pytest
 import odd_data
 from cachegap import load, synthetic
 from cachegap.mixtures import EXPONENTIAL, Mixture
-from cachegap.research import gap_models, reproduction
+from cachegap.research import reproduction
 from cachegap.resources import published
 from cachegap.study import Study
 from cachegap.table import assemble
+from data.scripts import gap_models
 
 
 def test_samples_price_conversations_from_their_own_reads(tmp_path):

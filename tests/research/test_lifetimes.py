@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tiny
-from cachegap.research import lifetimes
+from data.scripts import lifetimes
 
 
 def test_late_hits_are_split_by_when_the_reply_ended():

@@ -14,9 +14,9 @@ from cachegap import export, synthetic
 from cachegap.billing import misses
 from cachegap.policies import PLAIN, RECORDED
 from cachegap.replay import expiry
-from cachegap.research import summaries
 from cachegap.resources import published
 from cachegap.study import Study
+from data.scripts import summaries
 
 # Gaps, sessions, median, 95th percentile, gaps over 5 minutes and over an hour, and the
 # miss rate.

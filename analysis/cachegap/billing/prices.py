@@ -84,7 +84,7 @@ def assign(
         card[at] = len(cards) + places
         own = overrides.get(_row_for(offer.model, listing, overrides), {})
         seller = sellers.get(offer.model)
-        for no in used:
+        for no in used.tolist():
             times = _modifiers(listed[no], standard[plain.for_short_prompts(no)])
             cards.append(_card(offer.model, listing, listed[no], own, seller, times))
     frame = (

@@ -189,9 +189,9 @@ def _banner(study: Study) -> str:
         data, study.overrides
     )
     notes = "".join(f"<li>{text(note)}</li>" for note in (*remarks, *data.warnings))
+    bullets = f"<ul>{notes}</ul>" if notes else ""
     return (
         '<div class="data-banner">Data in use:'
         f" <strong>{text(study.label)}</strong>{about}. "
-        "Fingerprint"
-        f" <code>{study.fingerprint}</code>.{f'<ul>{notes}</ul>' if notes else ''}</div>"
+        f"Fingerprint <code>{study.fingerprint}</code>.{bullets}</div>"
     )

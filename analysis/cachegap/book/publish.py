@@ -123,8 +123,7 @@ def _remove(out: Path, name: str) -> None:
     path = out / name
     if path.is_file() and not path.is_symlink() and not _blocked_folder(out, name):
         path.unlink()
-        with contextlib.suppress(
-            OSError
-        ):  # Stops at the first folder that is not empty.
+        # Stops at the first folder that is not empty.
+        with contextlib.suppress(OSError):
             for folder in _folders(out, name):
                 folder.rmdir()

@@ -1,6 +1,4 @@
-"""Tests of what the renewal model assumes: independent gaps, two kinds of them, and the
-tail's law.
-"""
+"""Tests of the renewal model: independent gaps, two kinds of them, and the tail."""
 
 from dataclasses import dataclass
 
@@ -28,14 +26,17 @@ def _sample(table: pd.DataFrame) -> pd.DataFrame:
     session = table["session_no"].to_numpy()
     sizes = np.bincount(session)
     order = np.random.default_rng(0).permutation(len(sizes))
-    return table[
-        np.isin(session, order[sizes[order].cumsum() - sizes[order] < MAX_GAPS])
-    ]
+    gaps_before = sizes[order].cumsum() - sizes[order]
+    return table[np.isin(session, order[gaps_before < MAX_GAPS])]
+
+
+def _by_session(session: np.ndarray, values: np.ndarray | None = None) -> Floats:
+    """One column with each session's sum of `values`, or its number of rows."""
+    return bootstrap.tally(session, np.zeros(len(session), int), 1, values)
 
 
 def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
-    """Rank correlation of gaps `lag` apart in a chain, and the same with each chain
-    shuffled.
+    """Rank correlation of gaps `lag` apart in a chain, and in the chain shuffled.
 
     Chains differ in pace, which alone correlates their gaps. The shuffle keeps that and
     removes order, so `memory` is the difference.
@@ -44,29 +45,20 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
     rank = table["gap"].rank().to_numpy()
     score = (rank - rank.mean()) / rank.std()
     chain, session = table["chain_no"].to_numpy(), table["session_no"].to_numpy()
-    shuffled = score[
-        np.lexsort(
-            (np.random.default_rng(0).random(len(score)), firsts(chain).cumsum())
-        )
-    ]
+    lots = np.random.default_rng(0).random(len(score))
+    shuffled = score[np.lexsort((lots, firsts(chain).cumsum()))]
     rows = []
     for lag in LAGS:
         same = chain[lag:] == chain[:-lag]
-        if same.any():
-            unit = session[lag:][same]
-            products = [
-                (values[lag:] * values[:-lag])[same] for values in (score, shuffled)
-            ]
-            column = np.zeros(len(unit), int)
-            sums = [
-                bootstrap.tally(unit, column, 1, part)
-                for part in (products[0], products[0] - products[1])
-            ]
-            found = bootstrap.ratio(np.hstack(sums), bootstrap.tally(unit, column, 1))
-            memory = found.iloc[1].add_prefix("memory_")
-            rows.append(
-                {"lag": lag, **found.iloc[0], "shuffled": products[1].mean(), **memory}
-            )
+        if not same.any():
+            continue
+        unit = session[lag:][same]
+        real = (score[lag:] * score[:-lag])[same]
+        chance = (shuffled[lag:] * shuffled[:-lag])[same]
+        sums = np.hstack([_by_session(unit, real), _by_session(unit, real - chance)])
+        means = bootstrap.ratio(sums, _by_session(unit))
+        memory = means.iloc[1].add_prefix("memory_")
+        rows.append({"lag": lag, **means.iloc[0], "shuffled": chance.mean(), **memory})
     if not rows:
         raise TooLittleData("No chain has two gaps, so their order cannot be tested.")
     return pd.DataFrame(rows)
@@ -97,21 +89,18 @@ def two_states(table: pd.DataFrame) -> TwoStates:
     chain = begins.cumsum() - 1
     size, slows = np.bincount(chain), np.bincount(chain, slow)
     changes = np.bincount(chain, firsts(slow) & ~begins)
-    session, column = table["session_no"].to_numpy()[begins], np.zeros(len(size), int)
+    session = table["session_no"].to_numpy()[begins]
     # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on
     # average.
     expected = 2 * slows * (size - slows) / size
-    found = bootstrap.ratio(
-        bootstrap.tally(session, column, 1, changes),
-        bootstrap.tally(session, column, 1, expected),
+    runs = bootstrap.ratio(
+        _by_session(session, changes), _by_session(session, expected)
     )
-    return TwoStates(after[before].mean(), after[~before].mean(), *found.iloc[0])
+    return TwoStates(after[before].mean(), after[~before].mean(), *runs.iloc[0])
 
 
 def by_trigger(table: pd.DataFrame, mixture: Mixture) -> dict[str, float]:
-    """The share of the fast component that tool results ended, and of the slow one that
-    people did.
-    """
+    """The fast component's share that tools ended, and the slow one's by people."""
     edges = likelihood.bin_edges(gaps.seconds(table))
     masses = mixture.masses(edges)
     membership = np.nan_to_num(divide(masses, masses.sum(axis=1, keepdims=True)))
@@ -158,13 +147,10 @@ class Tail:
 
 
 def _log_polynomial(edges: Floats, counts: Floats, degree: int) -> Floats:
-    """For each row of `counts`, the most likely coefficients of the log density of log
-    time.
-    """
+    """The most likely polynomial log density of log time, for each row of counts."""
     logs = np.log(edges)
-    powers = ((logs[1:] + logs[:-1])[:, None] / 2 - logs.mean()) ** np.arange(
-        1, degree + 1
-    )
+    middles = (logs[1:] + logs[:-1]) / 2 - logs.mean()
+    powers = middles[:, None] ** np.arange(1, degree + 1)
     target = (counts + 1e-3) @ powers / (counts + 1e-3).sum(axis=1, keepdims=True)
     coefficients = np.zeros_like(target)
     # Newton's method on a concave likelihood, for all the rows at once.
@@ -172,23 +158,20 @@ def _log_polynomial(edges: Floats, counts: Floats, degree: int) -> Floats:
         shares = np.exp(coefficients @ powers.T) * np.diff(logs)
         shares /= shares.sum(axis=1, keepdims=True)
         centred = powers - (shares @ powers)[:, None]
-        curvature = (shares[..., None] * centred).transpose(
-            0, 2, 1
-        ) @ centred + 1e-9 * np.eye(degree)
+        weighted = (shares[..., None] * centred).transpose(0, 2, 1)
+        curvature = weighted @ centred + 1e-9 * np.eye(degree)
         step = np.linalg.solve(curvature, (target - shares @ powers)[..., None])[..., 0]
         if np.abs(step).max() < 1e-9:
             break
-        coefficients += step / np.maximum(
-            1, 2 * np.abs(step).max(axis=1, keepdims=True)
-        )
+        damping = np.maximum(1, 2 * np.abs(step).max(axis=1, keepdims=True))
+        coefficients += step / damping
     return coefficients
 
 
 def tail(table: pd.DataFrame, start: float = SLOW) -> Tail:
-    edges = gaps.log_edges(start, gaps.T_MAX, 10, gaps.resolution(gaps.seconds(table)))
-    counts = likelihood.session_counts(
-        gaps.seconds(table), table["session_no"].to_numpy(), edges
-    )[:, :-1]
+    gap, session = gaps.seconds(table), table["session_no"].to_numpy()
+    edges = gaps.log_edges(start, gaps.T_MAX, 10, gaps.resolution(gap))
+    counts = likelihood.session_counts(gap, session, edges)[:, :-1]
     counts = counts[counts.any(axis=1)]
     whole = counts.sum(axis=0, keepdims=True)
     if (
@@ -200,14 +183,8 @@ def tail(table: pd.DataFrame, start: float = SLOW) -> Tail:
             f"The tail test needs 50 varied gaps over {duration(start)}, from five"
             " sessions."
         )
-    bends = -_log_polynomial(
-        edges, np.vstack([whole, bootstrap.draws(len(counts)) @ counts]), 2
-    )[:, 1]
+    resamples = bootstrap.draws(len(counts)) @ counts
+    bends = -_log_polynomial(edges, np.vstack([whole, resamples]), 2)[:, 1]
     slope = _log_polynomial(edges, whole, 1)[0, 0]
-    return Tail(
-        start,
-        int(whole.sum()),
-        1 - slope,
-        bends[0],
-        *np.quantile(bends[1:], [0.025, 0.975]),
-    )
+    low, high = np.quantile(bends[1:], [0.025, 0.975])
+    return Tail(start, int(whole.sum()), 1 - slope, bends[0], low, high)

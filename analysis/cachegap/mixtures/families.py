@@ -29,11 +29,9 @@ class Family:
 
     def __reduce_ex__(self, protocol: object) -> str | tuple[object, ...]:
         # Lambdas do not pickle, so the built-in families go by name.
-        return (
-            (named, (self.name,))
-            if FAMILIES.get(self.name) is self
-            else super().__reduce_ex__(2)
-        )
+        if FAMILIES.get(self.name) is self:
+            return named, (self.name,)
+        return super().__reduce_ex__(2)
 
 
 def _exp(z: Floats) -> Floats:

@@ -1,7 +1,10 @@
 """Fitting a mixture to gaps, and what can be asked of the fit."""
 
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,12 +24,11 @@ if TYPE_CHECKING:
 MIN_GAPS, MIN_COMPONENT_GAPS, MAX_COMPONENTS = 50, 5, 10
 REFITS = 200
 LIFETIMES = (tiers.FIVE_MINUTES.lifetime, tiers.ONE_HOUR.lifetime)
+Source = gaps.Source | PathLike[str]
 
 
 def describe(mixture: Mixture) -> dict[str, float]:
-    """Every parameter by name, such as `slow_scale`, and the shares `over_5m` and
-    `over_1h`.
-    """
+    """Each parameter by name, such as `slow_scale`, then `over_5m` and `over_1h`."""
     kinds = {"weight": mixture.weights, "scale": mixture.scales}
     kinds |= {"sigma": mixture.widths} if mixture.family.has_width else {}
     described = {
@@ -34,9 +36,8 @@ def describe(mixture: Mixture) -> dict[str, float]:
         for no, name in enumerate(mixture.names)
         for kind in kinds
     }
-    return described | dict(
-        zip(("over_5m", "over_1h"), mixture.survival(LIFETIMES).tolist(), strict=True)
-    )
+    over_5m, over_1h = mixture.survival(LIFETIMES).tolist()
+    return described | {"over_5m": over_5m, "over_1h": over_1h}
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,20 +59,18 @@ class Fit(Mixture):
     @cached_property
     def size(self) -> int:
         """How many gaps entered the fit."""
-        return int(
-            np.count_nonzero(
-                (self.seconds >= self._edges[0]) & (self.seconds <= self._edges[-1])
-            )
-        )
+        return len(self._in_range(self.seconds))
 
-    def log_likelihood(self, seconds: gaps.Source | None = None) -> float:
-        """The truncated log likelihood of the fitted gaps, or of others, with the
-        density per second.
+    def _in_range(self, gap: Floats) -> Floats:
+        return gap[(gap >= self._edges[0]) & (gap <= self._edges[-1])]
+
+    def log_likelihood(self, seconds: Source | None = None) -> float:
+        """The truncated log likelihood of the fitted gaps, or of others.
+
+        The density is per second.
         """
-        gap = self.seconds if seconds is None else gaps.read(seconds)[0]
-        gap, times = np.unique(
-            gap[(gap >= self._edges[0]) & (gap <= self._edges[-1])], return_counts=True
-        )
+        gap = self.seconds if seconds is None else gaps.read(_opened(seconds))[0]
+        gap, times = np.unique(self._in_range(gap), return_counts=True)
         # A zero on a rounded clock stands for the middle of the first bin.
         density = self.pdf(np.where(gap > 0, gap, self._edges[1] / 2))
         return float(times @ np.log(density / self.cdf(self._edges[-1]) + TINY))
@@ -82,81 +81,66 @@ class Fit(Mixture):
 
         Of fits to the same gaps and cut-off, the lowest is best.
         """
-        return 2 * (self.parameters.size - 1 - self.log_likelihood())
+        return 2 * (self._free_parameters - self.log_likelihood())
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, which charges more than `aic` for a
-        parameter.
-        """
-        return float(
-            (self.parameters.size - 1) * np.log(self.size) - 2 * self.log_likelihood()
-        )
+        """The Bayesian criterion, which charges more than `aic` for a parameter."""
+        penalty = self._free_parameters * np.log(self.size)
+        return float(penalty - 2 * self.log_likelihood())
+
+    @property
+    def _free_parameters(self) -> int:
+        return self.parameters.size - 1  # The weights add up to one.
 
     def expected(self, edges: ArrayLike) -> pd.DataFrame:
-        """The number of gaps that each component (columns) expects between `edges`
-        (rows).
-        """
-        return pd.DataFrame(
-            self.masses(edges) * self.size / self.cdf(self._edges[-1]),
-            columns=self.names,
-        )
+        """How many gaps each component (columns) expects between `edges` (rows)."""
+        counts = self.masses(edges) * self.size / self.cdf(self._edges[-1])
+        return pd.DataFrame(counts, columns=self.names)
 
     def resampled(self, refits: int = REFITS) -> pd.DataFrame:
         """The estimates from each bootstrap resample of the sessions.
 
         Too few sessions give no rows.
         """
-        session = (
-            np.arange(len(self.seconds)) if self.sessions is None else self.sessions
-        )
+        session = self.sessions
+        if session is None:
+            session = np.arange(len(self.seconds))
         counts = likelihood.session_counts(self.seconds, session, self._edges)[:, :-1]
         counts = counts[counts.any(axis=1)]
-        rows: Any = (
-            bootstrap.draws(len(counts), refits) @ counts
-            if len(counts) >= bootstrap.MIN_SESSIONS
-            else []
-        )
-        estimates = [describe(likelihood.refit(self, self._edges, row)) for row in rows]
+        estimates = []
+        if len(counts) >= bootstrap.MIN_SESSIONS:
+            for row in bootstrap.draws(len(counts), refits) @ counts:
+                estimates.append(describe(likelihood.refit(self, self._edges, row)))
         return pd.DataFrame(estimates, columns=list(describe(self)), dtype=float)
 
     def intervals(self, level: float = 0.95, refits: int = REFITS) -> pd.DataFrame:
         """Each estimate's `value`, with a percentile interval from `low` to `high`."""
-        return pd.DataFrame({"value": describe(self)}).join(
-            _middle(self.resampled(refits), level)
-        )
+        values = pd.DataFrame({"value": describe(self)})
+        return values.join(_middle(self.resampled(refits), level))
 
     def compare(
         self, other: "Fit", level: float = 0.95, refits: int = REFITS
     ) -> pd.DataFrame:
-        """`this` fit's estimates, the `other`'s, and this minus the other with its
-        interval.
+        """The estimates of `this` fit and the `other`, and their `difference`.
 
-        The two data sets are taken to be independent.
+        Its interval takes the two data sets to be independent.
         """
-        if (self.family, self.names, self.t_max) != (
-            other.family,
-            other.names,
-            other.t_max,
-        ):
+        same_model = self.family == other.family and self.names == other.names
+        if not same_model or self.t_max != other.t_max:
             raise InputError(
                 "Only fits with the same family, components and cut-off can be"
                 " compared."
             )
         table = pd.DataFrame({"this": describe(self), "other": describe(other)})
+        table["difference"] = table["this"] - table["other"]
         # Both sets of resamples come from one seed; reversing one makes the pairs
         # independent.
-        differences = self.resampled(refits) - other.resampled(refits)[
-            ::-1
-        ].reset_index(drop=True)
-        return table.assign(difference=table["this"] - table["other"]).join(
-            _middle(differences, level)
-        )
+        theirs = other.resampled(refits)[::-1].reset_index(drop=True)
+        return table.join(_middle(self.resampled(refits) - theirs, level))
 
     def plot(self, ax: "Axes | None" = None, **look: Any) -> "Axes":
-        """The gaps in log-spaced bins, the fit (styled by `look`) and its components,
-        dashed.
-        """
+        """Draws the gaps, the fit (styled by `look`) and its components (dashed)."""
         if ax is None:
             from matplotlib import pyplot
 
@@ -165,10 +149,8 @@ class Fit(Mixture):
         # Shares per decade put data sets of any size, and bins of any width, on one
         # scale.
         unit = len(self.seconds) * np.diff(np.log10(edges))
-        parts, centres = (
-            self.expected(edges).div(unit, axis=0),
-            np.sqrt(edges[:-1] * edges[1:]),
-        )
+        parts = self.expected(edges).div(unit, axis=0)
+        centres = np.sqrt(edges[:-1] * edges[1:])
         look.setdefault("label", self.family.name)
         (line,) = ax.plot(centres, parts.sum(axis=1), **look)
         ax.plot(centres, parts, "--", color=line.get_color(), linewidth=0.8)
@@ -177,34 +159,46 @@ class Fit(Mixture):
         return ax
 
     def __repr__(self) -> str:
-        window = (
-            f" up to {formatting.duration(self.t_max)}"
-            if np.isfinite(self.t_max)
-            else ""
-        )
+        fitted = f"{self.size:,} gaps"
+        if np.isfinite(self.t_max):
+            fitted += f" up to {formatting.duration(self.t_max)}"
         spell: Any = {
             "weight": formatting.percent,
             "scale": formatting.duration,
             "sigma": "{:.2f}".format,
         }
+        table = self.parameters.to_string(formatters=spell, index_names=False)
         return (
-            f"{self.family.name.capitalize()} mixture fitted to {self.size:,}"
-            f" gaps{window}. "
-            f"A scale is a {self.family.scale_is}.\n"
-            f"{self.parameters.to_string(formatters=spell, index_names=False)}\n{self.doubt}"
+            f"{self.family.name.capitalize()} mixture fitted to {fitted}. "
+            f"A scale is a {self.family.scale_is}.\n{table}\n{self.doubt}"
         ).rstrip()
 
 
 def _middle(estimates: pd.DataFrame, level: float) -> pd.DataFrame:
     if not 0 < level < 1:
         raise InputError(f"A level is a fraction, such as 0.95, not {level}.")
-    return estimates.quantile([(1 - level) / 2, (1 + level) / 2]).T.set_axis(
-        ["low", "high"], axis=1
-    )
+    ends = estimates.quantile([(1 - level) / 2, (1 + level) / 2])
+    return ends.T.set_axis(["low", "high"], axis=1)
+
+
+def _opened(source: Source) -> gaps.Source:
+    """What a path holds. Any other source is returned as it is."""
+    if not isinstance(source, str | PathLike):
+        return source
+    # Only a path needs the readers. Arrays and frames are fitted without them.
+    from cachegap.sources import load
+
+    data = load(Path(source).expanduser())
+    for message in data.warnings:
+        warnings.warn(message, stacklevel=3)
+    if data.skipped_lines:
+        lines = formatting.count(data.skipped_lines, "damaged line")
+        warnings.warn(f"Skipped {lines}.", stacklevel=3)
+    return data
 
 
 def fit(
-    data: gaps.Source,
+    data: Source,
     family: Family | str = LOGNORMAL,
     components: int = 2,
     t_max: float | str | None = gaps.T_MAX,
@@ -212,23 +206,20 @@ def fit(
     sessions: ArrayLike | None = None,
     strict: bool = True,
 ) -> Fit:
-    """Fit a mixture by maximum likelihood to the gaps up to `t_max` (seconds, text such
-    as "1h", or None).
+    """Fit a mixture by maximum likelihood to the gaps up to `t_max`.
 
     `data` is gaps in seconds, timedeltas, a `Study`'s `gaps`, or the path of anything
-    that `load` reads. `sessions` labels each gap, so that intervals resample whole
-    sessions. A fit that the data does not support raises `TooLittleData`, unless
-    `strict` is false.
+    that `load` reads. `t_max` is seconds, text such as "1h", or None. `sessions` labels
+    each gap, so that intervals resample whole sessions. A fit that the data does not
+    support raises `TooLittleData`, unless `strict` is false.
     """
-    family, t_max = (
-        named(family) if isinstance(family, str) else family,
-        gaps.cutoff(t_max),
-    )
+    family = named(family) if isinstance(family, str) else family
+    t_max = gaps.cutoff(t_max)
     if components not in range(1, MAX_COMPONENTS + 1):
         raise InputError(
             f"A mixture can have 1 to {MAX_COMPONENTS} components, not {components!r}."
         )
-    seconds, session = gaps.read(data, sessions)
+    seconds, session = gaps.read(_opened(data), sessions)
     edges = likelihood.bin_edges(seconds, t_max)
     counts = np.histogram(seconds, edges)[0].astype(float)
     if counts.sum() < MIN_GAPS:
@@ -251,25 +242,21 @@ def fit(
 
 
 def _flaw(best: Mixture, simpler: list[Mixture], edges: Floats, counts: Floats) -> str:
+    """Why the fit would mislead, or nothing. `simpler` has the smaller mixtures."""
     masses, total = best.masses(edges), counts.sum()
     if simpler:
-        gain = counts @ (
-            likelihood.log_masses(best, edges)
-            - likelihood.log_masses(simpler[-1], edges)
-        )
-        if 2 * gain < (2 + best.family.has_width) * np.log(total):
+        before = likelihood.log_masses(simpler[-1], edges)
+        gain = counts @ (likelihood.log_masses(best, edges) - before)
+        added_parameters = 3 if best.family.has_width else 2
+        if 2 * gain < added_parameters * np.log(total):
             return "gains too little from a further component to tell it apart (by BIC)"
     if (total * masses.sum(axis=0) / masses.sum()).min() < MIN_COMPONENT_GAPS:
         return f"rests one component on fewer than {MIN_COMPONENT_GAPS} gaps"
     narrowest, widest = likelihood.WIDTHS
-    if (
-        min(best.widths) < 1.01 * narrowest
-        or (masses.max(axis=0) > 0.9 * masses.sum(axis=0)).any()
-    ):
+    in_one_bin = masses.max(axis=0) > 0.9 * masses.sum(axis=0)
+    if min(best.widths) < 1.01 * narrowest or in_one_bin.any():
         return "collapses one component onto a single value, as on a coarse clock"
     if max(best.scales) > edges[-1] or max(best.widths) > 0.99 * widest:
-        return (
-            f"puts much of one component beyond {formatting.duration(edges[-1])},"
-            " unseen"
-        )
+        limit = formatting.duration(edges[-1])
+        return f"puts much of one component beyond {limit}, unseen"
     return ""

@@ -22,14 +22,14 @@ LONGEST = 1e12
 
 
 def bin_edges(gap: Floats, t_max: float = gaps.T_MAX) -> Floats:
-    """On a rounded clock a zero is a short gap.
+    """The edges of the bins in which gaps are counted.
 
-    On a fine one it is two requests at once, and left out.
+    On a rounded clock a zero is a short gap. On a fine one it is two requests at once,
+    and left out.
     """
     step = gaps.resolution(gap)
-    edges = gaps.log_edges(
-        min(0.001, t_max / 10), min(t_max, LONGEST), BINS_PER_DECADE, step
-    )
+    low, high = min(0.001, t_max / 10), min(t_max, LONGEST)
+    edges = gaps.log_edges(low, high, BINS_PER_DECADE, step)
     return np.insert(edges, 0, 0.0 if step else edges[0] * 1e-6)
 
 
@@ -51,26 +51,22 @@ def log_masses(mixture: Mixture, edges: Floats) -> Floats:
 def best_fits(
     edges: Floats, counts: Floats, family: Family, components: int
 ) -> list[Mixture]:
-    """The most likely mixture of each size from one to `components`, from a few fixed
-    starts.
-    """
-    found = [refit(_sliced(edges, counts, family, np.array([])), edges, counts)]
+    """The most likely mixture of each size up to `components`, from fixed starts."""
+
+    def score(mixture: Mixture) -> float:
+        # Rounded, so that noise does not choose among starts that reach one maximum.
+        return round(float(counts @ log_masses(mixture, edges)), 4)
+
+    best = [refit(_sliced(edges, counts, family, np.array([])), edges, counts)]
     for k in range(2, components + 1):
         # Slices of the gaps that narrow towards the tail, the last holding this share
         # of them.
         cuts = [1 - last ** (np.arange(1, k) / (k - 1)) for last in (1 / k, 0.2, 0.03)]
         starts = [_sliced(edges, counts, family, cut) for cut in cuts]
-        starts += [_split(found[-1], no) for no in range(k - 1) if k > 2]
+        starts += [_split(best[-1], no) for no in range(k - 1) if k > 2]
         fits = [refit(start, edges, counts) for start in starts]
-        found.append(
-            max(
-                fits,
-                key=lambda mixture: round(
-                    float(counts @ log_masses(mixture, edges)), 4
-                ),
-            )
-        )
-    return found
+        best.append(max(fits, key=score))
+    return best
 
 
 def _sliced(edges: Floats, counts: Floats, family: Family, cuts: Floats) -> Mixture:
@@ -80,25 +76,19 @@ def _sliced(edges: Floats, counts: Floats, family: Family, cuts: Floats) -> Mixt
     cumulative = np.insert(counts.cumsum(), 0, 0) / counts.sum()
     slices = np.diff(np.clip(cumulative, bounds[:-1, None], bounds[1:, None]), axis=1)
     weights = slices.sum(axis=1)
-    scales = (
-        np.exp(slices @ np.log(centres) / weights)
-        if family.has_width
-        else slices @ centres / weights
-    )
+    means = slices @ centres / weights
+    geometric_means = np.exp(slices @ np.log(centres) / weights)
+    scales = geometric_means if family.has_width else means
     return Mixture(family, tuple(weights), tuple(scales), (1.0,) * len(weights))
 
 
 def _split(mixture: Mixture, no: int) -> Mixture:
     """The same mixture, with one component as two that lie a width apart."""
     parts = np.array([mixture.weights, mixture.scales, mixture.widths])
-    halves = parts[:, [no]] * [
-        [0.5, 0.5],
-        np.exp(np.array([-0.5, 0.5]) * mixture.widths[no]),
-        [1, 1],
-    ]
-    return Mixture(
-        mixture.family, *map(tuple, np.hstack([np.delete(parts, no, axis=1), halves]))
-    )
+    apart = np.exp(np.array([-0.5, 0.5]) * mixture.widths[no])
+    halves = parts[:, [no]] * [[0.5, 0.5], apart, [1, 1]]
+    others = np.delete(parts, no, axis=1)
+    return Mixture(mixture.family, *map(tuple, np.hstack([others, halves])))
 
 
 def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
@@ -108,11 +98,8 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
 
     def unpack(x: Floats) -> tuple[Floats, Floats, Floats]:
         odds = np.exp(x[:k])
-        return (
-            odds / odds.sum(),
-            x[k : 2 * k],
-            np.exp(x[2 * k :]) if family.has_width else np.ones(k),
-        )
+        widths = np.exp(x[2 * k :]) if family.has_width else np.ones(k)
+        return odds / odds.sum(), x[k : 2 * k], widths
 
     def objective(x: Floats) -> tuple[float, Floats]:
         weights, centres, widths = unpack(x)
@@ -129,16 +116,14 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
         if family.has_width:
             density = density * z
             gradient.append(weights * (pull @ (density[:-1] - density[1:])))
-        return float(np.log(mass.sum()) - shares @ np.log(mass)), -np.concatenate(
-            gradient
-        )
+        loss = np.log(mass.sum()) - shares @ np.log(mass)
+        return float(loss), -np.concatenate(gradient)
 
     bounds: list[Any] = [(-20, 20)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
-    x = np.log(
-        [*start.weights, *start.scales, *(start.widths if family.has_width else ())]
-    )
+    free_widths = start.widths if family.has_width else ()
+    x = np.log([*start.weights, *start.scales, *free_widths])
     bounds += [tuple(np.log(WIDTHS))] * (len(x) - 2 * k)
-    found = scipy.optimize.minimize(
+    optimum = scipy.optimize.minimize(
         objective,
         x,
         jac=True,
@@ -146,9 +131,7 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
         bounds=bounds,
         options={"ftol": 1e-13, "gtol": 1e-8},
     )
-    weights, centres, widths = unpack(found.x)
+    weights, centres, widths = unpack(optimum.x)
     order = np.argsort(centres)
-    return Mixture(
-        family,
-        *(tuple(part[order].tolist()) for part in (weights, np.exp(centres), widths)),
-    )
+    parts = (weights, np.exp(centres), widths)
+    return Mixture(family, *(tuple(part[order].tolist()) for part in parts))

@@ -30,9 +30,8 @@ class Mixture:
 
     def pdf(self, seconds: ArrayLike) -> Floats:
         """The density, per second."""
-        per_log = (self.family.density(self._z(seconds)) / self.widths) @ np.array(
-            self.weights
-        )
+        by_component = self.family.density(self._z(seconds)) / self.widths
+        per_log = by_component @ np.array(self.weights)
         return per_log / np.maximum(seconds, TINY) * np.greater_equal(seconds, 0)
 
     def cdf(self, seconds: ArrayLike) -> Floats:
@@ -44,9 +43,7 @@ class Mixture:
         return self.family.survival(self._z(seconds)) @ np.array(self.weights)
 
     def masses(self, edges: ArrayLike) -> Floats:
-        """The share of gaps in each bin (rows) that comes from each component
-        (columns).
-        """
+        """The share of all gaps in each bin (rows) and component (columns)."""
         return masses_between(self.family, self._z(edges)) * np.array(self.weights)
 
     def sample(
@@ -54,30 +51,24 @@ class Mixture:
     ) -> Floats:
         """Independent gaps, with no cut-off."""
         rng = np.random.default_rng(seed)
-        component = rng.choice(
-            len(self.weights), size, p=np.divide(self.weights, sum(self.weights))
-        )
-        z = self.family.quantile(rng.random(size))
-        return np.take(self.scales, component) * np.exp(
-            np.take(self.widths, component) * z
-        )
+        chances = np.divide(self.weights, sum(self.weights))
+        component = rng.choice(len(chances), size, p=chances)
+        scale, width = np.take(self.scales, component), np.take(self.widths, component)
+        return scale * np.exp(width * self.family.quantile(rng.random(size)))
 
     @property
     def names(self) -> list[str]:
         """What the components are called: fast, any in the middle, and slow."""
-        between = len(self.weights) - 2
-        middle = (
-            ["middle"]
-            if between == 1
-            else [f"middle {no + 1}" for no in range(between)]
-        )
-        return ["single"] if between < 0 else ["fast", *middle, "slow"]
+        if len(self.weights) == 1:
+            return ["single"]
+        if len(self.weights) == 3:
+            return ["fast", "middle", "slow"]
+        middle = [f"middle {no}" for no in range(1, len(self.weights) - 1)]
+        return ["fast", *middle, "slow"]
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """A row for each component: its `weight`, its `scale` and, if the family has a
-        width, `sigma`.
-        """
+        """Each component's `weight`, `scale` and, if it has a width, `sigma`."""
         widths = {"sigma": self.widths} if self.family.has_width else {}
         columns = {"weight": self.weights, "scale": self.scales, **widths}
         return pd.DataFrame(columns, pd.Index(self.names, name="component"))

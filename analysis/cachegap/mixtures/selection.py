@@ -19,8 +19,7 @@ FLOOR = 1e-9
 
 
 def held_out(table: pd.DataFrame, deals: int = 5) -> pd.DataFrame:
-    """Cross-validated scores of each model, over `deals` random deals of the sessions
-    into `FOLDS` folds.
+    """Each model's scores, over `deals` random deals of the sessions into folds.
 
     `log_likelihood` is per gap up to T_max, relative to the double lognormal.
     `error_5m` and `error_1h` are mean absolute errors in the share of all held-out gaps
@@ -51,25 +50,16 @@ def held_out(table: pd.DataFrame, deals: int = 5) -> pd.DataFrame:
     for fold, train in zip(folds, trains, strict=True):
         test = counts[fold].sum(axis=0)
         seen = past[fold].sum(axis=0) / max(test.sum(), 1)
-        forecasts = _forecasts(edges, train) | {
-            RAW: (np.full(len(test) - 1, np.nan), past[~fold].sum(axis=0) / train.sum())
-        }
+        forecasts = _forecasts(edges, train)
+        no_density = np.full(len(test) - 1, np.nan)
+        forecasts[RAW] = (no_density, past[~fold].sum(axis=0) / train.sum())
         for model, (shares, expected) in forecasts.items():
             score = test[:-1] @ np.log(shares + FLOOR)
-            rows.append(
-                (
-                    model,
-                    score,
-                    *(
-                        test.sum()
-                        * np.concatenate([np.abs(expected - seen), expected - seen])
-                    ),
-                )
-            )
+            bias = test.sum() * (expected - seen)
+            rows.append((model, score, *np.abs(bias), *bias))
     names = ["model", "log_likelihood", "error_5m", "error_1h", "bias_5m", "bias_1h"]
-    scores = pd.DataFrame(rows, columns=names).groupby("model", sort=False).sum(
-        min_count=1
-    ) / (deals * counts.sum())
+    by_model = pd.DataFrame(rows, columns=names).groupby("model", sort=False)
+    scores = by_model.sum(min_count=1) / (deals * counts.sum())
     scores["log_likelihood"] -= scores["log_likelihood"][BASELINE]
     scores["log_likelihood"] *= counts.sum() / counts[:, :-1].sum()
     return scores.reset_index()
@@ -79,9 +69,8 @@ def _forecasts(edges: Floats, train: Floats) -> dict[str, tuple[Floats, Floats]]
     """Each model's shares of the bins, and of all gaps past each lifetime."""
     forecasts: dict[str, tuple[Floats, Floats]] = {}
     for family in (EXPONENTIAL, LOGNORMAL, LOG_LOGISTIC):
-        for k, mixture in enumerate(
-            likelihood.best_fits(edges, train[:-1], family, 3), start=1
-        ):
+        fits = likelihood.best_fits(edges, train[:-1], family, 3)
+        for k, mixture in enumerate(fits, start=1):
             shares = np.exp(likelihood.log_masses(mixture, edges))
             forecasts[f"{k} {family.name}"] = (shares, mixture.survival(LIFETIMES))
     return forecasts

@@ -1,3 +1,1 @@
-"""The measurements behind the book: the reproduction of the posts, and the public
-ensemble.
-"""
+"""What the chapters compare with: the posts, the ensemble, and earlier periods."""

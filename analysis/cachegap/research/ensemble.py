@@ -23,6 +23,9 @@ MAX_MEMBERS = 40
 MAX_REQUESTS = 1_000_000
 LIMITS = tuple(np.geomspace(1, 86400, 33).round(2).tolist())
 LABEL = "Public ensemble"
+SAMPLES_LABEL = "Three public samples"
+# The context sizes at which compaction was tried on each member.
+COMPACTION_SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import pandas as pd
 from cachegap.billing.turns import Turns
 from cachegap.errors import TooLittleData
 from cachegap.replay import Replay
-from cachegap.research import backtest, stand_ins, validation
 from cachegap.research.ensemble import MIN_GAPS, members
 from cachegap.study import Study
+
+from . import backtest, stand_ins, validation
 
 # The sessions that a member needs for a backtest, and for samples to be drawn from
 # them.

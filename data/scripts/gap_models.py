@@ -16,7 +16,7 @@ from cachegap.research import ensemble, reproduction
 from cachegap.study import Study
 from cachegap.table import assemble
 
-LABEL, CONVERSATIONS = "Three public samples", "Proxy conversations"
+CONVERSATIONS = "Proxy conversations"
 
 
 def by_member(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from cachegap import export
 from cachegap.errors import TooLittleData
-from cachegap.research import checks, diagnosis, ensemble, gap_models, lifetimes
+from cachegap.research import ensemble
 from cachegap.schema import ReadOptions
 from cachegap.sources import load
 from cachegap.study import Study
+
+from . import checks, diagnosis, gap_models, lifetimes
 
 MIN_CONTRIBUTORS = 3
 PATH = click.Path(exists=True, path_type=Path)

@@ -10,6 +10,7 @@ from cachegap.billing import compaction, modelled
 from cachegap.billing.turns import Turns, previous
 from cachegap.policies import PLAIN
 from cachegap.replay import Replay, expiry
+from cachegap.research.ensemble import COMPACTION_SIZES
 
 # Positions in a chain are grouped by doubling, up to this band. Few users have longer
 # chains.
@@ -17,7 +18,6 @@ LAST_BAND = 8
 # An agent reads again what it forgot within so many requests. A tool needs so many
 # compactions for a row.
 FOLLOWED, ENOUGH = 40, 10
-SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
 
 
 def _position(begins: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ def restarts(turns: Turns) -> pd.DataFrame:
 def compaction_check(turns: Turns, others: Turns) -> pd.DataFrame:
     """The cost of a user's real compactions and the requests that `followed`, in input
     tokens at 5-minute prices: as `seen`, and as `modelled` from `others`. Then the
-    share of the input bill that compacting at each of `SIZES` would save.
+    share of the input bill that compacting at each of `COMPACTION_SIZES` would save.
     """
     seen, usual = compactions(turns), restarts(others)
     model, steps = (
@@ -167,6 +167,6 @@ def compaction_check(turns: Turns, others: Turns) -> pd.DataFrame:
     }
     saved = {
         str(size): compaction.saving(turns, size, usual=usual).sum() / turns.cost.sum()
-        for size in SIZES
+        for size in COMPACTION_SIZES
     }
     return pd.DataFrame([row | saved])

@@ -1,0 +1,1 @@
+"""Measures the summaries in `data/`. `make ensemble` runs it; no wheel has it."""
