@@ -20,9 +20,7 @@ def firsts(ordered: np.ndarray) -> NDArray[np.bool_]:
 
 
 def repeated(values: np.ndarray) -> np.ndarray:
-    """The positions of the values that occur more than once, equal values
-    side by side.
-    """
+    """The positions of values that occur more than once, equal ones side by side."""
     ordered = np.sort(values)
     same = ordered[1:] == ordered[:-1]
     if not same.any():
@@ -38,7 +36,5 @@ def microseconds(column: pd.Series) -> NDArray[np.int64]:
 
 
 def earlier_and_later(sessions: int) -> tuple[slice, slice]:
-    """The first half of the sessions, on which to learn, and the rest, on which to
-    test.
-    """
+    """The first half of the sessions, to learn on, and the rest, to test on."""
     return slice(sessions // 2), slice(sessions // 2, None)

@@ -14,9 +14,7 @@ def _inert(cell: object) -> object:
 
 
 def to_csv(frame: pd.DataFrame, digits: int = 7) -> str:
-    """Floats keep `digits` significant digits, so that last-bit noise does not change
-    the file.
-    """
+    """The table as CSV, with floats rounded so that noise does not change the file."""
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.copy()
     for name in text:

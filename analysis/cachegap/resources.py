@@ -19,9 +19,7 @@ def published(name: str) -> pd.DataFrame:
 
 @cache
 def digest() -> bytes:
-    """A hash of what figures depend on besides the user's data: code, notebooks,
-    `data/`, list prices.
-    """
+    """A hash of the code, the notebooks, the summaries and the list prices."""
     total = hashlib.sha256(version("genai-prices").encode())
     for folder, pattern in (
         (_PACKAGE, "**/*.py"),

@@ -1,6 +1,4 @@
-"""One data set and the analyses of it that several chapters share, each
-computed once.
-"""
+"""One data set and the analyses of it that chapters share, each computed once."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -81,8 +79,7 @@ class Study:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the data, its contributors, the prices, the code and the bundled
-        summaries.
+        """A hash of the data, its contributors, the prices, code and summaries.
 
         File names, ids and row order do not enter.
         """
@@ -116,9 +113,7 @@ class Study:
 
     @property
     def in_runs(self) -> bool:
-        """Whether the gaps came as long lists, one to a file, so that runs of them
-        stand in for sessions.
-        """
+        """Whether runs of gaps stand in for sessions, as each file is one long list."""
         many = (
             len(self.data.requests) + len(self.data.bare_gaps)
             > 2 * gaps.RUN_GAPS * self.sessions
@@ -153,9 +148,7 @@ class Study:
 
     @cached_property
     def turns(self) -> Turns:
-        """The requests that have tokens or, if none does, the gaps with
-        typical tokens.
-        """
+        """The requests with tokens or, if none has any, gaps with typical tokens."""
         if self.has_tokens:
             return Turns.of(self.data.requests, self.overrides)
         if self.gaps.empty and len(self.data.totals):
@@ -179,9 +172,7 @@ class Study:
 
     @cached_property
     def rates(self) -> pd.DataFrame:
-        """m, its structural part, f and the share of requests that missed, with
-        intervals.
-        """
+        """m, its structural part, f and the share of misses, with intervals."""
         return misses.rates(self.turns)
 
     @cached_property

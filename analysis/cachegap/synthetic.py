@@ -1,5 +1,4 @@
-"""The bundled month: seeded, synthetic, and calibrated to the statistics that the first
-post publishes.
+"""The bundled month: seeded, synthetic, and calibrated to the first post's statistics.
 
 The post's data is unpublished. Agreement with the constants below is by construction;
 everything else (models, subagents, labels, the shape of the distribution between them)
@@ -41,9 +40,7 @@ SHARED_TOKENS, OPENING_TOKENS, SUMMARY_TOKENS, COMPACT_AFTER = (
 
 @cache
 def month() -> Data:
-    """The book's default data: a seeded, synthetic month with the first post's
-    published statistics.
-    """
+    """The book's default data: a synthetic month with the first post's statistics."""
     rng = np.random.default_rng(SEED)
     rows = _with_tokens(_with_misses(_on_calendar(_chains(rng), rng), rng), rng)
     reply = np.minimum(
@@ -70,9 +67,7 @@ def month() -> Data:
 
 
 def _sorted_gaps(rng: np.random.Generator) -> Floats:
-    """A smooth quantile curve through the published points, then nights and two
-    weekends.
-    """
+    """Smooth quantiles through the published points, then nights and two weekends."""
     by_day = GAPS - NIGHTS - 2
     p95_rank, last_short = round(0.95 * (GAPS - 1)), GAPS - round(OVER_5M * GAPS) - 1
     knots = {
@@ -146,9 +141,7 @@ def _chains(rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _on_calendar(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Start each session where the fewest of its requests fall outside
-    working hours.
-    """
+    """Start each session where the fewest requests fall outside working hours."""
     starts = []
     for _, seconds in rows.groupby("session")["seconds"]:
         tries = (
@@ -204,9 +197,7 @@ def _with_misses(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _with_tokens(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Grow the contexts, with two dials set so that m and its structural part are the
-    post's.
-    """
+    """Grow the contexts so that m and its structural part are the post's."""
     fresh = (rows["first"] | rows["reset"]).to_numpy()
     missed, run = rows["missed"].to_numpy(), np.cumsum(fresh) - 1
     opening = (

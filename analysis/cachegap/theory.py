@@ -41,8 +41,9 @@ def shortest_paying_session(p: Value, write: float, read: float = READ) -> Value
 
 
 def miss_probability(ttl: Value, weight: Value, slow: Value, fast: Value) -> Value:
-    """The share of gaps longer than `ttl` in a mixture of two exponentials; `weight` is
-    the slow one's.
+    """The share of gaps longer than `ttl` in a mixture of two exponentials.
+
+    `weight` is the slow one's.
     """
     return weight * np.exp(-ttl / slow) + (1 - weight) * np.exp(-ttl / fast)
 
@@ -75,9 +76,7 @@ def best_scale(short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR) -> float:
 def requests_for_longer_tier(
     weight: Value, slow: Value, short: Tier = FIVE_MINUTES, long: Tier = ONE_HOUR
 ) -> Value:
-    """The longer tier wins in sessions longer than this; infinite where it
-    never does.
-    """
+    """The session length past which the longer tier wins; infinite if it never does."""
     gain = np.maximum(weight * slow_gap_advantage(slow, short, long), 0)
     with np.errstate(divide="ignore", over="ignore"):
         return 1 + 2 * (long.write - short.write) / gain

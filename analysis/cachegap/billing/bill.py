@@ -1,6 +1,4 @@
-"""The four-term bill, and the causes of what was not read, for any grouping of
-requests.
-"""
+"""The four-term bill and the causes of misses, for any grouping of requests."""
 
 from dataclasses import dataclass
 from datetime import date, tzinfo
@@ -45,8 +43,10 @@ class Bill:
 
 
 def output_is_partial(rows: pd.DataFrame) -> NDArray[np.bool_]:
-    """Flagged by the log reader, or from a time when Claude Code mostly logged a
-    reply's first count.
+    """Whether a request's output count may be too low.
+
+    Either the log's reader flagged it, or it is from a time when Claude Code mostly
+    logged a reply's first count.
     """
     early = (rows["tool"] == "claude-code") & (rows["time"] < FINAL_COUNTS_SINCE)
     return (rows["output_partial"] | early).to_numpy()

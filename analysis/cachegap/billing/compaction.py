@@ -1,5 +1,4 @@
-"""A model of what smaller contexts would save: by compacting sooner, or by starting
-afresh after a break.
+"""A model of what compacting sooner, or starting afresh after a break, would save.
 
 It assumes that the work would go on as it did, once the agent had read again what it
 missed. What a summary forgets is not measured.
@@ -60,8 +59,7 @@ def restarts(
 def saving(
     turns: Turns, size: float = SIZE, left: Any = 1.0, usual: pd.DataFrame | None = None
 ) -> Floats:
-    """By request, what main chains would save by compacting whenever they reach `size`,
-    fees paid.
+    """By request, what main chains would save by compacting at `size`, net of fees.
 
     These compactions replace any that came later, so only the difference between the
     two is counted. `left` is the share of each miss's extra cost that other remedies
@@ -102,9 +100,10 @@ def saving(
 
 
 def large_returns(turns: Turns) -> pd.DataFrame:
-    """Each `row` that wrote a `LARGE` context again after over an hour: the `extra`
-    that this cost, and how much of that a fresh start would have `saved`. Later
-    requests gain too, which is left out.
+    """Each `row` that wrote a `LARGE` context again after over an hour.
+
+    `extra` is what this cost, and `saved` how much of that a fresh start would have
+    saved. Later requests gain too, which is left out.
     """
     expired = (turns.cause == EXPIRY) & (turns.gap > tiers.ONE_HOUR.lifetime)
     at = np.flatnonzero(expired & (turns.lost > LARGE) & turns.equals("chain", "main"))
@@ -119,9 +118,7 @@ def large_returns(turns: Turns) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Estimate:
-    """What compacting at `size` tokens would have saved by itself, as a share of the
-    input bill.
-    """
+    """The share of the input bill that compacting at `size` alone would have saved."""
 
     size: int
     saving: float

@@ -32,9 +32,7 @@ class Offer(NamedTuple):
 
 
 class Listing(Struct):
-    """An offer's rates: by the day from which they hold, the part of the day, and the
-    prompt's least size.
-    """
+    """An offer's rates, by first day, part of the day and size of the prompt."""
 
     id: str | None = None
     # With every modifier; if not, the rates only show their proportions.
@@ -100,9 +98,7 @@ def _cache_file() -> Path | None:
 
 
 def _signature(body: bytes) -> bytes:
-    """Holds only while the body, the price list and the code that reads it are
-    unchanged.
-    """
+    """A hash that changes with the body, the price list or the code that reads it."""
     spec = find_spec("genai_prices")
     places = (
         *getattr(spec, "submodule_search_locations", ()),

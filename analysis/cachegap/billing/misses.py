@@ -1,6 +1,4 @@
-"""The miss rate m taken apart: by request, by stretch, and into the appendix's three
-terms.
-"""
+"""The miss rate m taken apart: by request, by stretch and into the appendix's terms."""
 
 import numpy as np
 import pandas as pd
@@ -77,8 +75,9 @@ def costliest(
 
 
 def decompose(turns: Turns) -> pd.DataFrame:
-    """For each stretch (a chain cut at every reset), m and the appendix's terms, which
-    add up to it.
+    """For each stretch, m and the appendix's terms, which add up to it.
+
+    A stretch is the part of a chain between two resets.
 
     A request's p is the share of the previous context that it did not read. `shared`
     (negative) is what a first request read of a prefix that others had cached.

@@ -1,6 +1,4 @@
-"""Stand-in tokens for gaps that come without any: typical ones, or the post's equal
-turns.
-"""
+"""Stand-in tokens for gaps that have none: typical ones, or the post's equal turns."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,8 +17,9 @@ TOOL = "gaps"
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    """The `context` and its `new` tokens at each `position` in a chain, to be
-    interpolated.
+    """The `context` and its `new` tokens at some values of `position` in a chain.
+
+    Other positions are interpolated.
 
     A request reads all that is not new but a share `changed`, or only the `warm` prefix
     if its entry has expired, which it does `grace` seconds late.
@@ -54,8 +53,9 @@ def typical() -> Tokens:
 
 @cache
 def error(quantity: str = "saving") -> float:
-    """The typical tokens' root-mean-square error in the hour's `saving`, or in a
-    `cost_ratio`.
+    """The error (root mean square) of typical tokens in a `saving` or `cost_ratio`.
+
+    The saving is that of the 1-hour lifetime.
     """
     table = published("ensemble/bare_gaps")
     return float(
@@ -76,8 +76,9 @@ def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFram
 
 
 def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
-    """A request table on the 5-minute tier for a table of gaps, which may have
-    `contributor` and `tool`.
+    """A request table on the 5-minute tier, made from a table of gaps.
+
+    The gaps may have a `contributor` and a `tool`.
 
     Gaps carry no dates, so every chain starts at time zero.
     """
@@ -127,9 +128,7 @@ def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
 
 
 def with_agents(table: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
-    """The gaps, with each session's `contributor` and `tool` where the requests `timed`
-    name them.
-    """
+    """The gaps, with each session's `contributor` and `tool` if `timed` names them."""
     heads = timed[firsts(timed["session_no"].to_numpy())].set_index("session_no")
     might_be_claude = (
         heads["model"].astype(str).str.contains("claude|^unknown$", case=False)

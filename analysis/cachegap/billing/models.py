@@ -49,9 +49,7 @@ def plain_name(model: str) -> str:
 
 
 def look_up(table: dict[str, T], model: str) -> T | None:
-    """The value of the first pattern that the name holds, whether its version has dots
-    or dashes.
-    """
+    """The value of the first pattern in the model's name. Dots count as dashes."""
     name = plain_name(model).rpartition("/")[2].replace(".", "-")
     return next(
         (value for pattern, value in table.items() if re.search(pattern, name)), None
@@ -59,7 +57,5 @@ def look_up(table: dict[str, T], model: str) -> T | None:
 
 
 def minimum_tokens(model: str) -> int:
-    """The shortest prefix that the model caches; the smallest of any model's, if it is
-    not known.
-    """
+    """The shortest prefix that the model caches or, if unknown, that any model does."""
     return look_up(MINIMUM_TOKENS, model) or SMALLEST_MINIMUM

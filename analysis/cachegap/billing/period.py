@@ -1,6 +1,4 @@
-"""The days that requests fall on, and the choice of some of them by `--since` and
-`--until`.
-"""
+"""The days that requests fall on, and which of them `--since` and `--until` choose."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo

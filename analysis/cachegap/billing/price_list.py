@@ -1,6 +1,4 @@
-"""A model's rates in genai-prices, from the provider that billed it and with its
-modifiers applied.
-"""
+"""A model's rates in genai-prices, from its seller and with its modifiers applied."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -86,9 +84,7 @@ def look_up(offer: Offer) -> Listing:
 
 
 def _seller(name: str, provider: str) -> str:
-    """Who billed the model: the list's id for them if it has one, and nothing for the
-    model's maker.
-    """
+    """Who billed the model, by the list's id if there is one. Empty for its maker."""
     first = name.partition("/")[0] if "/" in name else ""
     providers = data_snapshot.get_snapshot().providers
 
@@ -118,9 +114,7 @@ def _seller(name: str, provider: str) -> str:
 
 
 def _entries(name: str, seller: str) -> list[types.ModelInfo]:
-    """The seller's entry for a model, then its maker's, which may know more of its
-    modifiers.
-    """
+    """The seller's entry for a model, then its maker's, which may have more tiers."""
     bare = name.rpartition("/")[2]
     made = re.sub(r"^([a-z-]+\.)?[a-z]+\.(?=[a-z])|@.*|-v\d+:\d+$", "", bare)
     if made.startswith("claude"):  # Cursor writes claude-4.5-sonnet-thinking
@@ -159,9 +153,7 @@ def _midnight(day: date) -> datetime:
 
 
 def _changes(entries: list[types.ModelInfo]) -> tuple[list[date], int, list[int]]:
-    """The days on which the rates change, the parts of a day, and the prompt sizes at
-    which they do.
-    """
+    """Where rates change: the days, the number of parts in a day, the prompt sizes."""
     periods = [
         period
         for entry in entries

@@ -29,8 +29,10 @@ Overrides = dict[str, Rates]
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """`cards` has a row of dollars per million tokens for each set of rates; `card`
-    gives each request's.
+    """The rates of many requests.
+
+    `cards` has a row of dollars per million tokens for each set of rates, and `card`
+    says which row each request pays.
 
     A card that is not `priced` holds stand-in rates, so that its tokens weigh in ratios
     as an average token does. Its dollars mean nothing and are never reported.

@@ -1,6 +1,4 @@
-"""Each request beside the one before it: what it could have read, and why
-it did not.
-"""
+"""Each request beside the one before: what it could have read, and why it did not."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,9 +33,7 @@ def previous(values: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Turns:
-    """Requests with token counts, in chain order, and arrays derived from them on first
-    use.
-    """
+    """Requests with token counts, in chain order, and arrays derived from them."""
 
     rows: pd.DataFrame
     context: NDArray[np.int64]
@@ -62,9 +58,7 @@ class Turns:
         return turns
 
     def _outlive_five_minutes(self) -> NDArray[np.bool_]:
-        """Claude's writes with no logged lifetime, where the same person's hits show
-        that it is an hour.
-        """
+        """Claude's writes of unlogged lifetime that a person's hits show are 1-hour."""
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
         user = (
             self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories)
@@ -111,8 +105,9 @@ class Turns:
         return np.asarray(~self.first & (self[column] != previous(self[column])))
 
     def relabelled(self, label: str) -> NDArray[np.bool_]:
-        """Whether a request and the one before both have an optional label, with
-        different values.
+        """Whether a request and the one before have different values of a label.
+
+        Both must have the label.
         """
         if label not in self.rows:
             return np.zeros(len(self), bool)
@@ -139,9 +134,7 @@ class Turns:
 
     @cached_property
     def linked(self) -> NDArray[np.bool_]:
-        """Whether a request continues the context of the one before, on the
-        same model.
-        """
+        """Whether a request continues the previous one's context, on the same model."""
         return np.asarray(~self.first & ~self["reset"] & ~self.changes("model"))
 
     @cached_property
@@ -176,9 +169,7 @@ class Turns:
 
     @cached_property
     def marks_breakpoints(self) -> NDArray[np.bool_]:
-        """Whether `uncached` is a tail after the last breakpoint, which no lifetime
-        would cache.
-        """
+        """Whether `uncached` is a never-cached tail past the last breakpoint."""
         wrote = self.context > self["uncached"] + self["read"]
         # Some gateways report Claude's writes as uncached input; a model never seen to
         # write is one.
@@ -211,9 +202,7 @@ class Turns:
 
     @cached_property
     def reusable(self) -> NDArray[np.int64]:
-        """Tokens that the previous request left in the cache and this one
-        sends again.
-        """
+        """Tokens that the previous request cached and this one sends again."""
         stored = self.context - np.where(
             self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS
         )

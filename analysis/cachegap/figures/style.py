@@ -1,6 +1,4 @@
-"""The one look of every figure: colours that colour-blind readers can tell apart, and
-shared axes.
-"""
+"""The look of every figure: shared axes, and colours that suit colour-blind readers."""
 
 import math
 from typing import Literal

@@ -1,6 +1,4 @@
-"""Prompts given as block hashes, as in serving traces: how much of each was sent
-before, and how lately.
-"""
+"""Prompts given as block hashes: how much of each was sent before, and how lately."""
 
 from typing import Any
 
@@ -45,9 +43,7 @@ def last_use(
 def sendings(
     turns: Turns, rows: NDArray[np.intp]
 ) -> tuple[NDArray[np.int64], NDArray[Any], int]:
-    """The blocks of `rows` end to end, each as a number; how many each row has; and a
-    block's tokens.
-    """
+    """The numbered blocks of `rows` end to end, each row's count, and their size."""
     texts = pa.array(turns.rows["hash_ids"].cat.categories, pa.large_string())
     ids = pc.utf8_split_whitespace(texts).take(turns["hash_ids"][rows])
     count = pc.list_value_length(ids).to_numpy()
@@ -58,8 +54,9 @@ def sendings(
 def follow(
     turns: Turns, group: NDArray[np.intp], rows: NDArray[np.intp]
 ) -> tuple[Floats, Floats]:
-    """For `rows`, in time order: the tokens found on each tier, and the ends of the two
-    shared layers.
+    """The tokens that `rows` find on each tier, and where the two shared layers end.
+
+    The rows are in time order.
     """
     block, count, size = sendings(turns, rows)
     start, row, context = (
@@ -96,9 +93,7 @@ def follow(
 
 
 def _block_size(context: NDArray[np.int64], count: NDArray[Any]) -> int:
-    """The size that fits the most prompts, whether or not a trace lists the last,
-    partial block.
-    """
+    """The size that fits most prompts, with or without a last, partial block."""
     each = context / count
     sizes = np.maximum(
         [

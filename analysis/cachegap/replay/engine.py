@@ -1,5 +1,4 @@
-"""What the recorded requests would have cost on another tier, or with keep-warm
-requests.
+"""What the recorded requests would have cost on another tier, or with pings.
 
 All requests are summed once and repriced on each tier. Only `Returns` then change what
 they read.
@@ -33,8 +32,9 @@ ONE_END_IN = 3
 
 @dataclass(frozen=True, eq=False)
 class Pings:
-    """Up to `limit` keep-warm requests in each of a replay's pauses, `every` so much of
-    a lifetime.
+    """Keep-warm requests: up to `limit` in each of a replay's pauses.
+
+    `every` is their spacing, as a share of the lifetime.
     """
 
     limit: NDArray[Any]
@@ -42,8 +42,11 @@ class Pings:
 
 
 class Replay:
-    """A lane is the requests of one person, agent, seller and kind of chain, priced or
-    not. A layout gives each lane a tier, and a cell is one session's part of one lane.
+    """The recorded requests, priced again under other cache settings.
+
+    A *lane* is the requests that share one setting: those of one person, agent, seller
+    and kind of chain, with priced and unpriced models apart. A *layout* gives each lane
+    a tier. A *cell* is one session's part of one lane.
 
     Pings in the log are a policy too: `turns` leaves them out, and only AS_RECORDED
     pays for them. `shared_tokens` says that every request begins with the same tokens,
@@ -127,9 +130,7 @@ class Replay:
         return np.where(chosen < AS_RECORDED, chosen, self.pauses["tier"].to_numpy())
 
     def pings_sent(self, layout: Layout, pings: Pings) -> tuple[Floats, Floats]:
-        """How many pings each pause gets before it ends or the data does, and their
-        spacing.
-        """
+        """How many pings each pause gets before it or the data ends, and how often."""
         spacing = pings.every * tiers.LIFETIMES[self.pause_tier(layout)]
         room = np.maximum(np.ceil(self.pauses["length"].to_numpy() / spacing) - 1, 0)
         return np.minimum(pings.limit, room), spacing
@@ -158,9 +159,7 @@ class Replay:
         return found
 
     def _unread(self, chosen: Layout, pinged: Any, at: Any = slice(None)) -> Floats:
-        """How much less than was recorded the returns `at` read, in their `chosen`
-        states of a layout.
-        """
+        """How many fewer tokens than recorded the returns `at` read in `chosen`."""
         returns, recorded = self.returns, chosen == AS_RECORDED
         tier, logged = (
             np.where(chosen < AS_RECORDED, chosen, returns.tier[at]),
@@ -217,9 +216,7 @@ class Replay:
         return costs
 
     def _tail(self, minimum: Any, rows: Any = slice(None)) -> NDArray[np.int64]:
-        """Tokens that no lifetime caches: those past the last breakpoint, or a prompt
-        that is too short.
-        """
+        """Tokens never cached: those past the last breakpoint, or in a short prompt."""
         turns, unmarked = self.turns, self.traffic.unmarked[rows]
         context, tail = (
             turns.context[rows],
@@ -263,9 +260,7 @@ class Replay:
 
     @cached_property
     def _cell_cost(self) -> Floats:
-        """Each cell's cost on each tier, as recorded and with no cache, if no read
-        changed.
-        """
+        """Each cell's cost in every state of a layout, if no read changed."""
         turns, rate = self.turns, self.turns.prices.rate
         tail = self._tail(self.traffic.minimum)
         written = turns.context - turns["read"] - tail
@@ -284,9 +279,7 @@ class Replay:
         return np.array([*costs, recorded + self._ping_cost, plain])
 
     def _saving_per_read(self, chosen: Any, at: Any = slice(None)) -> Floats:
-        """What one more token read saves the returns `at`, in their `chosen` states of
-        a layout.
-        """
+        """What one more token read saves the returns `at`, in the states `chosen`."""
         turns, rows = self.turns, self.returns.rows[at]
         own, recorded = turns.tier[rows], chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, own)
@@ -304,8 +297,7 @@ class Replay:
 
     @cached_property
     def pauses(self) -> pd.DataFrame:
-        """Each silence in which a ping could be sent, the one after a chain's last
-        request included.
+        """Each silence in which a ping could be sent, even after a chain's end.
 
         `length` runs to the next request (`return`), or else to the end of the
         contributor's data.

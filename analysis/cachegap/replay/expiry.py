@@ -1,6 +1,4 @@
-"""How long an entry really lives: hits by gap, and the curve of soft expiry that the
-replay uses.
-"""
+"""How long an entry really lives: hits by gap, and the replay's curve of expiry."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,9 +17,7 @@ GRACES, FLOORS = np.geomspace(5, 20_000, 49), np.linspace(0, 0.3, 16)
 def hits_by_gap(
     turns: Turns, edges: tuple[float, ...] = BAND_EDGES, unit: str = "session_no"
 ) -> pd.DataFrame:
-    """Hits among requests that continue a context, by the tier of the entry and the gap
-    since its use.
-    """
+    """Hits among requests that continue a context, by the entry's tier and the gap."""
     band = np.searchsorted(edges, turns.gap)
     bounds = np.array([0.0, *edges, np.inf])
     tables = []
@@ -54,8 +50,9 @@ def hits_by_gap(
 
 @dataclass(frozen=True)
 class SoftExpiry:
-    """An entry outstays its lifetime by an exponential time with mean `grace`, or for
-    good (`floor`).
+    """How long an entry outstays its lifetime.
+
+    The extra time is exponential with mean `grace`, but a share `floor` stays for good.
     """
 
     grace: float

@@ -1,5 +1,4 @@
-"""The requests whose read depends on the policy, and what each would read under
-another.
+"""The requests whose read depends on the policy, and what they read under another.
 
 The recorded reads are evidence, not noise: a request keeps its read unless the policy
 moves the entry that it needed across the end of its life. That can happen only after a
@@ -24,8 +23,7 @@ WHOLE = 0.998
 
 
 class Returns:
-    """`rows` of `turns`, with what each reads if its own entry is alive (`hot`) and if
-    it is not.
+    """`rows` of `turns`, with what each reads if its entry is alive (`hot`) or not.
 
     `pinged` is how far into the pause the last logged ping came.
     """
@@ -94,9 +92,10 @@ class Returns:
     def outcomes(
         self, tier: Any, pinged: Any, minimum: int | None = None, at: Any = slice(None)
     ) -> tuple[Floats, Floats, Floats]:
-        """For the returns `at`, on `tier` and last pinged so far into the pause: the
-        chance that each one's own entry is alive, what it reads if so, and what it
-        reads if not. `minimum` replaces the model's.
+        """The chance that a return's entry is alive, and its read if so and if not.
+
+        This is for the returns `at`, on `tier`, given how far into the pause the last
+        ping came. `minimum` replaces the model's shortest cached prefix.
         """
         now = self._chance_alive(self.gap[at] - pinged - tiers.LIFETIMES[tier], at)
         shared = self.sharing.reads(tier, self._own_gap[at] - pinged, at)
@@ -120,9 +119,7 @@ class Returns:
 
 
 def _unchanged_share(turns: Turns) -> Floats:
-    """By trigger, the share of a context that survives a pause too short to have
-    expired it.
-    """
+    """By trigger, the share of a context that survives a pause too short for expiry."""
     paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime
     rows = np.flatnonzero(paused & ~turns.cache_off)
     triggers = len(turns.rows["trigger"].cat.categories)

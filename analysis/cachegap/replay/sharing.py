@@ -27,8 +27,7 @@ FIRST_TOKEN_US = 1_000_000
 
 
 class Sharing:
-    """The shared layers of `rows`, from the lengths that are stated, or else from what
-    was read.
+    """The shared layers of `rows`, from stated lengths or else from what was read.
 
     Requests that had no entry of their own (`shows`) read only what others left, and so
     measure it. `own_idle` is how long ago a request's own chain, or a ping of it, last
@@ -132,9 +131,7 @@ class Sharing:
         stated: Floats,
         group: NDArray[np.intp],
     ) -> tuple[Floats, Floats]:
-        """Where a layer ends, as `telling` requests show, and what is read while it is
-        `warm`.
-        """
+        """Where a layer ends, by the `telling` requests, and its read while `warm`."""
         if not self._shows.any():
             return (end := np.minimum(stated, self._room)), end
         size, often = self._seen(key, telling)[0], self._seen(key, warm)[1]
@@ -158,9 +155,7 @@ class Sharing:
     def _seen(
         self, key: NDArray[np.intp], among: NDArray[np.bool_]
     ) -> tuple[Floats, Floats]:
-        """Among the requests with each row's key: their median read if any, and how
-        often they read.
-        """
+        """Among requests with each row's key, the median read and share that read."""
         among = among & self._shows
         if not among.any():
             return (unknown := np.full(len(key), np.nan)), unknown

@@ -1,6 +1,4 @@
-"""Which requests are an application's, what they are said to share, and what their log
-can show.
-"""
+"""Which requests are an application's, what they share, and what their log can show."""
 
 from typing import Any
 
@@ -87,8 +85,9 @@ class Traffic:
             self.longest_lifetime[wrote[self.group] & self.application] = tier.lifetime
 
     def _link(self, turns: Turns, stated: NDArray[np.bool_]) -> None:
-        """Whether a request has the `same_opening` as its chain's last, and is `linked`
-        to that one's end.
+        """Finds whether each request has the `same_opening` as the one before it.
+
+        It is `linked` if it also continues from that one's end.
 
         A chain is `mingled` if it holds many conversations, as in a log without
         sessions.
@@ -109,9 +108,7 @@ class Traffic:
         self.linked = turns.linked & self.same_opening & ~self.traced & ~cut
 
     def _share(self, holds: NDArray[np.bool_], among: NDArray[np.bool_]) -> Floats:
-        """For each request, the share of its group's requests `among` for which
-        something holds.
-        """
+        """For each request, how often something holds in its group's rows `among`."""
         shares = divide(
             np.bincount(self.group, holds & among), np.bincount(self.group, among)
         )

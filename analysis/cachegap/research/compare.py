@@ -1,6 +1,4 @@
-"""The same requests seen in parts: before and after a change, and subagents by their
-start.
-"""
+"""Requests seen in parts: before and after a change, and subagents by their start."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,8 +20,7 @@ STARTS = ("together, cold", "alone, cold", "after a sibling answered")
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`table` has a row per measure: its two means, and their difference with an
-    interval.
+    """`table` has each measure's two means, and their difference with an interval.
 
     `side` is 0 for each request before, 1 for each after, and 2 for the rest.
     """
@@ -36,8 +33,7 @@ class Comparison:
 def before_after(
     turns: Turns, split: str | tuple[str, str] | None = None
 ) -> Comparison:
-    """Compare two `prefix_version`s, or the time before a date (UTC) with the time from
-    it.
+    """Compare two values of `prefix_version`, or the times before and from a UTC date.
 
     By default: the two latest versions if there are any, else the earlier and later
     half of the sessions.
@@ -106,8 +102,9 @@ def _sides(
 
 
 def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
-    """Each measure's name, and what each request adds to its numerator and denominator
-    (None: one).
+    """Each measure's name, and what each request adds to its top and bottom.
+
+    None adds one.
     """
     rows, each = turns.rows, None
     yield "uncached tokens", turns["uncached"], each
@@ -138,8 +135,7 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
 
 
 def subagent_starts(turns: Turns) -> pd.DataFrame:
-    """The share of its prompt that a subagent's first request read, by what its
-    siblings were doing.
+    """The share of a subagent's first prompt that was read, by what its siblings did.
 
     Siblings are the session's other subagents on the same model. A log that lacks the
     end of a reply is taken to have answered in `TOGETHER_SECONDS`.

@@ -30,8 +30,7 @@ COMPACTION_SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`members` has a `profile` for each member, and `survival` each one's shares of
-    gaps past `LIMITS`.
+    """Each member's `profile` in `members`, and shares past `LIMITS` in `survival`.
 
     `left_out` counts the members past `MAX_MEMBERS`.
     """
@@ -50,9 +49,7 @@ def public() -> Ensemble:
 
 
 def around(study: Study) -> Ensemble:
-    """The data's own members if it has several contributors, else the
-    public ensemble.
-    """
+    """The data's own members if it has several people, else the public ensemble."""
     return (
         measure(study) if study.data.requests["contributor"].nunique() > 1 else public()
     )
@@ -111,8 +108,7 @@ def profile(study: Study) -> dict[str, Any]:
 
 
 def tier_choice(study: Study) -> dict[str, float]:
-    """The counts of the rule of thumb beside the hour's saving by replay; nothing where
-    it is not on sale.
+    """The rule of thumb's counts, and the hour's saving. Empty if it is not on sale.
 
     `rescued` is the tokens that the hour would read and five minutes would not, for
     each pause, and `written` those that it would write, for each cold start.

@@ -122,8 +122,9 @@ def spelt(value: float, unit: str) -> str:
 
 
 def table(measurements: dict[str, float]) -> pd.DataFrame:
-    """The post's numbers beside `ours`, derived or `measured`, and whether each `holds`
-    to its rounding.
+    """The post's numbers beside `ours`, and whether each `holds` to its rounding.
+
+    Ours are derived, or `measured`.
     """
     rows = (
         published("post")

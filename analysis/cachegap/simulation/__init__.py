@@ -1,3 +1,1 @@
-"""Caches and traffic simulated token by token: the independent truth that the formulas
-are tested on.
-"""
+"""Caches and traffic simulated token by token, to test the formulas against."""

@@ -1,5 +1,4 @@
-"""Synthetic traffic served by the cache model, so that the same requests can be billed
-on any tier.
+"""Synthetic traffic, served by the cache model so that it can be billed on any tier.
 
 This is the truth against which the replay is checked. It shares no logic with the
 replay.
@@ -34,9 +33,7 @@ class Request:
 def schedule(
     seed: int, sessions: int = 90, slow_median: float = 150.0
 ) -> list[Request]:
-    """Overlapping sessions with one system prompt, and now and then a compaction,
-    switch or edit.
-    """
+    """Overlapping sessions on one system prompt, with some compactions and changes."""
     rng = np.random.default_rng(seed)
     system = Prefix().then("tools and system", 15_000)
     requests = []
@@ -78,9 +75,7 @@ def schedule(
 def serve(
     requests: list[Request], tier: Tier, pings: int = 0, seed: int = 0
 ) -> pd.DataFrame:
-    """The request table that `requests` leave on `tier`, with up to `pings` keep-warm
-    requests a pause.
-    """
+    """The request table that `requests` leave on `tier`, with up to `pings` a pause."""
     rng = np.random.default_rng(seed)
     caches = {
         model: Cache(tier.lifetime, grace=lambda: rng.exponential(GRACE_SECONDS))
