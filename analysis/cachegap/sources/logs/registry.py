@@ -1,14 +1,14 @@
 """Every log format. The first one to recognise a record gets the file."""
 
 from cachegap.sources.logs import (
-    api,
+
     claude_code,
     codex,
     copilot,
     gemini,
     opencode,
     pi,
-    tracelab,
+
 )
 
 FORMATS = (
@@ -18,8 +18,6 @@ FORMATS = (
     gemini.FORMAT,
     opencode.FORMAT,
     pi.FORMAT,
-    tracelab.FORMAT,
-    api.FORMAT,
 )
 # A format's requests carry its module's name as their `tool`, and archives keep such a name readable.
 TOOLS = (

@@ -1,181 +1,224 @@
-"""JSON and JSON lines."""
+"""Records as a sheet: a record is a row, and each path in it is a column."""
 
-import io
-import json
+import ast
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from contextlib import suppress
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cachegap import formatting
 from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
-from cachegap.sources.nested import dotted, flatten
-from cachegap.sources.tables.sheet import (
-    HEAD_ROWS,
-    MAX_COLUMNS,
-    Cells,
-    IsKnown,
-    Sheet,
-    from_text,
-    split_head,
+from cachegap.sources.tables import unwrap
+from cachegap.sources.tables.formats import (
+    CONTENT,
+    LISTS_OF_CALLS,
+    MAY_HOLD_A_REPLY,
+    STREAMS,
 )
+from cachegap.sources.tables.grid import trimmed
+from cachegap.sources.tables.sheet import MAX_COLUMNS, Sheet, normalised
+from cachegap.sources.tables.unwrap import Numbered
 
-_BATCH = 5000  # records held as Python objects at a time
+BATCH = 500  # records that are held as Python objects at a time
+MAX_DEPTH = 30
+MAX_KEYS = 100  # an object with more is keyed by ids, which would each be a column
+MAX_TEXT = 1000  # no label is longer, so memory does not grow with what was said
+MAX_LITERAL = 100_000  # characters; Python's parser needs a hundred bytes for each
+KEPT_WHOLE = ("hash_ids", "iterations")
+NESTED_TEXT = r"^(\{|\[\s*\{|event:|data:)"
+
+Keys = tuple[Any, ...]  # a path; a row without headers has numbers for keys
 
 
-def decoder(options: ReadOptions) -> Callable[[str], Any]:
-    """Numbers stay text, so that one parser reads them for every format."""
-    return json.JSONDecoder(
-        parse_int=str,
-        parse_float=lambda number: number.replace(".", options.decimal or "."),
-        parse_constant=lambda name: None if name == "NaN" else name,
-    ).decode
-
-
-def read_json(
-    path: Path, data: bytes, options: ReadOptions, is_known: IsKnown
+def to_sheet(
+    path: Path,
+    options: ReadOptions,
+    records: Iterable[Numbered],
+    place: Callable[[int], str],
 ) -> Sheet:
-    decode = decoder(options)
-    lines, damaged = array("q"), array("q")
+    """`place` says where the record with a number is."""
+    numbers = array("q")
+    pieces: dict[Keys, dict[int, pa.Array]] = {}  # of each column, by their first row
+    for batch in _batches(path, records):
+        for keys, values in _flattened([record for _, record in batch]):
+            if keys[-1] == "type" and "message_delta" in values:
+                raise InputError(
+                    f"{path} has streams after other lines. Save them apart."
+                )
+            cells = to_array(values, options)
+            if cells.type == pa.string() and keys[-1] not in KEPT_WHOLE:
+                cells = pc.utf8_slice_codeunits(cells, 0, MAX_TEXT)
+            pieces.setdefault(keys, {})[len(numbers)] = cells
+        numbers.extend(number for number, _ in batch)
+        if len(pieces) > MAX_COLUMNS:
+            raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
+    headers = [".".join(key for key in keys if isinstance(key, str)) for keys in pieces]
+    arrays = [_joined(pieces.pop(keys), len(numbers)) for keys in list(pieces)]
+    return Sheet(path, options, headers, arrays, lambda row: place(numbers[row]))
 
-    def text() -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8")
 
-    def by_line() -> Iterator[Any]:
-        for number, line in enumerate(text(), 1):
-            try:
-                if not line.isspace():
-                    yield decode(line.rstrip(", \r\n"))
-                    lines.append(number)
-            except ValueError:
-                damaged.append(number)
-                if len(damaged) > len(lines) + HEAD_ROWS:
-                    return
-
-    # A file is JSON lines if most of its first lines are whole objects, or lists of them.
-    head = [line for line in map(str.strip, islice(text(), HEAD_ROWS)) if line]
-    whole = sum(line[0] + line[-1] in ("{}", "[]") for line in head)
-    is_wrapped = bool(head) and head[0] in ("[", "{")
-    if len(head) < 2 or is_wrapped or 2 * whole < len(head):
-        try:
-            headers, columns = to_columns(
-                path, _rows(decode(data.decode()), is_known), is_known
-            )
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: not valid JSON ({error.msg})."
-            ) from None
-        return from_text(path, headers, columns, lambda row: f"item {row + 1}")
-    headers, columns = to_columns(path, by_line(), is_known)
-    if len(damaged) > len(lines):
-        raise InputError(f"{path}, line {damaged[0]}: not valid JSON.")
-    above = len(lines) - (len(columns[0]) if columns else 0)
-    sheet = from_text(path, headers, columns, lambda row: f"line {lines[above + row]}")
-    if damaged:
-        sheet.skipped_lines = len(damaged)
-        sheet.warn(
-            f"skipped {formatting.count(len(damaged), 'line')} of damaged JSON, from"
-            f" line {damaged[0]}."
-        )
+def unnested(sheet: Sheet) -> Sheet:
+    """A table whose cells hold objects, or their JSON, is read as its records are."""
+    if not any(map(_holds_objects, sheet.headers, sheet.arrays)):
+        return sheet
+    keys = [header or number for number, header in enumerate(sheet.headers)]
+    table = pa.table(sheet.arrays, list(map(str, range(len(keys)))))
+    rows = (row for batch in table.to_batches(BATCH) for row in batch.to_pylist())
+    numbered = enumerate(_record(keys, row.values()) for row in rows)
+    flat = to_sheet(sheet.path, sheet.options, numbered, sheet.place)
+    sheet.headers, sheet.arrays, sheet.place = flat.headers, flat.arrays, flat.place
     return sheet
 
 
-def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
-    """The rows of a list, or of an object that has columns, one list of rows, or a list for each session."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    lists = {key: value for key, value in document.items() if isinstance(value, list)}
-    shared = {
-        key: value
-        for key, value in document.items()
-        if is_known(key) and isinstance(value, str | bool)
+def _record(keys: list[Any], cells: Iterable[Any]) -> unwrap.Record:
+    record = dict(zip(keys, cells, strict=True))
+    return record | {
+        key: _parsed(record[key]) for key in LISTS_OF_CALLS & record.keys()
     }
-    if lists.keys() - {"index"} == {"columns", "data"}:
-        return [lists["columns"], *lists["data"]]
-    if document and all(isinstance(value, dict) for value in document.values()):
-        if not any(map(is_known, document)):
-            return ({"": key} | row for key, row in document.items())
-        lists = {key: list(column.values()) for key, column in document.items()}
-    tables = [rows for rows in lists.values() if rows and isinstance(rows[0], dict)]
-    if len(tables) == 1:
-        # A document with an id is one conversation, unless its rows name their own.
-        shared |= {"document.session": document["id"]} if "id" in document else {}
-        return (shared | row if isinstance(row, dict) else row for row in tables[0])
-    columns = {key: value for key, value in lists.items() if is_known(key)}
-    if columns:
-        return (
-            shared | dict(zip(lists, row, strict=True))
-            for row in zip_longest(*lists.values())
-        )
-    if len(lists) == 1:
-        return (
-            shared | {key: value} for key, values in lists.items() for value in values
-        )
-    if lists and len(lists) == len(document):
-        return (
-            {"session": key, "": value}
-            for key, values in lists.items()
-            for value in values
-        )
-    return [document]
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, list):
-        try:
-            cell = " ".join(cell)
-        except TypeError:
-            cell = json.dumps(cell, default=str)
-    return str("" if cell is None else cell).encode(errors="backslashreplace").decode()
+def _holds_objects(header: str, cells: pa.Array) -> bool:
+    if cells.type not in (pa.string(), pa.large_string()):
+        return pa.types.is_nested(cells.type)
+    is_open = _is_open(header) and cells.nbytes > 0
+    return is_open and pc.match_substring_regex(cells, NESTED_TEXT).true_count > 0
 
 
-def text_array(cells: list[Any]) -> pa.Array:
-    try:
-        return pa.array(cells, pa.string())
-    except (pa.ArrowTypeError, UnicodeEncodeError):
-        return pa.array(map(_text, cells), pa.string())
+def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
+    """Batches of records that are one call each."""
+
+    def with_lists_opened() -> Iterator[Numbered]:
+        for number, record in records:
+            if LISTS_OF_CALLS.isdisjoint(record):
+                yield number, record
+            else:
+                yield from zip(repeat(number), unwrap.calls(record))
+
+    calls = with_lists_opened()
+    first = list(islice(calls, BATCH))
+    calls = chain(first, calls)
+    # Looking for events in every record is slow, and a log of streams starts with some.
+    if any(unwrap.stream_event(record) for _, record in first):
+        calls = unwrap.with_streams_joined(path, calls)
+    while batch := list(islice(calls, BATCH)):
+        yield batch
 
 
-def to_columns(
-    path: Path, rows: Iterable[Any], is_known: IsKnown, closed: tuple[()] | None = None
-) -> tuple[list[str], list[Cells]]:
-    """Nested objects are flattened, and lists and text too unless `closed` is None."""
-    rows = iter(rows)
-    head = list(islice(rows, HEAD_ROWS))
-    headers: list[str] = []
-    above = 0
-    if head and all(isinstance(row, list) for row in head):
-        headers, above = split_head(
-            [[_text(cell) for cell in row] for row in head], is_known
-        )
-    rows = chain(head[above:], rows)
+def _is_open(key: Any) -> bool:
+    """Whether what stands under a key may be more than what was said."""
+    return CONTENT.isdisjoint(normalised(str(key)).split("."))
 
-    def as_record(row: Any) -> dict[Any, Any]:
-        if isinstance(row, dict):
-            return row
-        return dict(enumerate(row)) if isinstance(row, list) and headers else {"": row}
 
-    chunks: dict[Any, list[pa.Array]] = {(index,): [] for index in range(len(headers))}
-    count = 0
-    while batch := [as_record(row) for row in islice(rows, _BATCH)]:
-        found = dict(islice(flatten(batch, closed=closed), MAX_COLUMNS + 1))
-        chunks |= {
-            keys: [pa.nulls(count, pa.string())] for keys in found if keys not in chunks
-        }
-        if len(chunks) > MAX_COLUMNS:
-            raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
-        for keys, column in chunks.items():
-            column.append(text_array(found.get(keys) or [None] * len(batch)))
-        count += len(batch)
-    names = [
-        *headers,
-        *(
-            _text(dotted(keys)) if type(keys[0]) is str else ""
-            for keys in [*chunks][len(headers) :]
-        ),
-    ]
-    return names, [pa.chunked_array(column, pa.string()) for column in chunks.values()]
+def _flattened(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, list[Any]]]:
+    """A column for each path in the values, with None where one lacks it."""
+    key = keys[-1] if keys else ""
+    types = set(map(type, values))
+    is_open = _is_open(key)
+    if key == "choices" and types == {list}:  # Moonshot streams its counts in the first
+        usages = [v[0].get("usage") if v and type(v[0]) is dict else None for v in values]
+        yield from _flattened(usages, (*keys[:-1], "choice", "usage"))
+        return
+    if not is_open and key not in MAY_HOLD_A_REPLY:
+        yield keys, [None if type(value) in (dict, list) else value for value in values]
+        return
+    if (
+        is_open
+        and key not in KEPT_WHOLE
+        and (list in types or _has_json(values, types))
+    ):
+        values = [_opened(key, value) for value in values]
+        types = set(map(type, values))
+    if dict not in types or len(keys) > MAX_DEPTH:
+        yield keys, values
+        return
+    if types - {dict, type(None)}:
+        yield keys, [None if type(value) is dict else value for value in values]
+    if types != {dict}:
+        values = [value if type(value) is dict else {} for value in values]
+    inner = list(dict.fromkeys(chain.from_iterable(values)))
+    if keys and len(inner) > MAX_KEYS:
+        inner = [name for name in inner if not re.search(r"\d(?![mh]_)", str(name))]
+    for name in inner[: MAX_COLUMNS + 1]:
+        yield from _flattened(list(map(dict.get, values, repeat(name))), (*keys, name))
+
+
+def _has_json(values: list[Any], types: set[type]) -> bool:
+    if str not in types:
+        return False
+    texts = values if types == {str} else [v for v in values if type(v) is str]
+    return "{" in "".join(texts)
+
+
+def _parsed(text: Any) -> Any:
+    """JSON, or Python's rendering of it, as pandas saves a cell. Anything else stays."""
+    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(text)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(text[:MAX_LITERAL])
+    return text
+
+
+def _opened(key: Any, value: Any) -> Any:
+    """An object in place of its JSON, of a stream, or of items that name themselves."""
+    if isinstance(value, str) and value.startswith(("event:", "data:")):
+        return unwrap.assembled(unwrap.events_in(value)) or value
+    value = _parsed(value)
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return value
+    items = [item for item in value if isinstance(item, dict)]
+    if normalised(str(key)) in STREAMS:
+        return unwrap.assembled(items)
+    if all("key" in item and "value" in item for item in items):
+        return {str(item["key"]): _untyped(item["value"]) for item in items}
+    for name in ("ttl", "modality"):  # Bedrock's and Gemini's parts of a count
+        if all(name in item for item in items):
+            return {str(item[name]): item for item in items}
+    return value
+
+
+def _untyped(value: Any) -> Any:
+    """OpenTelemetry wraps a value in an object that gives its type."""
+    is_wrapped = isinstance(value, dict) and len(value) < 2
+    return next(iter(value.values()), None) if is_wrapped else value
+
+
+def to_array(values: list[Any], options: ReadOptions) -> pa.Array:
+    """In the values' own type if they have one, and otherwise as text."""
+    types = set(map(type, values)) - {type(None)}
+    if (len(types) < 2 and not types & {list, dict}) or types == {int, float}:
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values, from_pandas=float in types)
+    return pa.array([_text(value, options) for value in values], pa.string())
+
+
+def _text(value: Any, options: ReadOptions) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, float):
+        value = str(value).replace(".", options.decimal or ".")
+    elif isinstance(value, list) and not (value and isinstance(value[0], dict | list)):
+        value = " ".join(map(str, value))
+    elif isinstance(value, list | dict):
+        value = msgspec.json.encode(value, enc_hook=str).decode()
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+def _joined(pieces: dict[int, pa.Array], length: int) -> pa.Array:
+    """One column from its pieces, with nulls between them."""
+    types = {piece.type for piece in pieces.values()} - {pa.null()}
+    if types == {pa.int64(), pa.float64()}:
+        types = {pa.float64()}
+    kind = types.pop() if len(types) == 1 else pa.string()
+    parts, end = [], 0
+    for start, piece in pieces.items():
+        parts += [pa.nulls(start - end, kind), piece.cast(kind, safe=False)]
+        end = start + len(piece)
+    return trimmed(pa.concat_arrays([*parts, pa.nulls(length - end, kind)]))

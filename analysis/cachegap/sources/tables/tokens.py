@@ -1,0 +1,175 @@
+"""Disjoint counts of tokens, from however a shape splits them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from cachegap.schema import INPUT, WRITES
+from cachegap.sources.tables.cells import counts
+from cachegap.sources.tables.shapes import Cached
+from cachegap.sources.tables.sheet import Column
+from cachegap.sources.tables.usage import Usage
+
+Counts = dict[str, np.ndarray]  # by role, for all the rows of a sheet
+# Numbers each row's maker of models. A gateway passes on each maker's counts as they came.
+Makers = Callable[[], np.ndarray]
+
+
+def read(usages: list[Usage], makers: Makers) -> tuple[Counts, list[np.ndarray]]:
+    """The table's counts, and every count and sum that another column may repeat."""
+    tokens: Counts = {}
+    seen: list[np.ndarray] = []
+    done = np.zeros(len(usages[0].rows), bool)
+    for usage in usages:
+        logged = _logged(usage)
+        disjoint = _disjoint(usage, logged, makers)
+        seen += [*logged.values(), *disjoint.values()]
+        if len(usages) == 1:
+            return disjoint, seen
+        is_better = usage.rows & (~done | (_detail(disjoint) > _detail(tokens)))
+        differs = (total_input(disjoint) != total_input(tokens)) | (
+            disjoint.get("output", 0) != tokens.get("output", 0)
+        )
+        _ask_which(usages, usage, usage.rows & done & differs)
+        for role in disjoint.keys() | tokens.keys():
+            tokens[role] = np.where(
+                is_better, disjoint.get(role, 0), tokens.get(role, 0)
+            )
+        done |= usage.rows
+    return tokens, seen
+
+
+def total_input(tokens: Counts) -> np.ndarray:
+    return sum((tokens[role] for role in INPUT if role in tokens), np.int64(0))
+
+
+def _detail(tokens: Counts) -> np.ndarray:
+    """Of two that agree, the one that says more of the cache is read."""
+    told = ("read", *WRITES, "write_30m", "write_1h", "write_12h")
+    return sum((tokens[role] for role in told if role in tokens), np.int64(0))
+
+
+def _ask_which(usages: list[Usage], usage: Usage, rows: np.ndarray) -> None:
+    if rows.any():
+        first = next(other.place for other in usages if other.rows[rows.argmax()])
+        question = (
+            f"is of another call than {first!r}, or disagrees with it. Say which is the "
+            "call's own with --column usage=PATH, or save each call as a record."
+        )
+        _first_column(usage).ask(rows, question, "--column", f"usage={first}")
+
+
+def _first_column(usage: Usage) -> Column:
+    return next(iter(usage.columns.values()))[0]
+
+
+def _logged(usage: Usage) -> Counts:
+    """The counts by role. Columns for one role may repeat each other, or take turns."""
+    logged: Counts = {}
+    for role, columns in usage.columns.items():
+        for column in columns:
+            values = counts(column)
+            _check_footer(column, values)
+            values = values if usage.rows.all() else values * usage.rows
+            if role in logged:
+                differs = (values != logged[role]) & (values > 0) & (logged[role] > 0)
+                question = (
+                    f"does not agree with {columns[0].name}. --ignore one of them."
+                )
+                column.ask(differs, question, "--ignore", column.argument)
+                values = np.maximum(values, logged[role])
+            logged[role] = values
+    return logged
+
+
+def _check_footer(column: Column, values: np.ndarray) -> None:
+    footer = column.sheet.footer.get(column.header) or ""
+    stated = re.fullmatch(r"([\d.,'\s]+?)([.,]00?)?", footer)
+    if stated and re.sub(r"\D", "", stated[1]) != str(values.sum()):
+        column.fail(f"adds up to {values.sum()}, but its last row says {footer}.")
+
+
+def _disjoint(usage: Usage, logged: Counts, makers: Makers) -> Counts:
+    n: Counts = defaultdict(lambda: np.zeros(len(usage.rows), np.int64), logged)
+    tokens = {role: logged[role] for role in (*INPUT, "output") if role in logged}
+    if logged.keys() == tokens.keys():
+        return tokens
+    by_lifetime = sum(n[role] for role in WRITES)
+    if "write" in logged:
+        plain = usage.shape.plain_write
+        tokens[plain] = n[plain] + np.maximum(n["write"] - by_lifetime, 0)
+    n["write"] = np.maximum(n["write"], by_lifetime)
+    n["input"] = n["input"] + n["tool_input"]
+    if "input" in logged:
+        tokens["uncached"] = _uncached(usage, n, makers)
+    tokens["output"] = _output(usage, n, total_input(tokens), makers)
+    return tokens
+
+
+def _uncached(usage: Usage, n: Counts, makers: Makers) -> np.ndarray:
+    """The input, less as much of the cached tokens as it includes."""
+    is_stated = n["uncached"] > 0
+    uncached = np.where(is_stated, n["uncached"], n["input"])
+    is_open = ~is_stated & (n["read"] + n["write"] > 0)
+    if not is_open.any():
+        return uncached
+    maker = makers()
+    for number in np.unique(maker[is_open]):
+        rows = is_open & (maker == number)
+        for role in _included(usage, n, rows):
+            uncached[rows] -= n[role][rows]
+    return uncached
+
+
+def _included(usage: Usage, n: Counts, rows: np.ndarray) -> tuple[str, ...]:
+    """What the input of these rows includes: by the shape, a proof, or the option."""
+    column, meaning = usage.columns["input"][0], usage.shape.cached
+    option = column.sheet.options.input_includes_cached
+    cached = n["read"] + n["write"]
+    is_too_small = rows & (n["input"] < cached)
+    if meaning is Cached.INCLUDED and (usage.place or option is not False):
+        # Older versions of LiteLLM leave out the writes.
+        if not (rows & (n["input"] < n["read"])).any():
+            return ("read",) if is_too_small.any() else ("read", "write")
+        if option is not False:
+            question = (
+                "is less than the cached tokens that it should include. Correct it, or "
+                "pass --input-excludes-cached."
+            )
+            column.ask(is_too_small, question, "--input-excludes-cached")
+    beyond = (n["total"] - n["input"] - n["output"] - n["thoughts"])[rows]
+    if is_too_small.any() or (beyond == cached[rows]).all():
+        return ()
+    if option is not None:
+        return ("read", "write") if option else ()
+    if meaning is Cached.UNKNOWN and beyond.any():
+        question = (
+            "may or may not count the cached tokens: pass --input-includes-cached or "
+            "--input-excludes-cached."
+        )
+        column.ask(rows, question, "--input-includes-cached")
+    return () if meaning is Cached.EXCLUDED else ("read", "write")
+
+
+def _output(usage: Usage, n: Counts, context: np.ndarray, makers: Makers) -> np.ndarray:
+    """With the reasoning, where the total or its own size shows that it is apart."""
+    output, reasoning, has_total = (
+        n["output"] + n["thoughts"],
+        n["reasoning"],
+        n["total"] > 0,
+    )
+    is_apart = has_total & (n["total"] == context + output + reasoning)
+    if (is_larger := reasoning > output).any():
+        is_apart |= ~has_total & np.isin(makers(), makers()[is_larger])
+    output = output + reasoning * is_apart
+    # A wrapper may add up the input as it was given, without the cached tokens.
+    adds_up = (n["total"] == context + output) | (n["total"] == n["input"] + output)
+    for column in usage.columns.get("total", ())[:1]:
+        question = (
+            "is not the sum of the counts beside it. Name any that is missing with "
+            "--column ROLE=NAME, or --ignore the total."
+        )
+        column.ask(has_total & ~adds_up, question, "--ignore", column.argument)
+    return output

@@ -1,0 +1,63 @@
+"""Rows that add up a day's or an hour's requests, as vendors' exports have them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap.sources.tables.cells import counts, holds_numbers
+from cachegap.sources.tables.fields import TIME_ROLES, Fields
+from cachegap.sources.tables.formats import Format
+
+DAY, HOUR, MINUTE = (np.timedelta64(1, unit) for unit in "Dhm")
+
+
+def columns(
+    fields: Fields, known: Format, rows: dict[str, Any], is_daily: bool
+) -> dict[str, Any]:
+    """What marks the rows as totals, and tells them apart. Nothing if they are requests."""
+    if fields["sums"]:
+        return {"sums": counts(fields["sums"][0])}
+    start = rows["time"]
+    since_1970 = (start - np.datetime64(0, "us"))[~np.isnat(start)]
+    step = next(
+        (step for step in (DAY, HOUR, MINUTE) if not (since_1970 % step).any()), None
+    )
+    sums = counts(fields["requests"][0]).clip(1) if fields["requests"] else None
+    is_bucketed = (
+        sums is not None and step is not None and (step >= HOUR or sums.max() > 1)
+    )
+    if not (known.is_totals or is_daily or is_bucketed):
+        return {}
+    fields.sheet.warn(
+        "its rows are totals. They give a bill, without long-context rates, and no gaps"
+        + ("; each row counts as one request." if sums is None else ".")
+    )
+    step = MINUTE if step is None else step
+    end = rows["end"] if fields["end"] else start + step
+    groups = _groups(fields)
+    cells = [pa.array(start).cast(pa.string()), *(column.text for column in groups)]
+    return {
+        "sums": np.ones(len(start), np.int64) if sums is None else sums,
+        # Noon is on the same day nearly everywhere.
+        "time": start + np.where(end - start >= DAY, 12, 0) * HOUR,
+        "end": end,
+        "latency": np.full(len(start), np.nan),
+        "request": pc.binary_join_element_wise(*cells, "/", null_handling="skip"),
+        "chain": pa.repeat(
+            "by " + "+".join(column.key for column in groups), len(start)
+        ),
+    }
+
+
+def _groups(fields: Fields) -> list[Any]:
+    """The columns of names by which the totals are split."""
+    times = [column for role in (*TIME_ROLES, "date", "end") for column in fields[role]]
+    groups = [
+        column
+        for column in fields.sheet.columns
+        if column.header and column.filled.any() and column not in times
+        if not holds_numbers(column) or column.key.endswith("_id")
+    ]
+    return sorted(groups, key=lambda column: column.key)

@@ -1,0 +1,96 @@
+"""Counts that no role claims. They are never read by a guess, and never dropped: we ask."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from cachegap.sources.tables.cells import floats, holds_numbers
+from cachegap.sources.tables.sheet import Column
+
+_ABOUT_TOKENS = re.compile(
+    r"\b([mk]?tok(en)?s?|(un)?cach(e|ed|es|ing)|writes?|reads?|reasoning|thinking|audio)\b"
+    r"|tokens|^(n )?(in|out|hits|(input|output|prompt|completion)( size| k| m)?)$"
+)
+# Prices, rates, limits and timings, and the parts of a count that is read whole.
+_OTHER_WORDS = frozenset(
+    "cost costs price prices pricing usd spend saving savings discount rate ratio pct "
+    "percent percentage share per max maximum min limit limits ratelimit threshold "
+    "window budget remaining estimate estimated ms s sec seconds latency duration config "
+    "params parameters diagnostics management retention breakpoints access auth refresh "
+    "id ids key ttl time timeout at effort status level version bytes chars first "
+    "text image video document prediction priority flex".split()
+)
+_HIT_RATE = re.compile(r"cach.*(rate|ratio|pct|percent)")
+_COUNT_IN_TEXT = r"(?i)(input|prompt|cached?|read)_?tokens?(_?count)?\W{1,6}[1-9]"
+# These have prices of their own, so they matter even where they equal another count.
+_PRICED_APART = re.compile(r"audio|\d+h|\d\dm")
+# Only to suggest an answer, in order.
+_LIKELY_ROLES = {
+    "audio": "",
+    **{lifetime: f"write_{lifetime}" for lifetime in ("5m", "30m", "12h", "1h")},
+    "uncached|no_cache|non_cached|miss|fresh": "uncached",
+    "writ|creat": "write",
+    "read|cach|hit|reus|warm": "read",
+    "reason|think": "reasoning",
+    "out|completion|response|generated": "output",
+    r"(^|\W|_)in(_|$)|input|prompt|request": "input",
+}
+
+
+def is_about_other_things(key: str) -> bool:
+    return not _OTHER_WORDS.isdisjoint(re.split("[._]", key))
+
+
+def looks_like_tokens(key: str) -> bool:
+    words = re.sub("[._]", " ", key)
+    return bool(_ABOUT_TOKENS.search(words)) and not is_about_other_things(key)
+
+
+def ask_about(
+    columns: Iterable[Column], read: list[np.ndarray], has_reads: bool
+) -> None:
+    """Ask about each that holds counts, unless it only repeats those that were `read`."""
+    for column in columns:
+        ignore = ("--ignore", column.argument)
+        is_hit_rate = not has_reads and _HIT_RATE.search(column.key)
+        if is_hit_rate:
+            question = (
+                "is a rate, and no column has the reads. Add them, or --ignore it."
+            )
+            column.ask(column.matches("[1-9]"), question, *ignore)
+        elif looks_like_tokens(column.key) and holds_numbers(column):
+            _ask_about_numbers(column, read)
+        elif column.cells.type in (pa.string(), pa.large_string()):
+            question = (
+                "holds counts in a text or a list. Save each call as a record of its "
+                "own, or --ignore this."
+            )
+            column.ask(column.matches(_COUNT_IN_TEXT), question, *ignore)
+
+
+def _ask_about_numbers(column: Column, read: list[np.ndarray]) -> None:
+    values = floats(column.cells)
+    is_news = column.matches("[1-9]")
+    if "token" not in column.key and np.isin(values[column.filled], (0, 1)).all():
+        return  # a flag
+    if not _PRICED_APART.search(column.key):
+        is_repeat = np.logical_or.reduce(
+            [values == counts for counts in read] or [False]
+        )
+        is_news &= ~is_repeat
+    likely = (
+        role for words, role in _LIKELY_ROLES.items() if re.search(words, column.key)
+    )
+    role = next(likely, "")
+    answer = (
+        ("--column", f"{role}={column.argument}")
+        if role
+        else ("--ignore", column.argument)
+    )
+    question = (
+        "looks like a count of tokens, of no known kind. Give it a role (input, "
+        "uncached, read, write or output) with --column ROLE=NAME, or --ignore it."
+    )
+    column.ask(is_news, question, *answer)

@@ -1,0 +1,161 @@
+"""Where a sheet's counts of tokens are, and in which shape."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cachegap.sources.tables import fields
+from cachegap.sources.tables.cells import holds_numbers
+from cachegap.sources.tables.fields import any_filled, at, inside
+from cachegap.sources.tables.formats import USAGE_OBJECTS, Format
+from cachegap.sources.tables.shapes import (
+    API_SHAPES,
+    COUNT_ROLES,
+    INPUT_ROLES,
+    OPENAI_RESPONSES,
+    OPENTELEMETRY,
+    TABLE_SHAPES,
+    Shape,
+)
+from cachegap.sources.tables.sheet import Column, Sheet, normalised
+from cachegap.sources.tables.unclaimed import is_about_other_things
+
+# Gateways give Anthropic's names to other counts, so in a flat table they prove nothing.
+_FLAT_SHAPES = (OPENAI_RESPONSES, OPENTELEMETRY, *TABLE_SHAPES)
+_NESTED_SHAPES = (*API_SHAPES, *INPUT_ROLES.values())
+_INPUT_KEYS = {key for shape in _NESTED_SHAPES for key in shape.keys["input"].split()}
+
+
+@dataclass(frozen=True, eq=False)
+class Usage:
+    """The rows that have one shape of counts at one place."""
+
+    place: str
+    shape: Shape
+    columns: dict[str, list[Column]]  # by role
+    rows: np.ndarray
+
+
+def find(sheet: Sheet, known: Format, place: str) -> list[Usage]:
+    """Where the format says, or else in each object that has a shape's exact keys."""
+    chosen = fields.chosen_by_user(sheet)
+    if known.usage:
+        places = {inside(place, key): shapes for key, shapes in known.usage.items()}
+    else:
+        places = dict.fromkeys(_usage_places(sheet), _NESTED_SHAPES)
+    usages: list[Usage] = []
+    unread = np.ones(len(sheet), bool)
+    for path, shapes in places.items():
+        # A format names its best place first. Other places must agree, so all are read.
+        for usage in _shapes_at(
+            sheet, path, shapes, unread | (not known.usage), chosen
+        ):
+            usages.append(usage)
+            unread = unread & ~usage.rows
+    if not known.usage and (unread.any() or not usages):
+        usages += _shapes_at(sheet, "", _FLAT_SHAPES, unread, chosen)
+    return usages
+
+
+def left_out(sheet: Sheet) -> list[Column]:
+    """The counts that give way to those that --column names."""
+    asked = dict(fields.requested(sheet.options))
+    chosen = fields.chosen_by_user(sheet).keys() & COUNT_ROLES
+    if "usage" in asked:
+        kept = normalised(asked["usage"]) + "."
+        others = tuple(f"{path}." for path in _objects_with_counts(sheet))
+        keys = [key for key in sheet.by_key if key.startswith(others)]
+        return at(sheet, "", " ".join(key for key in keys if not key.startswith(kept)))
+    roles = {"input" if role in INPUT_ROLES else role for role in chosen}
+    names = [shape.keys.get(role, "") for shape in _NESTED_SHAPES for role in roles]
+    places = ["", *_objects_with_counts(sheet)] if roles else []
+    return [column for place in places for column in at(sheet, place, " ".join(names))]
+
+
+def _objects_with_counts(sheet: Sheet) -> list[str]:
+    places = []
+    for key in sheet.by_key:
+        for path in fields.outward(key)[1:-1]:
+            if key[len(path) + 1 :] in _INPUT_KEYS and _holds_usage(sheet, path):
+                places.append(path)
+    return sorted(dict.fromkeys(places), key=lambda path: path.count("."))
+
+
+def _usage_places(sheet: Sheet) -> list[str]:
+    places = _objects_with_counts(sheet)
+    asked = [
+        normalised(n) for role, n in fields.requested(sheet.options) if role == "usage"
+    ]
+    if chosen := [path for path in places if path in asked]:
+        return chosen
+    outside = [path for path in places if not fields.is_content(path)]
+    if (
+        places
+        and not outside
+        and not at(sheet, "", " ".join([*_INPUT_KEYS, "uncached"]))
+    ):
+        question = (
+            f": its only counts are in {places[0]!r}, which may be something that was "
+            f"said. If they are the call's own, pass --column usage={places[0]}."
+        )
+        sheet.ask(question, "--column", f"usage={places[0]}")
+    return outside
+
+
+def _holds_usage(sheet: Sheet, path: str) -> bool:
+    """An input count alone may be an estimate, or a part of another count."""
+    if path.rpartition(".")[2] in USAGE_OBJECTS:
+        return True
+    has_output = any(at(sheet, path, shape.keys["output"]) for shape in _NESTED_SHAPES)
+    is_listed = "gen_ai" in path or "ai.usage" in path  # a span's keys, in a flat table
+    return has_output and not is_listed and not is_about_other_things(path)
+
+
+def _shapes_at(
+    sheet: Sheet,
+    place: str,
+    shapes: Sequence[Shape],
+    unread: np.ndarray,
+    chosen: dict[str, list[Column]],
+) -> Iterator[Usage]:
+    """Each row takes the first shape that fits it."""
+    taken = [column for columns in chosen.values() for column in columns]
+    for shape in shapes:
+        proof = at(sheet, place, shape.proof)
+        if shape.proof and not proof:
+            continue
+        columns = {
+            role: [c for c in at(sheet, place, keys) if c not in taken and _is_count(c)]
+            for role, keys in shape.keys.items()
+        }
+        needs_input = "input" in columns
+        for role in chosen.keys() & COUNT_ROLES:
+            if role in INPUT_ROLES:
+                shape = replace(shape, cached=INPUT_ROLES[role].cached)
+            columns["input" if role in INPUT_ROLES else role] = chosen[role]
+        columns = {role: some for role, some in columns.items() if some}
+        telling = (
+            ("input", "uncached") if place else ("input",) if needs_input else columns
+        )
+        rows = unread & any_filled(
+            sheet, (c for r in telling for c in columns.get(r, ()))
+        )
+        if shape.proof:
+            rows &= any_filled(sheet, proof)
+        if rows.any():
+            yield Usage(place, shape, columns, rows)
+            unread = unread & ~rows
+
+
+def _is_count(column: Column) -> bool:
+    """An `input` may be the prompt's text, and `cached` a flag of 0 or 1."""
+    name = column.key.rpartition(".")[2]
+    if name in ("cached", "reasoning") and "." not in column.key:
+        return (
+            holds_numbers(column)
+            and column.matches(r"^\d[\d,. ]\d?[1-9]|^\d\d|^[2-9]").any()
+        )
+    return name not in ("input", "output", "prompt", "completion") or holds_numbers(
+        column
+    )
