@@ -19,12 +19,13 @@ def combine(
 
     Each request counts once, however many of the frames hold it.
     """
-    from cachegap.sources.tables import from_frame
+    from cachegap.sources.tables import from_frame, stacked
 
     parts = [from_frame(frame) for frame in requests if len(frame)]
+    request_frames, gap_frames = stacked(parts)
     return assemble(
-        [part.requests for part in parts if part.requests is not None],
-        [*gaps, *(part.gaps for part in parts if part.gaps is not None)],
+        request_frames,
+        [*gaps, *gap_frames],
         skipped_lines + sum(part.skipped_lines for part in parts),
         [*warnings, *(warning for part in parts for warning in part.warnings)],
     )
