@@ -86,9 +86,13 @@ def _columns(data: bytes, separator: str, above: int, width: int) -> list[pa.Arr
     names = [str(index) for index in range(width)]
     table = pa.csv.read_csv(
         pa.py_buffer(data),
-        pa.csv.ReadOptions(False, MAX_LINE, skip_rows=above, column_names=names),
+        pa.csv.ReadOptions(
+            use_threads=False, block_size=MAX_LINE, skip_rows=above, column_names=names
+        ),
         pa.csv.ParseOptions(
-            separator, newlines_in_values=True, invalid_row_handler=on_other_width
+            delimiter=separator,
+            newlines_in_values=True,
+            invalid_row_handler=on_other_width,
         ),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )

@@ -122,7 +122,9 @@ def _flattened(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, list[
     types = set(map(type, values))
     is_open = _is_open(key)
     if key == "choices" and types == {list}:  # Moonshot streams its counts in the first
-        usages = [v[0].get("usage") if v and type(v[0]) is dict else None for v in values]
+        usages = [
+            v[0].get("usage") if v and type(v[0]) is dict else None for v in values
+        ]
         yield from _flattened(usages, (*keys[:-1], "choice", "usage"))
         return
     if not is_open and key not in MAY_HOLD_A_REPLY:
