@@ -270,8 +270,11 @@ def test_a_question_comes_with_a_command_that_a_shell_reads_back(
     assert (calls[1].column, calls[1].ignore) == (f"time=sent,read={name}", "a,b")
 
 
-def test_running_out_of_memory_is_a_message(cli, monkeypatch):
-    failing_with(monkeypatch, MemoryError())
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("can't start new thread")]
+)
+def test_running_out_of_memory_is_a_message(cli, monkeypatch, error):
+    failing_with(monkeypatch, error)
     result = cli("advise")
     assert result.exit_code == 2 and "Memory" in result.stderr
 

@@ -43,6 +43,11 @@ class _Refusing(click.Group):
             warn(f"Error: {error}")
         except MemoryError:
             warn(f"Error: {OUT_OF_MEMORY}")
+        except RuntimeError as error:
+            # This is how Python reports that there is no room for a thread's stack.
+            if str(error) != "can't start new thread":
+                raise
+            warn(f"Error: {OUT_OF_MEMORY}")
         ctx.exit(2)
 
 
