@@ -1,12 +1,13 @@
-"""Time `cachegap bill` beside ccusage and tokscale on generated logs, and check that all totals agree.
+"""Time `cachegap bill` beside ccusage and tokscale, and check that all totals agree.
 
     npm install --prefix PEERS ccusage@20.0.24 @tokscale/cli-linux-x64-gnu@4.17.0
     python benchmarks/bill.py --peers PEERS/node_modules
 
-Each tool runs offline in a scratch home, with the logs in the page cache. A first run has no cache of the
-tool's own, and the second has what the first left. Times are medians and include start-up. Memory is the
-peak of the summed resident sizes of the process tree, sampled in one further first run so that sampling
-does not slow the timed ones. The escapes case needs 4 GB of disk, and as much free memory.
+Each tool runs offline in a scratch home, on generated logs in the page cache. A first
+run has no cache of the tool's own, and the second has what the first left. Times are
+medians and include start-up. Memory is the peak of the summed resident sizes of the
+process tree, sampled in one further first run so that sampling does not slow the timed
+ones. The escapes case needs 4 GB of disk, and as much free memory.
 """
 
 import argparse
@@ -24,11 +25,8 @@ import measure
 from logs import generate
 
 COUNTS = ("uncached", "write", "read", "output")
-CASES = {
-    "month": (300, False),
-    "large": (2000, False),
-    "escapes": (4000, True),
-}  # megabytes, and which mix
+# Megabytes, and whether nearly all of them are escapes.
+CASES = {"month": (200, False), "large": (2000, False), "escapes": (4000, True)}
 SAMPLE_EVERY = 0.005  # seconds
 
 
@@ -99,9 +97,7 @@ def compare(
         for tool, program in programs.items():
             forget(home)
             peaks[tool] = run(tool, program, home, expected, watch=True).peak_bytes
-        for _ in range(
-            repeats
-        ):  # in turns, so that a busy moment costs every tool alike
+        for _ in range(repeats):  # in turns, so that a busy moment costs all alike
             for tool, program in programs.items():
                 forget(home)
                 for which in ("first", "second"):
@@ -116,10 +112,10 @@ def compare(
         " cachegap's |\n" + "|---" * 6 + "|"
     )
     walls = {
-        key: statistics.median(each.wall for each in done) for key, done in runs.items()
+        key: statistics.median(one.wall for one in done) for key, done in runs.items()
     }
     for (tool, which), wall in walls.items():
-        processor = statistics.median(each.processor for each in runs[tool, which])
+        processor = statistics.median(one.processor for one in runs[tool, which])
         peak = f"{peaks[tool] / 1e6:.0f}" if which == "first" else ""
         ratio = wall / walls[TOOLS[0], which]
         print(

@@ -2,11 +2,12 @@
 
     python benchmarks/logs.py HOME --megabytes 300 [--escapes]
 
-The kinds of line, their keys and their numbers for each request follow 61 real sessions (Claude Code
-2.1.119 to 2.1.235, published by Entire Inc. and Rodrigo Oliveira): about 5.6 lines a request, of which
-2.1 are the reply. Those were measured without their text, so the lengths of text are set to give the 390
-lines a megabyte of whole logs. Pauses outlast the cache, contexts are compacted, and subagents have their
-own files. With --escapes, nearly all bytes are tool results that quote JSON, the decoder's worst case.
+The kinds of line, their keys and their numbers for each request follow 61 real sessions
+(Claude Code 2.1.119 to 2.1.235, published by Entire Inc. and Rodrigo Oliveira): about
+5.7 lines a request, of which 2.1 are the reply. Those were measured without their text,
+so the lengths of text are set to give the 390 lines a megabyte of whole logs. Pauses
+outlast the cache, contexts are compacted, and subagents have their own files. With
+--escapes, nearly all bytes are tool results that quote JSON, the decoder's worst case.
 """
 
 import argparse
@@ -45,7 +46,7 @@ WORDS = (
     "result",
     "stream",
 )
-# Lines for each request. The first kinds are linked into the conversation, and the others are not.
+# Lines for each request. Only the attachments are linked into the conversation.
 ATTACHMENTS = {"hook_success": 0.55, "task_reminder": 0.12, "edited_text_file": 0.08}
 BOOKKEEPING = {
     "last-prompt": (0.29, "lastPrompt"),
@@ -320,7 +321,7 @@ class Chain:
 def generate(
     home: Path, megabytes: float, seed: int = 0, escapes: bool = False
 ) -> dict[str, int]:
-    """Write a month of logs under `home`, and return their totals under the names that `bill` uses."""
+    """Write a month of logs under `home`. Returns their totals, named as in `bill`."""
     source, size = Generator(seed, escapes), int(megabytes * 10**6)
     while source.size < size:
         session = source.uuid()

@@ -1,4 +1,4 @@
-"""Small logs in every format, made here. Each holds the same requests, so one test can cover all."""
+"""Small logs in every format. Each has the same requests, so a test can cover all."""
 
 import json
 import sqlite3
@@ -29,7 +29,7 @@ def starts(requests, column="time"):
 
 
 def counts(i):
-    """Request `i` starts at 100 i and ends 5 s later. Its uncached, read and output tokens."""
+    """The uncached, read and output tokens of request `i`, which starts at 100 i s."""
     return 7001 + i, 20_000 + 1000 * i, 40 + i
 
 
@@ -429,7 +429,8 @@ def copilot_row(i, **more):
     } | more
 
 
-# For each format of JSON lines: its tool, its header, and the lines of request `i`, the one with counts last.
+# For each format of JSON lines: its tool, its header, and the lines of request `i`,
+# the one with counts last.
 LINE_FORMATS = {
     "claude-code": ("claude-code", [], lambda i: [claude_user(i), claude_reply(i)]),
     "codex": ("codex", [codex_line("session_meta", -9, id="s")], codex_turn),
@@ -452,6 +453,8 @@ LINE_FORMATS = {
     "otel": ("api", [], lambda i: [otel_span(i)]),
     "claude-events": ("claude-code", [], lambda i: [claude_event(i)]),
 }
+
+AGENTS = ("claude-code", "codex", "gemini", "opencode", "pi")
 
 
 def log_of(name, *numbers):

@@ -13,9 +13,8 @@ from cachegap import load
 from cachegap.schema import ReadOptions
 from cachegap.sources.logs import cache, reading, workers
 from sample_logs import (
-    LINE_FORMATS,
-    anthropic_response,
-    chat_response,
+    AGENTS,
+    claude_reply,
     database,
     expected,
     found,
@@ -37,7 +36,7 @@ def place(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Loads the folder, checks it against a fresh read, and gives the names of the files that were read."""
+    """Loads the folder, checks it against a fresh read, and names what was read."""
     opened, read = [], reading.read
     monkeypatch.setattr(
         reading,
@@ -68,17 +67,11 @@ def log(tmp_path):
     return save(tmp_path / "log.jsonl", log_of("claude-code", 0, 1))
 
 
-@pytest.mark.parametrize("name", LINE_FORMATS)
+@pytest.mark.parametrize("name", AGENTS)
 def test_a_second_run_reads_nothing_and_still_counts_damage(tmp_path, run, name):
     save(tmp_path / "log.jsonl", [*log_of(name, 0, 1), b'{"torn": '])
     assert (run(), run()) == (["log.jsonl"], [])
     assert load(tmp_path).skipped_lines == 1
-
-
-def test_warnings_are_remembered(tmp_path, run):
-    save(tmp_path / "log.jsonl", [chat_response(0), anthropic_response(1)])
-    assert (run(), run()) == (["log.jsonl"], [])
-    assert "log.jsonl" in load(tmp_path).warnings[0]
 
 
 def rewrite(path):
@@ -130,28 +123,12 @@ def test_a_deleted_log_is_gone(log, run):
     assert (run(), found(load(log.parent))) == ([], expected(7))
 
 
-def test_other_options_and_other_code_read_afresh(tmp_path, run, monkeypatch):
-    save(
-        tmp_path / "log.jsonl",
-        [{"time": "2026-07-01T10:00:00", "response": anthropic_response(0)}],
-    )
-    assert (run(), run(timezone="Asia/Tokyo"), run()) == (
-        ["log.jsonl"],
-        ["log.jsonl"],
-        [],
-    )
-    monkeypatch.setattr(cache, "_code", lambda: b"the next version")
-    assert run() == ["log.jsonl"]
-
-
 def test_any_change_to_the_code_is_a_new_version(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        cache.cachegap, "__file__", str(save(tmp_path / "__init__.py", []))
-    )
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "sources/logs/cache.py"))
     versions = set()
     for text in (b"a = 1", b"a = 2"):
         save(tmp_path / "sources" / "reader.py", [text])
-        versions.add(cache._code.__wrapped__())
+        versions.add(cache._code())
     assert len(versions) == 2
 
 
@@ -201,12 +178,8 @@ def test_it_can_be_turned_off(log, run, place, monkeypatch, cli):
 
 
 def test_it_is_private(tmp_path, run, place):
-    labels = {
-        "session": "/home/secret/project",
-        "contributor": "secret@example.com",
-        "prompt": "secret",
-    }
-    save(tmp_path / "secret.jsonl", [chat_response(0) | labels])
+    labels = {"sessionId": "secret", "cwd": "/home/secret/secret"}
+    save(tmp_path / "secret.jsonl", [claude_reply(0) | labels])
     run()
     (entry,) = place.iterdir()
     assert b"secret" not in entry.read_bytes() + entry.name.encode()
@@ -221,8 +194,10 @@ def test_it_is_bounded_in_size_and_age(tmp_path, run, place, monkeypatch):
     run()
     assert len(list(place.iterdir())) == 4
     monkeypatch.setattr(cache, "MAX_BYTES", 10**9)
+    assert len(run()) == 6
     os.utime(old := save(place / "old", []), (0, 0))
-    assert (len(run()), old.exists()) == (6, False)
+    time.sleep(2 * cache.TICK)
+    assert (run(), old.exists()) == ([], False)
 
 
 def test_workers_fill_it(log, run, monkeypatch):
@@ -248,3 +223,10 @@ def test_two_runs_at_once(tmp_path, run):
     ]
     assert [int(each.communicate()[0]) for each in both] == [sum(range(40, 240))] * 2
     assert run() == []
+
+
+def test_other_code_reads_afresh_and_other_options_do_not(log, run, monkeypatch):
+    run()
+    assert run(timezone="Asia/Tokyo") == []
+    monkeypatch.setattr(cache, "_code", lambda: b"the next version")
+    assert run() == ["log.jsonl", "other.jsonl"]

@@ -1,4 +1,4 @@
-"""Reasons, events and versions in Claude Code and Codex logs, and what counts as one request there."""
+"""What Claude Code and Codex log about the time between two requests."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is particular to each agent's log: starts, triggers, resets, chains and replays."""
+"""What is particular to each agent: starts, triggers, resets, chains and replays."""
 
 import json
 import sqlite3
@@ -35,7 +35,6 @@ from sample_logs import (
     pi_usage,
     save,
     starts,
-    tracelab_round,
     writes,
 )
 
@@ -600,31 +599,3 @@ class TestPi:
         )
         assert writes(data) == {"write_5m": 200, "write_1h": 700, "write_unknown": 9}
         assert column(data, "ping") == [False, True, False, False]
-
-
-class TestTraceLab:
-    def test_rows_in_any_order(self, read):
-        fall = tracelab_round(
-            2, prefix_tokens=0, claude_cache_creation_input_tokens=7000
-        )
-        data = read(
-            fall,
-            tracelab_round(0),
-            tracelab_round(1),
-            tracelab_round(0, session_id="copy"),
-        )
-        assert (starts(data.requests), column(data, "reset")) == (
-            [0, 100, 200],
-            [False, False, True],
-        )
-        assert (writes(data), column(data, "uncached")[2]) == (
-            {"write_unknown": 7000},
-            3,
-        )
-        assert set(column(data, "contributor")) == {"user_1"}
-
-    def test_a_replayed_codex_turn_keeps_its_own_time(self, read):
-        original = tracelab_round(0, provider="codex")
-        replay = original | {"timing_events": tracelab_round(5)["timing_events"]}
-        data = read(replay, original, replay)
-        assert (found(data), column(data, "tool")) == (expected(0), ["codex"])

@@ -14,6 +14,7 @@ import zstandard
 from cachegap import InputError, load
 from cachegap.sources.logs import log, reading
 from sample_logs import (
+    AGENTS,
     LINE_FORMATS,
     MODEL,
     claude_reply,
@@ -31,7 +32,7 @@ from sample_logs import (
     save,
 )
 
-every_format = pytest.mark.parametrize("name", LINE_FORMATS)
+every_format = pytest.mark.parametrize("name", AGENTS)
 OUTPUT_OF_1 = re.compile(rb'(?<=": )(41|31)(?=[,}])')
 
 
@@ -44,7 +45,7 @@ def with_field(line, value):
 
 
 def outputs(result):
-    return list(memoryview(result.batches[0].arrays["output"]).cast("q"))
+    return list(result.columns["output"])
 
 
 def indented(line):
@@ -122,7 +123,7 @@ def test_a_copy_in_another_file_counts_once(tmp_path, name):
 def test_a_line_torn_anywhere_costs_only_itself(tmp_path, name, glue):
     before, after = lines(name, 0), encode(LINE_FORMATS[name][2](2))
     torn = encode(LINE_FORMATS[name][2](1))[-1]
-    # Not just after a brace: an inner object that ends a line cannot be told from a record.
+    # Not just after a brace: an inner object that ends a line is like a record.
     for cut in (cut for cut in range(1, len(torn), 7) if torn[cut - 1] != ord("}")):
         path = save(
             tmp_path / "log.jsonl", [*before, torn[:cut] + glue + after[0], *after[1:]]
@@ -235,7 +236,7 @@ def scramble(line, chance):
     )
 
 
-@pytest.mark.parametrize("name", [*LINE_FORMATS, "copilot"])
+@pytest.mark.parametrize("name", [*AGENTS, "copilot"])
 def test_fuzzed_neighbours_never_cost_a_whole_request(tmp_path, name):
     chance = random.Random(name)
     if name == "copilot":
@@ -257,24 +258,15 @@ def test_fuzzed_neighbours_never_cost_a_whole_request(tmp_path, name):
     ]
     noise += [scramble(line, chance) for line in encode(middle) * 200]
     wanted = [(0, 0, 0, 0), (9000, 0, 0, 0)] if name == "copilot" else expected(0, 90)
-    # A call with a count under a scrambled name is rightly refused, so such noise comes a little at a time.
-    is_strict = name not in (
-        "claude-code",
-        "codex",
-        "gemini",
-        "opencode",
-        "pi",
-        "tracelab",
-    )
-    skipped = 0
-    for some in [chance.sample(noise, 8) for _ in range(12)] if is_strict else [noise]:
+    results = []
+    for start in range(0, len(noise), 100):
+        lines = [*first, *noise[start : start + 100], *last]
+        # A line that has counts, and has lost what marks it as the agent's, is refused.
         with suppress(InputError):
-            data = load(save(tmp_path / "log.jsonl", [*first, *some, *last]))
-            # Whether an API's input includes the cached tokens is settled for the file, noise and all.
-            kept = slice(2 if is_strict else 1, None)
-            assert {row[kept] for row in wanted} <= {row[kept] for row in found(data)}
-            skipped += data.skipped_lines
-    assert skipped > 0
+            results.append(load(save(tmp_path / "log.jsonl", lines)))
+    assert any(data.skipped_lines for data in results)
+    for data in results:
+        assert {row[1:] for row in wanted} <= {row[1:] for row in found(data)}
 
 
 def test_fuzzed_databases_and_compressed_files_are_survived(tmp_path):
@@ -290,25 +282,17 @@ def test_fuzzed_databases_and_compressed_files_are_survived(tmp_path):
         gzip.compress(text, mtime=0),
         zstandard.compress(text),
     ]
-    paths = []
-    for number, original in enumerate(originals * 40):
+    refused = 0
+    for original in originals * 15:
         damaged = bytearray(original)
         for _ in range(chance.randrange(1, 30)):
             damaged[chance.randrange(16, len(damaged))] = chance.randrange(256)
-        paths.append(tmp_path / f"{number}.log")
-        paths[-1].write_bytes(damaged)
-    data = load(tmp_path)
-    assert set(expected(*range(30))) <= set(found(data))
-    assert data.warnings
-
-
-def test_a_cut_gzip_keeps_what_came_before(tmp_path):
-    path = tmp_path / "log.jsonl.gz"
-    whole = gzip.compress(b"\n".join(lines("chat", *range(1000))))
-    path.write_bytes(whole[: len(whole) // 2])
-    data = load(path)
-    assert 400 < len(data.requests) < 600
-    assert "log.jsonl.gz" in data.warnings[0]
+        (tmp_path / "damaged").write_bytes(damaged)
+        try:
+            load(tmp_path / "damaged")
+        except InputError:
+            refused += 1
+    assert refused >= 15  # gzip has a checksum
 
 
 def test_wrong_types_outside_the_counts_cost_nothing(tmp_path):
@@ -326,7 +310,7 @@ def test_a_line_past_the_limit_is_reported_and_its_neighbours_kept(
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(log, "MAX_LINE", log.MB)
-    first, long, last = lines("chat", 0, 1, 2)
+    first, long, last = lines("opencode", 0, 1, 2)
     data = load(
         save(
             tmp_path / "log.jsonl",
@@ -354,9 +338,11 @@ resource.setrlimit(resource.RLIMIT_AS, (700 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from cachegap.sources.logs import reading
 for path in sys.argv[1:]:
-    result = reading.read(Path(path))
-    outputs = list(memoryview(result.batches[0].arrays["output"]).cast("q"))
-    print(outputs, result.skipped_lines > 0, "300 times" in str(result.warnings))
+    try:
+        result = reading.read(Path(path))
+        print(list(result.columns["output"]), result.skipped_lines > 0)
+    except ValueError as error:
+        print("300 times" in str(error))
 """
 
 
@@ -364,7 +350,7 @@ for path in sys.argv[1:]:
     sys.platform != "linux", reason="only Linux enforces a cap on memory"
 )
 def test_hostile_files_under_a_cap_on_memory_and_time(tmp_path):
-    first, last = lines("chat", 0, 1)
+    first, last = lines("opencode", 0, 1)
     nested = save(
         tmp_path / "nested",
         [first, b'{"a":' * 10**6, b"[" * 10**6, b'{"a":"{' * 10**5, last],
@@ -384,7 +370,25 @@ def test_hostile_files_under_a_cap_on_memory_and_time(tmp_path):
         text=True,
     )
     assert run.stdout.splitlines() == [
-        "[40, 41] True False",
-        "[40] False True",
-        "[40, 41] True False",
+        "[40, 41] True",
+        "True",
+        "[40, 41] True",
     ], run.stderr
+
+
+@pytest.mark.parametrize("kind", ["jsonl.gz", "jsonl.zst", "db"])
+@pytest.mark.parametrize("kept", [0.01, 0.5, 0.99])
+@pytest.mark.parametrize("named", [True, False])
+def test_a_cut_file_gives_no_bill(tmp_path, cli, kind, kept, named):
+    text = b"\n".join(lines("codex", *range(300)))
+    rows = [copilot_row(i) for i in range(3000)]
+    whole = {
+        "jsonl.gz": gzip.compress(text),
+        "jsonl.zst": zstandard.compress(text),
+        "db": database(tmp_path / "db", assistant_usage_events=rows).read_bytes(),
+    }[kind]
+    sound = save(tmp_path / "logs/sound.jsonl", log_of("pi", 0))
+    cut = sound.with_name(f"cut.{kind}")
+    cut.write_bytes(whole[: int(len(whole) * kept)])
+    result = cli("bill", *([sound, cut] if named else [sound.parent]))
+    assert (result.exit_code, cut.name in result.stderr) == (2, True)

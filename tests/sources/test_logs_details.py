@@ -1,4 +1,4 @@
-"""Billed work, price modifiers and events in the logs of Copilot, Gemini, OpenCode and pi."""
+"""Billed work, price modifiers, projects and events in the agents' logs."""
 
 import json
 
@@ -7,6 +7,9 @@ import pytest
 from cachegap import load
 from sample_logs import (
     MODEL,
+    claude_reply,
+    codex_line,
+    codex_turn,
     copilot_event,
     copilot_row,
     copilot_turn,
@@ -14,6 +17,7 @@ from sample_logs import (
     expected,
     found,
     gemini_turn,
+    log_of,
     ms,
     opencode_reply,
     pi_entry,
@@ -207,3 +211,53 @@ class TestPi:
             "retry",
         ]
         assert set(labels(data, "provider")) == {"amazon-bedrock"}
+
+
+@pytest.mark.parametrize("present", [(), (1,), (1, 2)])
+def test_pis_subagents_count_once(tmp_path, present):
+    runs = [{"sessionFile": f"C:\\pi\\s\\abc\\run-{i}\\session.jsonl"} for i in (1, 2)]
+    total = {key: pi_usage(1)[key] + pi_usage(2)[key] for key in pi_usage(1)}
+    result = pi_entry(3, "toolResult", usage=total, details={"results": runs})
+    save(tmp_path / "s.jsonl", [*pi_turn(0), result])
+    for i in present:
+        save(tmp_path / f"s/abc/run-{i}/session.jsonl", pi_turn(i))
+    data = load(tmp_path)
+    is_partial = present == (1,)
+    assert data.requests["output"].sum() == 40 + 41 + (0 if is_partial else 42)
+    assert len(data.warnings) == is_partial
+
+
+@pytest.mark.parametrize(
+    ("item", "trigger"), [("UserMessage", "human"), ("Plan", "other")]
+)
+def test_codexs_completed_item_is_a_prompt(tmp_path, item, trigger):
+    turn = codex_turn(0)
+    turn[2] = codex_line("event_msg", 0, type="item_completed", item={"type": item})
+    assert labels(load(save(tmp_path / "s.jsonl", turn)), "trigger") == [trigger]
+
+
+@pytest.mark.parametrize("folder", ["/home/ann/orchard", "C:\\Users\\ann\\orchard\\"])
+def test_the_project_is_the_last_name_of_the_first_folder(tmp_path, folder):
+    header, *turn = log_of("pi", 3)
+    logs = {
+        "claude": [claude_reply(0, cwd=folder), claude_reply(1, cwd=f"{folder}/src")],
+        "codex": [codex_line("session_meta", 0, id="s", cwd=folder), *codex_turn(2)],
+        "pi": [header | {"cwd": folder}, *turn],
+        "copilot": [
+            copilot_event("session.start", 0, context={"cwd": folder}),
+            *copilot_turn(4),
+        ],
+    }
+    for name, lines in logs.items():
+        save(tmp_path / f"{name}.jsonl", lines)
+    database(
+        tmp_path / "copilot.db",
+        assistant_usage_events=[copilot_row(5, session_id="t")],
+        sessions=[{"id": "t", "cwd": folder}],
+    )
+    database(
+        tmp_path / "opencode.db",
+        message=[{"session_id": "s", "data": opencode_reply(6)}],
+        session=[{"id": "s", "directory": folder}],
+    )
+    assert labels(load(tmp_path), "project") == ["orchard"] * 7

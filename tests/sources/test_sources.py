@@ -1,9 +1,10 @@
-"""Finding files, mixing their kinds, reading in workers, and the totals of real logs."""
+"""Finding files, mixing their kinds, reading in workers, and real logs' totals."""
 
 import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +12,8 @@ import pytest
 import zstandard
 
 from cachegap import InputError, load
+from cachegap.errors import Unclear
 from cachegap.schema import BOOK_MANIFEST, TOKENS, WRITES, ReadOptions
-from cachegap.sources import loading
 from cachegap.sources.logs import workers
 from sample_logs import (
     chat_response,
@@ -50,7 +51,7 @@ def test_real_logs(shared, agent):
     assert (set(data.requests["tool"]), data.warnings) == ({agent}, ())
     assert (
         not data.requests.astype(str)
-        .apply(lambda column: column.str.contains("project"))
+        .apply(lambda column: column.str.contains("/p/"))
         .any(axis=None)
     )
 
@@ -112,7 +113,7 @@ def test_any_level_of_an_agents_folder(home, folder):
 
 def test_an_agents_folder_under_another_name(home, tmp_path):
     data = load((home / ".claude").rename(tmp_path / "backup"))
-    assert (found(data), len(data.bare_gaps), data.warnings) == (expected(0), 0, ())
+    assert (found(data), len(data.bare_gaps), len(data.warnings)) == (expected(0), 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_a_document_caught_half_written_is_reported(home):
     )
     data = load()
     assert (len(data.requests), data.skipped_lines) == (5, 1)
-    assert "half.json: damaged" in data.warnings[0]
+    assert "half.json" in data.warnings[0]
 
 
 def test_a_named_transcript_without_messages_is_not_taken_for_a_table_of_times(home):
@@ -176,11 +177,10 @@ def test_logs_tables_and_gap_files_mix_in_a_folder(tmp_path):
         [{"time": iso(100), "uncached": 7002, "read": 21_000, "output": 41}],
     )
     (tmp_path / "gaps.csv").write_text("gap\n3\n4\n")
-    (tmp_path / "broken.csv").write_text("gap\n3\n-4\n")
     (tmp_path / "notes.md").write_bytes(encode([chat_response(5)])[0])
     data = load(tmp_path)
     assert (found(data), list(data.bare_gaps["gap"])) == (expected(0, 1), [3, 4])
-    assert ["broken.csv" in warning for warning in data.warnings] == [True]
+    assert ["notes.md" in warning for warning in data.warnings] == [True]
 
 
 def test_nothing_usable_is_an_error_that_names_the_cause(tmp_path):
@@ -199,29 +199,6 @@ def test_nothing_usable_is_an_error_that_names_the_cause(tmp_path):
         load(save(log, log_of("claude-code", 0)[:1]))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and named pipes")
-def test_loops_and_unreadable_files_are_reported_and_the_rest_is_read(
-    home, monkeypatch
-):
-    project = home / ".claude/projects/p"
-    (project / "up").symlink_to(home)
-    (project / "self.jsonl").symlink_to("self.jsonl")
-    (project / "gone.jsonl").symlink_to("nowhere")
-    os.mkfifo(project / "pipe.jsonl")
-    locked, opened = save(project / "locked.jsonl", log_of("claude-code", 7)), Path.open
-
-    def refuse(path, *args, **kwargs):  # permissions do not bind root
-        if path == locked:
-            raise PermissionError(13, "Permission denied")
-        return opened(path, *args, **kwargs)
-
-    monkeypatch.setattr(Path, "open", refuse)
-    data = load(home / ".claude")
-    assert found(data) == expected(0)
-    names = {Path(warning.partition(": ")[0]).name for warning in data.warnings}
-    assert names == {"up", "self.jsonl", "gone.jsonl", "locked.jsonl"}
-
-
 def test_workers_give_the_same_table_and_progress_goes_to_standard_error(
     home, monkeypatch, capsys
 ):
@@ -232,10 +209,7 @@ def test_workers_give_the_same_table_and_progress_goes_to_standard_error(
     alone = load(progress=True)
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(workers, "BYTES_PER_WORKER", 1)
-    monkeypatch.setattr(loading, "LONG_READ", 1)
-    monkeypatch.setattr(
-        workers, "read", None
-    )  # so this process cannot have done the reading
+    monkeypatch.setattr(workers, "LONG_READ", 1)
     together = load(progress=True, options=ReadOptions(cache=False))
     pd.testing.assert_frame_equal(together.requests, alone.requests)
     assert together.skipped_lines == alone.skipped_lines == 1
@@ -243,28 +217,24 @@ def test_workers_give_the_same_table_and_progress_goes_to_standard_error(
     assert (printed.out, "100%" in printed.err) == ("", True)
 
 
-def test_a_worker_that_dies_is_an_error_and_not_a_smaller_total(home, monkeypatch):
-    monkeypatch.setattr(workers, "BYTES_PER_WORKER", 1)
-    monkeypatch.setattr(workers, "__name__", "cachegap.no_such_module")
-    with pytest.raises(ChildProcessError, match="exit status 1"):
-        load()
-
-
 UNGUARDED = """
-import sys
+import sys, threading
 import cachegap
 print(sorted({"pandas", "numpy", "pyarrow", "msgspec"} & set(sys.modules)))
 from cachegap.sources.logs import workers
 workers.BYTES_PER_WORKER = 1
-print("pandas" in sys.modules, len(cachegap.load(preload=["colorsys"]).requests), "colorsys" in sys.modules)
+if sys.argv[1] == "threads":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+print("pandas" in sys.modules)
+print(len(cachegap.load(preload=["colorsys"]).requests), "colorsys" in sys.modules)
 """
 
 
-def test_imports_are_light_and_a_script_needs_no_main_guard(home):
+@pytest.mark.parametrize("beside", ["threads", "nothing"])
+def test_imports_are_light_and_a_script_needs_no_main_guard(home, beside):
     script = save(home / "script.py", [UNGUARDED.encode()])
-    assert subprocess.check_output(
-        [sys.executable, script], text=True
-    ).splitlines() == ["[]", "False 5 True"]
+    printed = subprocess.check_output([sys.executable, script, beside], text=True)
+    assert printed.splitlines() == ["[]", "False", "5 True"]
 
 
 def test_the_benchmarks_logs_have_the_totals_that_it_expects(tmp_path):
@@ -281,6 +251,83 @@ def test_a_built_book_is_not_data(tmp_path):
     save(tmp_path / "site/figures/gaps.csv", [b"gap", b"3"])
     (tmp_path / "site" / BOOK_MANIFEST).touch()
     data = load(tmp_path)
-    assert (found(data), len(data.bare_gaps), data.warnings) == (expected(0), 0, ())
-    with pytest.raises(InputError, match="holds a built book"):
+    assert (found(data), len(data.bare_gaps), len(data.warnings)) == (expected(0), 0, 1)
+    with pytest.raises(InputError, match="Passed over"):
         load(tmp_path / "site")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and named pipes")
+def test_a_loop_and_a_pipe_are_passed_over(tmp_path):
+    log = save(tmp_path / "logs/s.jsonl", log_of("claude-code", 0))
+    log.with_name("up").symlink_to(tmp_path)
+    os.mkfifo(log.with_name("pipe.jsonl"))
+    data = load(log.parent)
+    assert found(data) == expected(0)
+    assert "pipe.jsonl" in data.warnings[0] and f"{os.sep}up" in data.warnings[0]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+@pytest.mark.parametrize("target", ["lost.jsonl", "nowhere"])
+def test_a_link_to_nothing_is_an_error(home, target):
+    (home / ".claude/projects/p/lost.jsonl").symlink_to(target)
+    with pytest.raises(InputError, match=r"lost\.jsonl"):
+        load()
+
+
+def test_an_unreadable_log_is_an_error(home, monkeypatch):
+    locked, opened = home / ".claude/projects/p/s.jsonl", Path.open
+
+    def refuse(path, *args, **kwargs):  # permissions do not bind root
+        if path == locked:
+            raise PermissionError(13, "Permission denied")
+        return opened(path, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", refuse)
+    with pytest.raises(InputError, match="Permission denied"):
+        load(options=ReadOptions(cache=False))
+
+
+def test_an_agents_database_that_is_none_is_an_error(home):
+    (home / ".local/share/opencode/opencode.db").write_bytes(bytes(4096))
+    with pytest.raises(InputError, match=r"opencode\.db"):
+        load()
+
+
+def test_a_worker_that_dies_is_an_error_and_not_a_smaller_total(home, monkeypatch):
+    monkeypatch.setattr(workers, "BYTES_PER_WORKER", 1)
+    monkeypatch.setattr(workers, "prepare", partial(os._exit, 1))
+    with pytest.raises(ChildProcessError):
+        load()
+
+
+def test_rotated_logs_are_read_and_backups_are_named(tmp_path):
+    rotated = ["a.jsonl", "a.jsonl.1", "a.jsonl-20260630", "a.log.2026-06-30_12"]
+    backups = ["a.jsonl.bak", "a.jsonl~", "a.jsonl.orig", "#a.jsonl#", ".a.jsonl.swp"]
+    for number, name in enumerate(rotated + backups):
+        save(tmp_path / name, log_of("claude-code", number))
+    data = load(tmp_path)
+    assert found(data) == expected(0, 1, 2, 3)
+    (warning,) = data.warnings
+    assert all(name in warning for name in backups)
+    assert found(load(tmp_path / backups[0])) == expected(4)
+
+
+def test_an_unknown_file_among_an_agents_logs_is_named_and_not_billed(home):
+    save(home / ".claude/projects/p/new.jsonl", log_of("chat", 7))
+    data = load()
+    assert found(data) == expected(0, 1, 2, 3, 4)
+    assert "new.jsonl" in data.warnings[0]
+
+
+def test_a_dataframe_alone_or_beside_a_path(home):
+    row = {"time": iso(100), "uncached": 7002, "read": 21_000, "output": 41}
+    assert found(load(pd.DataFrame([row]))) == expected(1)
+    assert found(load(home / ".claude", pd.DataFrame([row]))) == expected(0, 1)
+
+
+def test_the_questions_of_all_files_are_asked_at_once(tmp_path):
+    for name in ("odd", "strange"):
+        row = {"time": iso(0), "uncached": 5, "output": 7, f"{name}_tokens": 900}
+        pd.DataFrame([row]).to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(Unclear, match=r"(?s)odd_tokens.*strange_tokens"):
+        load(tmp_path)

@@ -3,110 +3,123 @@
 import os
 import re
 import stat
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from cachegap.errors import InputError
 from cachegap.schema import BOOK_MANIFEST
-from cachegap.sources import tables
+from cachegap.sources import places
 from cachegap.sources.logs.format import Agent
-from cachegap.sources.logs.registry import FORMATS
+from cachegap.sources.logs.reading import unreadable
+from cachegap.sources.logs.registry import AGENTS
 
-AGENTS = [known.agent for known in FORMATS if known.agent]
-ONE_LOG = [known.one_log for known in FORMATS if known.one_log]
-PASSED_OVER = {"node_modules", *(name for agent in AGENTS for name in agent.not_logs)}
-LOG_SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".txt", ".db", ".sqlite"}
-SUFFIXES = LOG_SUFFIXES.union(tables.SUFFIXES)
-_IN_HOME = re.compile(
-    "|".join(
-        re.escape(f"/{folder}/{re.split('[/*]', pattern)[0]}")
-        for agent in AGENTS
-        for folder in agent.folders
-        for pattern in agent.logs
-    )
+TABLES = ("csv", "tsv", "xlsx", "parquet")  # the kinds that no agent writes
+DATABASES = ("db", "sqlite")
+KINDS = ("jsonl", "ndjson", "json", "log", "txt", *DATABASES, *TABLES)
+# A kind, then any number or date that rotation added, then any compression. A backup,
+# such as `a.csv.bak` or `a.csv~`, does not match.
+_DATA_NAME = re.compile(
+    rf"\.({'|'.join(KINDS)})([-._](superseded-)?\d[-._:\dTZ]*)?(\.gz|\.zst)?$",
+    re.IGNORECASE,
 )
+# What systems and programs leave beside data. Nobody means these, so none is reported.
+_LITTER = re.compile(r"^(\.git|\.DS_Store)$|^(~\$|\._)|\.lock$|-(wal|shm|journal)$")
+SIDE_FOLDERS = {name for agent in AGENTS for name in agent.side_folders}
+FOLDER_LOGS = [f"{agent.folder_logs}/*" for agent in AGENTS if agent.folder_logs]
 
-Identity = tuple[int, int] | Path  # on the disk, so that two names for a file are one
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class File:
     path: Path
     size: int
-    folder: (
-        Path | None
-    )  # the given folder that it was found in; None if it was named itself
-    agents: bool  # whether it lies where an agent keeps its logs
+    folder: Path | None  # the given folder that held it; None if it was named itself
+    agent: Agent | None  # the agent among whose logs it lies
 
-    def may_be(self, suffixes: Container[str]) -> bool:
-        """A search goes by names, so as not to open everything; `a.jsonl.1.gz` counts as `.jsonl`."""
-        endings = self.path.name.lower().split(".")[1:]
-        return any(f".{ending}" in suffixes for ending in endings) or self.folder in (
-            None,
-            self.path,
-        )
+    @property
+    def kind(self) -> str | None:
+        return kind_of(self.path.name)
 
-    def may_be_log(self) -> bool:
-        return self.may_be(LOG_SUFFIXES) or self.path.is_dir()
 
-    def home(self) -> Path | None:
-        """The home folder that it lies in as an agent's log."""
-        path = os.path.abspath(self.path).replace(os.sep, "/")
-        place = _IN_HOME.search(path)
-        return Path(path[: place.start()]) if place else None
+def kind_of(name: str) -> str | None:
+    """Which of `KINDS` a file is by its name."""
+    ending = _DATA_NAME.search(name)
+    return ending[1].lower() if ending else None
 
 
 @dataclass
 class Search:
-    files: dict[Identity, File] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    visited: set[Identity] = field(default_factory=set)
+    """Goes by names, so as not to open everything. A named file may have any name."""
 
-    def add(self, path: Path, folder: Path | None, agents: bool = False) -> None:
-        try:
-            status = path.stat()
-            identity = (
-                (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-            )
-            if not stat.S_ISDIR(status.st_mode):
-                file = File(path, status.st_size, folder, agents)
-                is_new = folder is None or identity not in self.files
-                if is_new and stat.S_ISREG(status.st_mode) and file.may_be(SUFFIXES):
-                    self.files[identity] = file
-            elif any(path.absolute().match(pattern) for pattern in ONE_LOG):
-                size = sum(entry.stat().st_size for entry in os.scandir(path))
-                self.files[identity] = File(path, size, folder or path, agents=True)
-            elif (
-                folder not in (None, path)
-                and path.is_symlink()
-                and holds(path, path.parent)
-            ):
-                self.warnings.append(
-                    f"{path}: not followed, as it links to a folder that holds it"
-                )
-            elif identity not in self.visited:
-                self.visited.add(identity)
-                self.add_folder(path, folder or path, agents)
-        except OSError as error:
-            self.warnings.append(f"{path}: {error.strerror}")
-        except RecursionError:
-            self.warnings.append(f"{path}: folders are nested too deeply")
+    # By their identity on the disk, so that two names for a file are one.
+    files: dict[object, File] = field(default_factory=dict)
+    visited: set[object] = field(default_factory=set)
+    passed_over: list[Path] = field(default_factory=list)
 
-    def add_folder(self, path: Path, folder: Path, agents: bool) -> None:
-        if not agents and (places := log_places(path)) is not None:
-            for place in places:
-                self.add(place, folder, agents=True)
+    def add(self, path: Path, folder: Path | None, agent: Agent | None) -> None:
+        status = path.stat()
+        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+        if stat.S_ISREG(status.st_mode):
+            if folder is None or identity not in self.files:
+                self.files[identity] = File(path, status.st_size, folder, agent)
+        elif not stat.S_ISDIR(status.st_mode):
+            if folder is None:
+                raise InputError(f"{path} is not a regular file. Save it to one first.")
+            self.passed_over.append(path)
+        elif any(map(path.absolute().match, FOLDER_LOGS)):
+            size = sum(entry.stat().st_size for entry in os.scandir(path))
+            self.files[identity] = File(path, size, folder or path, agent)
+        elif identity not in self.visited:
+            self.visited.add(identity)
+            self.add_folder(path, folder or path, agent)
+
+    def add_folder(self, path: Path, folder: Path, agent: Agent | None) -> None:
+        if not agent and self.add_places(path, folder):
             return
         names = set(os.listdir(path))
         if BOOK_MANIFEST in names:  # its figures' CSV files would pass for gap files
-            if path == folder:
-                self.warnings.append(f"{path}: not searched, as it holds a built book")
+            self.passed_over.append(path)
             return
-        copies = {f"{name}.zst" for name in names}  # the plain file is the current one
-        for name in sorted(names - copies - PASSED_OVER):
-            if not name.startswith("."):
-                self.add(path / name, folder, agents)
+        # Codex leaves a compressed copy beside a log that it has taken up again.
+        copies = {f"{name}.zst" for name in names}
+        for name in sorted(names - SIDE_FOLDERS):
+            if _LITTER.search(name) or (agent and is_side_file(name, agent)):
+                continue
+            if name not in copies and is_wanted(path / name):
+                self.add(path / name, folder, agent)
+            elif not agent or (name not in copies and ".json" in name):
+                self.passed_over.append(path / name)
+
+    def add_places(self, path: Path, folder: Path) -> bool:
+        """Add just the logs, if this is a home or an agent's folder. Says if it is."""
+        if owner := places.owner(path):
+            logs = places.of_agent(owner, path)
+        else:
+            logs = places.in_home(path)
+            if path.resolve() != Path.home().resolve():
+                if not logs:
+                    return False
+                self.passed_over += map(
+                    path.joinpath, filter(kind_of, os.listdir(path))
+                )
+        for place, agent in logs:
+            self.add(place, folder, agent)
+        return True
+
+
+def is_side_file(name: str, agent: Agent) -> bool:
+    return any(fnmatch(name, pattern) for pattern in agent.side_files)
+
+
+def is_wanted(path: Path) -> bool:
+    """Whether an entry of a folder is data, or a folder to search."""
+    if path.name.startswith(".") or path.name == "node_modules":
+        return False
+    if kind_of(path.name):
+        return True
+    links_up = path.is_symlink() and os.path.isdir(path) and holds(path, path.parent)
+    return os.path.isdir(path) and not links_up
 
 
 def holds(outer: Path, inner: Path) -> bool:
@@ -115,80 +128,18 @@ def holds(outer: Path, inner: Path) -> bool:
 
 def search(paths: Sequence[str | Path]) -> Search:
     """The files under the paths or, given none, the user's agent logs."""
-    found = Search()
-    for given in paths:
-        path = Path(os.path.expanduser(given))
-        if not os.path.lexists(path):
-            raise InputError(f"{path} does not exist.")
-        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
-            raise InputError(f"{path} is not a regular file. Save it to one first.")
-        found.add(
-            path,
-            None,
-            agents=os.path.isdir(path) and inside_logs(Path(os.path.abspath(path))),
-        )
-    if not paths:
-        for place in own_places():
-            found.add(place, place, agents=True)
-    return found
-
-
-def own_places() -> Iterator[Path]:
-    for agent in AGENTS:
-        for folder in moved(agent) or [Path.home() / name for name in agent.folders]:
-            yield from places(agent, folder)
-            others = (
-                Path(os.path.expanduser(other))
-                for other in agent.elsewhere(folder)
-                if other
-            )
-            yield from filter(os.path.lexists, others)
-
-
-def moved(agent: Agent) -> list[Path]:
-    """The agent's folder, if the environment names one."""
-    values = (
-        (os.environ.get(variable), rest) for variable, rest in agent.moved_by.items()
-    )
-    return [Path(os.path.expanduser(value), rest) for value, rest in values if value]
-
-
-def places(agent: Agent, folder: Path) -> Iterable[Path]:
-    if not os.path.isdir(folder):
-        return []
-    if not os.access(folder, os.R_OK | os.X_OK):
-        return [folder]  # to be reported
-    return sorted(place for pattern in agent.logs for place in folder.glob(pattern))
-
-
-def is_folder_of(agent: Agent, folder: Path) -> bool:
-    full = Path(os.path.abspath(folder))  # not resolved: `~/.claude` is often a link
-    return any(map(full.match, agent.folders)) or full in map(
-        Path.absolute, moved(agent)
-    )
-
-
-def log_places(folder: Path) -> list[Path] | None:
-    """Where the logs are if this is a home or an agent's folder, which hold much else. Otherwise None."""
-    found: list[Path] = []
-    for agent in AGENTS:
-        if is_folder_of(agent, folder):
-            return list(places(agent, folder))
-        found += (
-            place for name in agent.folders for place in places(agent, folder / name)
-        )
-    return found if found or folder.resolve() == Path.home().resolve() else None
-
-
-def inside_logs(path: Path) -> bool:
-    roots = [
-        (agent, parent)
-        for agent in AGENTS
-        for parent in path.parents
-        if is_folder_of(agent, parent)
-    ]
-    return any(
-        path.is_relative_to(root / pattern.split("/")[0])
-        for agent, root in roots
-        for pattern in agent.logs
-    )
+    result = Search()
+    try:
+        for given in paths:
+            path = Path(os.path.expanduser(given))
+            if not os.path.lexists(path):
+                raise InputError(f"{path} does not exist.")
+            result.add(path, None, places.keeper(path) if path.is_dir() else None)
+        if not paths:
+            for place, agent in places.own():
+                result.add(place, place, agent)
+    except OSError as error:
+        raise unreadable(error.filename, error.strerror) from None
+    except RecursionError:
+        raise InputError("The folders are nested too deeply to search.") from None
+    return result

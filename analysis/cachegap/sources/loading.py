@@ -1,206 +1,245 @@
-"""Read what the search found: logs first, and as tables whatever no log format claims."""
+"""The way from paths to the request table.
+
+1. `files.search` lists the files that the paths stand for.
+2. `read_logs` gives each to the reader of the agent that wrote it, if one did.
+3. `read_others` reads the rest: an archive as it was stored, and any other as a table.
+4. `table.assemble` stacks their rows, and counts each request once.
+
+pandas is imported only once the logs are being read, so its modules are imported late.
+"""
 
 from __future__ import annotations
 
-import importlib
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from itertools import islice, takewhile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cachegap.errors import InputError
+from cachegap.errors import InputError, NoData, Unclear
 from cachegap.schema import TOKENS, ReadOptions
-from cachegap.sources import Refusal, files, tables
-from cachegap.sources.logs import workers
+from cachegap.sources import files, places
+from cachegap.sources.files import File
+from cachegap.sources.logs import pi, workers
 from cachegap.sources.logs.cache import Cache
-from cachegap.sources.logs.log import Log
-from cachegap.sources.logs.reading import Batch, Reading
-from cachegap.sources.unpacking import MB
+from cachegap.sources.logs.reading import Reading, unreadable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from cachegap.sources.tables import Part
     from cachegap.table import Data
 
-LONG_READ = 512 * MB
-MAX_CAUSES = 5  # in one message
-STRAYS = (
-    ".json",
-    ".jsonl",
-    ".txt",
-)  # beside requests, such files are mostly settings, history and notes
-BARE_NUMBERS = (
-    "passed over, as bare numbers among requests. If they are gaps, name the file"
-)
+MAX_NAMED = 5  # files or causes, in one message
 
-Readings = Mapping[files.File, Reading]
+
+@dataclass
+class Gathered:
+    """What the files have given so far. Each frame numbers its files in `file`."""
+
+    requests: list[DataFrame] = field(default_factory=list)
+    gaps: list[DataFrame] = field(default_factory=list)
+    file_count: int = 0
+    skipped_lines: int = 0
+    warnings: list[str] = field(default_factory=list)
+    passed_over: list[Path] = field(default_factory=list)
+    gap_files: list[str] = field(default_factory=list)
 
 
 def load(
-    paths: Sequence[str | Path],
+    inputs: Sequence[str | Path | DataFrame],
     options: ReadOptions,
     progress: bool,
     preload: Iterable[str],
 ) -> Data:
     check_zone(options.timezone)
-    found = files.search(paths)
-    readings = read_logs(
-        list(found.files.values()), options, progress, ["cachegap.table", *preload]
-    )
+    paths = [given for given in inputs if isinstance(given, str | os.PathLike)]
+    frames = [given for given in inputs if not isinstance(given, str | os.PathLike)]
+    search = files.search(paths) if paths or not frames else files.Search()
+    readings = read_logs(list(search.files.values()), options, progress, preload)
+
+    gathered = Gathered(passed_over=search.passed_over)
+    logs = {file: reading for file, reading in readings.items() if reading.tool}
+    add_logs(gathered, logs, by_home=bool(paths))
+    parts = read_others(gathered, readings, options)
+    add_tables(gathered, [*parts, *read_frames(frames, options)])
+    if gathered.passed_over:
+        gathered.warnings.append(passed_over_warning(gathered.passed_over))
+
     from cachegap.table import assemble
 
-    logs = {file: reading for file, reading in readings.items() if reading.is_log}
-    parts = [
-        *(
-            trouble(file.path, reading.warnings, reading.skipped_lines)
-            for file, reading in logs.items()
-        ),
-        *read_others(readings, options),
-    ]
     data = assemble(
-        [
-            *by_person(logs, bool(paths)),
-            *(part.requests for part in parts if part.requests is not None),
-        ],
-        [part.gaps for part in parts if part.gaps is not None],
-        sum(part.skipped_lines for part in parts),
-        found.warnings + [warning for part in parts for warning in part.warnings],
+        gathered.requests, gathered.gaps, gathered.skipped_lines, gathered.warnings
     )
     if data.requests.empty and data.totals.empty and data.bare_gaps.empty:
-        raise InputError(nothing_usable(paths, data, bool(logs)))
-    gap_files = (
-        str(part.path) for part in parts if part.gaps is not None and len(part.gaps)
-    )
-    return replace(data, gap_files=tuple(gap_files))
+        names = [*map(str, paths), *("the DataFrame" for _ in frames)]
+        raise InputError(nothing_usable(names, data, bool(logs)))
+    return replace(data, gap_files=tuple(gathered.gap_files))
 
 
 def read_logs(
-    found: list[files.File], options: ReadOptions, progress: bool, preload: list[str]
-) -> Readings:
-    """What each file gives as a log: from the cache, or read while the modules in `preload` are imported."""
+    candidates: list[File], options: ReadOptions, progress: bool, preload: Iterable[str]
+) -> dict[File, Reading]:
+    """What each file gives as an agent's log, from the read cache or afresh."""
     cache = Cache(options)
     known = {
-        file: cache.recall(file.path) if file.may_be_log() else Reading()
-        for file in found
+        file: Reading() if file.kind in files.TABLES else cache.recall(file.path)
+        for file in candidates
     }
-    sizes = {file.path: file.size for file in found if known[file] is None}
-    with (
-        progress_bar(sum(sizes.values()), progress) as advance,
-        workers.started(sizes, cache, advance) as wait,
-    ):
-        for module in preload:
-            importlib.import_module(module)
-        fresh = wait()
-    if any(reading.lasting for reading in fresh.values()):
-        cache.prune()
-    return {file: known[file] or fresh[file.path] for file in found}
+    sizes = {file.path: file.size for file in candidates if not known[file]}
+    fresh = workers.read(sizes, cache, progress, ["cachegap.table", *preload])
+    cache.prune()
+    return {file: known[file] or fresh[file.path] for file in candidates}
 
 
-def by_person(logs: Readings, named: bool) -> Iterator[DataFrame]:
-    """The requests. Each of several homes is a person, called by a hash of its place among them."""
+def add_logs(gathered: Gathered, logs: dict[File, Reading], by_home: bool) -> None:
+    """Add a frame of requests for each home. Each of several homes is a person."""
     from cachegap.sources.logs.frame import to_frame
-    from cachegap.table.pseudonyms import pseudonym
 
-    homes: dict[Path | None, list[Batch]] = defaultdict(list)
+    homes: dict[str | None, dict[int, Reading]] = defaultdict(dict)
+    for number, (file, reading) in enumerate(logs.items()):
+        gathered.skipped_lines += reading.skipped_lines
+        gathered.warnings += (f"{file.path}: {text}" for text in reading.warnings)
+        if reading.count:
+            homes[places.home_of(file.path) if by_home else None][number] = reading
+        elif not file.agent:  # among an agent's logs, empty sessions are common
+            gathered.passed_over.append(file.path)
+    gathered.file_count = len(logs)
+    repeated = repeated_sums(gathered, logs)
+    is_team = len(homes.keys() - {None}) > 1
+    for home, readings in homes.items():
+        frame = to_frame(readings)
+        if repeated:
+            frame = frame[~frame["request"].isin(repeated)].reset_index(drop=True)
+        if is_team and home and Path(home) != Path.home():
+            from cachegap.table.people import stand_in
+
+            frame["contributor"] = stand_in(frame)
+        gathered.requests.append(frame)
+
+
+def repeated_sums(gathered: Gathered, logs: dict[File, Reading]) -> set[str]:
+    """The ids of requests that only add up subagents whose own logs were read."""
+    present = {pi.log_key(file.path) for file in logs if logs[file].tool == "pi"}
+    repeated = set()
     for file, reading in logs.items():
-        if reading.batches:
-            homes[file.home() if named else None] += reading.batches
-            reading.batches.clear()
-    people = [home.parts for home in homes if home]
-    shared = len(
-        list(takewhile(lambda names: len(set(names)) == 1, zip(*people, strict=False)))
-    )
-    for home, batches in homes.items():
-        rows = to_frame(batches)
-        if len(people) > 1 and home and home != Path.home():
-            rows["contributor"] = pseudonym(
-                "home:" + "/".join(home.parts[shared:]), "p"
-            )
-        yield rows
+        for request, keys in reading.sums_of_logs.items():
+            if present.isdisjoint(keys):
+                continue
+            repeated.add(request)
+            if not present.issuperset(keys):
+                gathered.warnings.append(
+                    f"{file.path}: subagents without their logs are left out"
+                )
+    return repeated
 
 
-def trouble(
-    path: Path | None, problems: list[str], skipped_lines: int = 0
-) -> tables.Part:
-    warnings = tuple(f"{path}: {problem}" for problem in problems)
-    return tables.Part(skipped_lines=skipped_lines, warnings=warnings)
-
-
-def read_others(readings: Readings, options: ReadOptions) -> Iterator[tables.Part]:
-    """Each file that is not a log, as a table or as a warning. One that was named must be a table."""
-    agent_folders = {
-        file.folder for file, reading in readings.items() if reading.by_agent
-    } - {None}
-    folders: dict[Path | None, list[files.File]] = defaultdict(list)
+def read_others(
+    gathered: Gathered, readings: dict[File, Reading], options: ReadOptions
+) -> list[Part]:
+    """Read the files that are no agent's log. All questions are asked at once."""
+    parts: dict[File, Part] = {}
+    questions: list[Unclear] = []
     for file, probe in readings.items():
-        if probe.is_log:
+        if probe.tool or add_archive(gathered, file):
             continue
-        is_stray = file.folder in agent_folders and file.may_be(STRAYS)
-        if (
-            is_stray
-            and not file.agents
-            and (table := request_table(file.path, options))
-        ):
-            yield table
-        elif is_stray or file.agents:
-            damaged = probe.skipped_lines if file.may_be((".json", ".jsonl")) else 0
-            lost = ["damaged, and nothing in it could be read"] if damaged else []
-            yield trouble(file.path, probe.warnings + lost, damaged)
-        elif file.may_be(tables.SUFFIXES):
-            folders[file.folder].append(file)
-        else:
-            yield trouble(file.path, probe.warnings)
-    with_logs = {file.folder for file, reading in readings.items() if reading.is_log}
-    for folder, group in folders.items():
-        yield from read_tables(group, folder in with_logs, options)
+        try:
+            parts[file] = read_table(file, probe, options)
+        except Unclear as question:
+            questions.append(question)
+        except NoData:
+            if not file.folder:
+                raise
+            if file.agent and file.kind in ("json", "jsonl"):
+                gathered.skipped_lines += probe.skipped_lines
+            # An agent makes a log before it has a line, or a database before a table.
+            if not file.agent or (file.size and not probe.is_database):
+                gathered.passed_over.append(file.path)
+    if questions:
+        raise Unclear.joined(questions)
+    with_logs = {file.folder for file in readings if readings[file].tool}
+    for file in strays(parts, with_logs):
+        del parts[file]
+        gathered.passed_over.append(file.path)
+    gathered.gap_files = [str(file.path) for file in parts if parts[file].gaps]
+    return list(parts.values())
 
 
-def read_tables(
-    group: list[files.File], has_logs: bool, options: ReadOptions
-) -> Iterator[tables.Part]:
-    """The files that were named, or those of one folder."""
-    parts = []
-    for part in tables.read_many([file.path for file in group], options):
-        if isinstance(part, InputError) and not group[0].folder:
-            raise part
-        parts.append(
-            tables.Part(warnings=(f"Passed over: {part}",))
-            if isinstance(part, InputError)
-            else part
+def add_archive(gathered: Gathered, file: File) -> bool:
+    """Add the file if it is an archive, and say whether it is."""
+    if file.agent or file.kind not in ("parquet", None):
+        return False
+    from cachegap.table import stored
+
+    frame = stored.read(file.path)
+    if frame is not None:
+        gathered.requests.append(
+            frame.assign(file=gathered.file_count, format="archive")
         )
-    has_requests = has_logs or any(part.requests is not None for part in parts)
-    strays = {
-        file.path
-        for file in group
-        if has_requests and file.folder and file.may_be(STRAYS)
-    }
+        gathered.file_count += 1
+    return frame is not None
+
+
+def read_table(file: File, probe: Reading, options: ReadOptions) -> Part:
+    """Raises `NoData` for what is known to be no table, as `tables.read` does."""
+    is_named_database = file.kind in files.DATABASES
+    if file.agent and is_named_database and file.size and not probe.is_database:
+        raise unreadable(file.path, "it is not a SQLite database")
+    if probe.is_database or (is_named_database and file.folder):
+        raise NoData(f"{file.path} is not the database of an agent.")
+    # A new kind of side file must not be billed, nor stop the bill with a question.
+    if file.agent and not file.agent.has_telemetry:
+        raise NoData(f"{file.path} lies among an agent's logs, and is not one.")
+    from cachegap.sources import tables
+
+    return tables.read(file.path, options)
+
+
+def strays(parts: dict[File, Part], with_logs: set[Path | None]) -> list[File]:
+    """The text and JSON files in folders that only look like data.
+
+    These are bare numbers beside requests, such as `pid.txt`, and bare times beside an
+    agent's logs, such as its history of prompts.
+    """
+    with_requests = with_logs | {file.folder for file in parts if parts[file].requests}
+    return [
+        file
+        for file, part in parts.items()
+        if file.folder
+        and file.kind not in files.TABLES
+        and file.folder in (with_logs if part.requests else with_requests)
+        and not has_tokens(part)
+    ]
+
+
+def has_tokens(part: Part) -> bool:
+    if part.requests is None:
+        return False
+    names = set(TOKENS).intersection(part.requests.column_names)
+    return any((part.requests[name].to_numpy() > 0).any() for name in names)
+
+
+def read_frames(frames: list[DataFrame], options: ReadOptions) -> list[Part]:
+    if not frames:
+        return []
+    from cachegap.sources import tables
+
+    return [tables.from_frame(frame, options) for frame in frames]
+
+
+def add_tables(gathered: Gathered, parts: list[Part]) -> None:
+    if not parts:
+        return
+    from cachegap.sources import tables
+
+    requests, gaps = tables.stacked(parts, first_file=gathered.file_count)
+    gathered.requests += requests
+    gathered.gaps += gaps
     for part in parts:
-        is_stray = part.gaps is not None and part.path in strays
-        yield trouble(part.path, [BARE_NUMBERS]) if is_stray else part
-
-
-def request_table(path: Path, options: ReadOptions) -> tables.Part | None:
-    """A file beside an agent's logs, unless it is one document or has only times, as the agent's own do."""
-    records = list(islice(Log(path).sample(), 2))
-    has_time = bool(records) and isinstance(records[0].get("time"), str | int | float)
-    try:
-        part = (
-            tables.read(path, options)
-            if has_time or len(records) != 1
-            else tables.Part()
-        )
-    except InputError as error:
-        if isinstance(error, Refusal):
-            raise
-        return tables.Part(warnings=(f"Passed over: {error}",)) if has_time else None
-    has_tokens = (
-        part.requests is not None and part.requests.filter(TOKENS).to_numpy().any()
-    )
-    return part if has_time or has_tokens else None
+        gathered.skipped_lines += part.skipped_lines
+        gathered.warnings += part.warnings
 
 
 def check_zone(name: str | None) -> None:
@@ -213,34 +252,22 @@ def check_zone(name: str | None) -> None:
         ) from None
 
 
-@contextmanager
-def progress_bar(total: int, wanted: bool) -> Iterator[Callable[[int], object]]:
-    if not wanted or total < LONG_READ:
-        yield lambda size: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(
-        console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4
-    ) as bar:
-        task = bar.add_task("Reading logs", total=total)
-        yield lambda size: bar.advance(task, size)
-        bar.update(task, completed=total)
+def passed_over_warning(paths: list[Path]) -> str:
+    """One line for all, which begins with those that are likeliest to be data."""
+    paths = sorted(paths, key=lambda path: (not files.kind_of(path.name), path))
+    names = ", ".join(map(str, paths[:MAX_NAMED]))
+    if len(paths) > MAX_NAMED:
+        names += f" and {len(paths) - MAX_NAMED:,} more"
+    return f"Passed over {names}. Name a file to read it, or to learn why it is not."
 
 
-def nothing_usable(paths: Sequence[str | Path], data: Data, has_logs: bool) -> str:
-    place = ", ".join(map(str, paths)) or f"the agent logs under {Path.home()}"
-    causes = list(data.warnings[:MAX_CAUSES])
+def nothing_usable(names: list[str], data: Data, has_logs: bool) -> str:
+    place = ", ".join(names) or f"the agent logs under {Path.home()}"
+    lines = [f"Found no requests or gaps in {place}.", *data.warnings[-MAX_NAMED:]]
     if data.skipped_lines:
-        causes.append(f"Damaged records skipped: {data.skipped_lines:,}.")
-    if not causes:
-        causes.append(
-            "The logs there hold no reply from a model."
-            if has_logs
-            else (
-                "Name a home folder, an agent's log folder, a log, a table, an archive"
-                " or a gap file."
-            )
-        )
-    return "\n".join([f"Found no requests or gaps in {place}.", *causes])
+        lines.append(f"Damaged records skipped: {data.skipped_lines:,}.")
+    elif has_logs:
+        lines.append("The logs there hold no reply from a model.")
+    elif not data.warnings:
+        lines.append("Name a home folder, a log, a table, an archive or a gap file.")
+    return "\n".join(lines)

@@ -1,8 +1,8 @@
-"""The bytes of a plain, gzip or zstd file, within one limit on how far a file may expand."""
+"""The bytes of a plain, gzip or zstd file, with a limit on how far it may expand."""
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -26,26 +26,21 @@ def most_unpacked(packed: int) -> int:
     return FREE_EXPANSION + MAX_EXPANSION * packed
 
 
-def chunks(
-    path: Path, size: int = 4 * MB, advance: Callable[[int], object] | None = None
-) -> Iterator[bytes]:
-    """The file unpacked, in pieces of about `size`. Raises `TooLarge`, or one of `UNREADABLE`.
+def chunks(path: Path, size: int = 4 * MB) -> Iterator[bytes]:
+    """The file unpacked, in pieces of about `size`.
 
-    `advance` is told of the bytes that are read from the disk.
+    Raises `TooLarge`, or one of `UNREADABLE`.
     """
     with path.open("rb") as file:
-        consumed = produced = 0
+        produced = 0
         held: list[bytes] = []  # what may yet prove to be a bomb is not worth decoding
         for chunk in filter(None, _unpacked(file, size)):
-            position = file.tell()
-            if advance:
-                advance(position - consumed)
-            consumed, produced = position, produced + len(chunk)
+            consumed = file.tell()
+            produced += len(chunk)
             held.append(chunk)
             if produced > most_unpacked(consumed):
                 raise TooLarge(
-                    f"stopped, as it decompresses to over {MAX_EXPANSION} times its"
-                    " size"
+                    f"it decompresses to over {MAX_EXPANSION} times its size"
                 )
             if produced <= MAX_EXPANSION * consumed:
                 yield from held
@@ -64,7 +59,8 @@ def _unpacked(file: BinaryIO, size: int) -> Iterator[bytes]:
         )
         yield from iter(partial(read, size), b"")
         return
-    # Frame by frame, since a stream reader does not notice a cut. A kilobyte unpacks to 32 MB at most.
+    # Frame by frame, since a stream reader does not notice a cut. A kilobyte unpacks
+    # to 32 MB at most.
     decompressor = zstandard.ZstdDecompressor()
     frame = decompressor.decompressobj()
     while packed := frame.unused_data or file.read(1024):

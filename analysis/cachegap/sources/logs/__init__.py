@@ -1,1 +1,1 @@
-"""Agent and API logs. Only `frame` needs pandas, so the workers that read logs start quickly."""
+"""The agents' logs. Only `frame` imports pandas, so reading can start before it."""

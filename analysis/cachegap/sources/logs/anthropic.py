@@ -1,4 +1,4 @@
-"""The usage and diagnostics of Anthropic's Messages API, which Claude Code logs as they came."""
+"""The usage and diagnostics of Anthropic's Messages API, as Claude Code logs them."""
 
 from collections.abc import Sequence
 
@@ -50,9 +50,8 @@ class Counts(Record):
     cache_read_input_tokens: Count | None = 0
     cache_creation: Lifetimes | None = None
     output_tokens: Count | None = 0
-    prompt_tokens_details: Details | None = (
-        None  # OpenAI's, which a gateway may pass on
-    )
+    # These two are OpenAI's, which a gateway may pass on.
+    prompt_tokens_details: Details | None = None
     input_tokens_details: Details | None = None
 
     def fill(self, request: Request) -> Request:
@@ -92,17 +91,17 @@ class Usage(Counts):
     iterations: list[Iteration] | None = None
 
     def billed(self, request: Request) -> list[Request]:
-        """Everything that the reply was billed for. `request` has its labels, and as yet no tokens."""
+        """All that the reply was billed for. `request` has labels, but no tokens."""
         request.tier = pricing_tier(self.speed, self.service_tier)
         request.region = pricing_region(self.inference_geo)
         return with_iterations(self.fill(request), self.iterations or ())
 
 
 def with_iterations(whole: Request, iterations: Sequence[Iteration]) -> list[Request]:
-    """A reply as one request for each run of a model. The first of them has the reply's id.
+    """A reply as one request for each run of a model. The first has the reply's id.
 
-    The top-level counts add up the conversation's own runs, and leave out those of an advisor, a
-    compaction, or a model that declined.
+    The top-level counts add up the conversation's own runs, and leave out those of an
+    advisor, a compaction, or a model that declined.
     """
     if not iterations or (len(iterations) == 1 and iterations[0].type in OWN_TURNS):
         return [whole]
@@ -112,21 +111,18 @@ def with_iterations(whole: Request, iterations: Sequence[Iteration]) -> list[Req
     aside: list[Request] = []
     reset = whole.reset
     fallback = next(
-        (each.model for each in iterations if each.type == "fallback_message"), None
+        (run.model for run in iterations if run.type == "fallback_message"), None
     )
     for place, iteration in enumerate(iterations):
         kind = iteration.type
         if kind == "message" and fallback and iteration.model != fallback:
-            if (
-                not iteration.output_tokens
-            ):  # a model that declines before any output is seldom billed
+            # A model that declines before any output is seldom billed.
+            if not iteration.output_tokens:
                 continue
             kind = "declined"
         run = iteration.fill(structs.replace(whole, **NO_TOKENS, **ONLY_AT_THE_START))
-        run.request, run.model = (
-            f"{whole.request}/{place}",
-            iteration.model or whole.model,
-        )
+        run.request = f"{whole.request}/{place}"
+        run.model = iteration.model or whole.model
         run.time = whole.time and whole.time + place * step
         if kind in OWN_TURNS:
             run.trigger, run.reset, reset = "tool", reset, False
@@ -134,9 +130,8 @@ def with_iterations(whole: Request, iterations: Sequence[Iteration]) -> list[Req
         else:
             run.chain = f"{whole.chain or 'main'}/{kind.removesuffix('_message')}"
             run.trigger, run.reset = None, kind != "advisor_message"
-            run.tier = (
-                None if run.tier == "fast" and run.model != whole.model else run.tier
-            )
+            if run.tier == "fast" and run.model != whole.model:
+                run.tier = None
             reset |= kind == "compaction"
             aside.append(run)
     if len(own) < 2 or sum(run.context for run in own) < whole.context:

@@ -1,39 +1,41 @@
-"""What each log gave, remembered in the user's cache folder, so that only changed logs are read again.
+"""What each log gave, kept in the user's cache folder so that it is read only once.
 
-An entry's key is a hash of the log's path and status, the options and cachegap's code. The key is not
-stored. It signs the entry, so that a stale or damaged one is never used, and scrambles it, since a label
-or an id may be private. After any fault, the log is read afresh.
+An entry's key is a hash of the log's path and status, and of the readers' code. The key
+is not stored. It signs the entry, so that a stale or damaged one is never used, and
+scrambles it, since a label or an id may be private. After any fault, the log is read
+afresh.
 """
 
 import hashlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import platformdirs
 
-import cachegap
+from cachegap import __version__
 from cachegap.schema import ReadOptions
-from cachegap.sources.logs import reading, registry
+from cachegap.sources.logs import reading
+from cachegap.sources.logs.reading import Reading
 from cachegap.sources.unpacking import MB
 
 MAX_BYTES = 256 * MB
 MAX_AGE = 90 * 86400  # seconds
 DISK_BLOCK = 4096
-TICK = 0.02  # seconds; the coarsest step of a file clock that shows fractions
+# Seconds; the coarsest steps of file clocks that show fractions, and that do not.
+TICK, SLOW_TICK = 0.02, 2
 HAS_CHANGE_TIME = os.name != "nt"  # which moves on every write, and cannot be put back
+DIGEST_BYTES = 32
 
 
 class Cache:
-    """Reads logs with one set of options."""
-
     def __init__(self, options: ReadOptions) -> None:
-        self.options, self.label = options, ascii(options).encode()
+        self.code = _code()
         self.folder: Path | None = None
         if options.cache and os.environ.get("CACHEGAP_NO_CACHE", "") in ("", "0"):
             with suppress(RuntimeError):  # a user without a home
@@ -41,29 +43,25 @@ class Cache:
                     platformdirs.user_cache_path("cachegap", appauthor=False) / "logs"
                 )
 
-    def recall(self, path: Path) -> reading.Reading | None:
+    def recall(self, path: Path) -> Reading | None:
         """What the log gave, if nothing has changed since."""
-        with suppress(OSError):
-            if entry := self._entry(path):
-                with open(entry[0], "rb", buffering=0) as file:
-                    signature, body = file.read(32), file.read()
-                if signature == _digest(entry[1], body):
-                    return msgspec.msgpack.decode(
-                        _scramble(body, entry[1]), type=reading.Reading
-                    )
+        with suppress(OSError), open(self._entry(path), "rb", buffering=0) as file:
+            signature, body = file.read(DIGEST_BYTES), file.read()
+            key = self._key(path)
+            if key and signature == _digest(key, body):
+                return msgspec.msgpack.decode(_scramble(body, key), type=Reading)
         return None
 
-    def read(self, path: Path, advance: Callable[[int], object]) -> reading.Reading:
-        """Read the log, and remember it."""
-        entry = self._entry(path)  # first, so that a write during the read outdates it
-        result = reading.read(path, self.options, advance)
-        if entry and result.lasting:
-            with suppress(OSError, UnicodeError):
-                body = _scramble(msgspec.msgpack.encode(result), entry[1])
-                os.makedirs(os.path.dirname(entry[0]), 0o700, exist_ok=True)
-                with open(entry[0], "wb", opener=partial(os.open, mode=0o600)) as file:
-                    file.write(_digest(entry[1], body) + body)
-        return result
+    def read(self, paths: Iterable[Path]) -> dict[Path, Reading]:
+        """Read the logs, and remember them."""
+        readings = {}
+        for path in paths:
+            key = self._key(path)  # first, so that a write during the read outdates it
+            readings[path] = reading.read(path)
+            if key and readings[path].cacheable:
+                with suppress(OSError, UnicodeError):
+                    self._store(path, key, readings[path])
+        return readings
 
     def prune(self) -> None:
         """Delete the oldest entries until the rest are within the limits."""
@@ -75,32 +73,41 @@ class Cache:
                 if total > MAX_BYTES or entry.stat().st_mtime < oldest:
                     os.remove(entry)
 
-    def _entry(self, path: Path) -> tuple[str, bytes] | None:
-        """Its file and its key. None within a tick of the log's last change, as another might not show."""
+    def _store(self, path: Path, key: bytes, result: Reading) -> None:
+        body = _scramble(msgspec.msgpack.encode(result), key)
+        entry = self._entry(path)
+        os.makedirs(os.path.dirname(entry), 0o700, exist_ok=True)
+        with open(entry, "wb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(_digest(key, body) + body)
+
+    def _entry(self, path: Path) -> str:
+        if not self.folder:
+            raise FileNotFoundError("the cache is off")
+        return f"{self.folder}/{_digest(_place(path)).hex()[:32]}"
+
+    def _key(self, path: Path) -> bytes | None:
+        """None within a tick of the log's last change, as another might not show."""
         with suppress(OSError):
             status = path.stat()
-            if self.folder and abs(time.time() - status.st_ctime) > (
-                TICK if status.st_ctime_ns % 10**9 else 2
-            ):
-                where = os.fsencode(path.absolute()) + b"\0" + self.label
-                state = b"%d %d %d %d" % (
-                    status.st_ino,
-                    status.st_size,
-                    status.st_mtime_ns,
-                    status.st_ctime_ns,
-                )
-                key = _digest(
-                    _code(), where, state, b"" if HAS_CHANGE_TIME else _checksum(path)
-                )
-                return f"{self.folder}/{_digest(where).hex()[:32]}", key
+            tick = TICK if status.st_ctime_ns % 10**9 else SLOW_TICK
+            if self.folder and abs(time.time() - status.st_ctime) > tick:
+                times = (status.st_mtime_ns, status.st_ctime_ns)
+                state = ascii((status.st_ino, status.st_size, times)).encode()
+                content = b"" if HAS_CHANGE_TIME else _checksum(path)
+                return _digest(self.code, _place(path), state, content)
         return None
 
 
-@cache
 def _code() -> bytes:
-    files = sorted(Path(cachegap.__file__).parent.rglob("*.py"))
-    versions = [cachegap.__version__, sys.version, msgspec.__version__, registry.TOOLS]
-    return _digest(ascii(versions).encode(), *map(Path.read_bytes, files))
+    """Changes with anything that a reader may import."""
+    package = Path(__file__).parents[2]
+    files = sorted([*package.glob("*.py"), *package.glob("sources/**/*.py")])
+    versions = ascii([__version__, sys.version, msgspec.__version__]).encode()
+    return _digest(versions, *map(Path.read_bytes, files))
+
+
+def _place(path: Path) -> bytes:
+    return os.fsencode(path.absolute())
 
 
 def _checksum(path: Path) -> bytes:
@@ -113,6 +120,6 @@ def _digest(*parts: bytes) -> bytes:
 
 
 def _scramble(data: bytes, key: bytes) -> bytes:
-    """Its own inverse."""
+    """Scrambles with the key, or undoes that."""
     stream = hashlib.shake_128(key).digest(len(data))
     return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))

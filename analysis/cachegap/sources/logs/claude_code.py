@@ -1,25 +1,37 @@
-"""Claude Code transcripts: one line for each block of a reply, linked into a tree by `parentUuid`."""
+"""Claude Code: a line for each block of a reply, in a tree by `parentUuid`."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw, json
 
 from cachegap.sources.logs.anthropic import Diagnostics, Usage
 from cachegap.sources.logs.conversation import Events
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
-from cachegap.sources.logs.request import CamelRecord, Record, Request, Stamp, seconds
+from cachegap.sources.logs.request import (
+    CamelRecord,
+    Record,
+    Request,
+    Stamp,
+    project_name,
+    seconds,
+)
 
 NOT_TYPED = ("<task-notification>", "<local-command-", "[Request interrupted")
-BOOKKEEPING = (
-    "file-history-snapshot",
-    "queue-operation",
-    "permission-mode",
-)  # some files hold no more
+# Types of line that are outside the conversation. Some files hold nothing else.
+BOOKKEEPING = {
+    *("file-history-snapshot", "file-history-delta", "queue-operation"),
+    *("permission-mode", "last-prompt", "ai-title", "custom-title", "agent-name"),
+}
+OWN_TYPES = {
+    *("user", "assistant", "system", "attachment", "progress"),
+    *("summary", "mode", "result", *BOOKKEEPING),
+}
 SYNTHETIC = "<synthetic>"  # the model of a local notice
 COMMAND = re.compile("<command-name>/([^<]*)<")
 COMMANDS = {
@@ -28,6 +40,9 @@ COMMANDS = {
     "fast": "speed_changed",
     "mcp": "mcp_changed",
 }
+INPUTS = attrgetter(
+    "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
+)
 LOOKBACK = 20  # blocks; an entry that lies further back is not found
 # The events that a block, a system line or an attachment shows, by its type.
 MARKS = {
@@ -40,9 +55,8 @@ MARKS = {
     "deferred_tools_delta": "tools_changed",
 }
 
-Cause = tuple[
-    Stamp, float, str
-]  # the line that set a request off, the seconds after it, and the trigger
+# The time of the line that set a request off, the seconds after it, and the trigger.
+Cause = tuple[Stamp, float, str]
 NO_CAUSE: Cause = (None, 0, "other")
 
 
@@ -82,7 +96,7 @@ class Detail(CamelRecord):
 
 
 class Line(CamelRecord):
-    """The usual keys are in the order of the log, in which the decoder finds them soonest."""
+    """The usual keys are in the log's order, in which they are found soonest."""
 
     parent_uuid: str | None = None
     is_sidechain: bool | None = False
@@ -93,6 +107,7 @@ class Line(CamelRecord):
     type: str = ""
     uuid: str | None = None
     timestamp: Stamp = None
+    cwd: str | None = None
     session_id: str | None = None
     version: str | None = None
     subtype: str | None = None
@@ -107,9 +122,15 @@ class Line(CamelRecord):
     permission_mode: str | None = None
     effort: str | int | None = None
 
+    def is_own(self) -> bool:
+        if self.type in OWN_TYPES or self.parent_uuid:
+            return True
+        # Most versions bring a new type of bookkeeping, with such a name.
+        return "-" in self.type and self.session_id is not None
+
 
 def recognises(record: dict[str, Any]) -> bool:
-    kind = record.get("type")
+    kind = str(record.get("type"))
     is_message = (
         kind in ("user", "assistant") and {"message", "timestamp"} <= record.keys()
     )
@@ -147,125 +168,107 @@ class Chain:
         self.events = Events()
 
     def begin_request(self) -> tuple[bool, str | None]:
-        """Whether it starts afresh and, if it does not, the events that came before it."""
+        """Whether it starts afresh and, if not, the events that came before it."""
         if self.blocks >= LOOKBACK:
             self.events.add("many_blocks")
-        reset, events, self.reset, self.blocks = (
-            self.reset,
-            self.events.take(),
-            False,
-            0,
-        )
+        reset, events = self.reset, self.events.take()
+        self.reset, self.blocks = False, 0
         return reset, None if reset else events
 
 
 def read(log: Log) -> Iterator[Request]:
     transcript = Transcript(log)
     transcript.add(log.records(Line))
-    session = log.path.name.partition(".")[0]
+    file_stem = log.path.name.partition(".")[0]
+    # A session's project is where it began, though its commands may change folder.
+    folders: dict[str, str | None] = {}
     for key, reply in (*transcript.replaced, *transcript.replies.items()):
-        yield from reply.usage.billed(to_request(key, reply, session))
+        session = reply.line.session_id or file_stem
+        folders[session] = folders.get(session) or reply.line.cwd
+        request = to_request(key, reply, session, project_name(folders[session]))
+        yield from reply.usage.billed(request)
 
 
 class Transcript:
-    """Most bytes that cachegap reads pass through `add`, so the common lines take few calls from it."""
+    """The replies in one file, and what is needed to tell what set each off."""
 
     def __init__(self, log: Log) -> None:
         self.log = log
         self.replies: dict[str, Reply] = {}
-        self.replaced: list[
-            tuple[str, Reply]
-        ] = []  # those whose id a gateway used again
-        self.sessions: dict[str | None, dict[str | None, Chain]] = defaultdict(
+        # Replies whose id a gateway used again.
+        self.replaced: list[tuple[str, Reply]] = []
+        # By session, since a file may join several, and by subagent.
+        self.chains: dict[str | None, dict[str | None, Chain]] = defaultdict(
             lambda: defaultdict(Chain)
         )
-        self.causes: dict[
-            str | None, Cause
-        ] = {}  # by uuid: the nearest user line at or above it
-        self.sidechains: dict[str | None, str] = {}  # by uuid
-        self.prompts: dict[
-            str | None, str | None
-        ] = {}  # the uuid of each typed prompt, by its parent's
+        # By uuid: the nearest user line at or above it.
+        self.causes: dict[str | None, Cause] = {}
+        # By uuid: the first line of its subagent.
+        self.sidechains: dict[str | None, str] = {}
+        # By its parent's uuid: that of each typed prompt.
+        self.prompts: dict[str | None, str | None] = {}
 
     def add(self, lines: Iterable[Line]) -> None:
-        replies, causes = self.replies, self.causes
-        session, chains = None, self.sessions[None]
+        session = None
         for line in lines:
-            if (
-                line.session_id != session and line.session_id
-            ):  # a file may join several
-                session, chains = line.session_id, self.sessions[line.session_id]
-            kind, message = line.type, line.message
-            name = (
-                (line.agent_id or self.sidechain(line)) if line.is_sidechain else None
-            )
-            chain = chains[name]
+            session = line.session_id or session
+            name = None
+            if line.is_sidechain:
+                name = line.agent_id or self.sidechain(line)
+            chain = self.chains[session][name]
             if line.permission_mode:
                 chain.events.setting("mode_changed", line.permission_mode)
-            if kind == "assistant":
-                if message and message.model == SYNTHETIC:
-                    if (
-                        not line.is_api_error_message
-                    ):  # it closes a turn that an exit left open
-                        chain.events.add("resume")
-                    continue
-                if not (
-                    message
-                    and (usage := message.usage)
-                    and (key := message.id or line.uuid)
-                ):
-                    self.log.skipped += 1
-                    continue
-                reply = replies.get(key)
-                above = causes.get(line.parent_uuid) if line.parent_uuid else None
-                cause = above or chain.latest
-                reused = (
-                    reply is not None
-                    and cause is not reply.cause
-                    and name == reply.chain
-                    and is_another(reply, line, usage, above)
-                )
-                if reply and reused:
-                    reply.shares_id = True
-                    self.replaced.append((key, reply))
-                if reply is None or reused or (reply.chain and not name):
-                    if line.effort:
-                        chain.events.setting("effort_changed", line.effort)
-                    reset, events = chain.begin_request()
-                    reply = Reply(
-                        line,
-                        name,
-                        message.model,
-                        cause,
-                        reset,
-                        events,
-                        line.timestamp,
-                        usage,
-                        reused,
-                    )
-                    replies[key], line.message = reply, None  # the content is not kept
-                elif (usage.output_tokens or 0) >= (reply.usage.output_tokens or 0):
-                    reply.usage = usage
-                    if name == reply.chain:
-                        reply.last = line.timestamp
+            if line.type == "assistant":
+                self.add_block(line, name, chain)
+            elif line.type == "user":
                 chain.blocks += 1
-                if message.stop_reason:  # it arrives with the final output count
-                    reply.finished = True
-                if message.diagnostics:
-                    reply.miss_reason = (
-                        message.diagnostics.miss_reason or reply.miss_reason
-                    )
-            elif kind == "user":
-                chain.blocks += 1
-                causes[line.uuid] = chain.latest = (
-                    line.timestamp,
-                    0,
-                    self.trigger(line, chain),
-                )
-            elif (
-                line.uuid or line.subtype or line.data or line.attachment
-            ):  # the rest is bookkeeping
+                chain.latest = (line.timestamp, 0, self.trigger(line, chain))
+                self.causes[line.uuid] = chain.latest
+            elif line.uuid or line.subtype or line.data or line.attachment:
                 self.add_notice(line, chain)
+
+    def add_block(self, line: Line, name: str | None, chain: Chain) -> None:
+        """A line of a reply, in the chain of that `name`."""
+        message = line.message
+        if message and message.model == SYNTHETIC:
+            if not line.is_api_error_message:  # it closes a turn that an exit left open
+                chain.events.add("resume")
+            return
+        key = (message and message.id) or line.uuid
+        if not (message and message.usage and key):
+            self.log.skipped += 1
+            return
+        usage, reply = message.usage, self.replies.get(key)
+        above = self.causes.get(line.parent_uuid) if line.parent_uuid else None
+        cause = above or chain.latest
+        reused = (
+            reply is not None
+            and cause is not reply.cause
+            and name == reply.chain
+            and is_another(reply, line, usage, above)
+        )
+        if reply and reused:
+            reply.shares_id = True
+            self.replaced.append((key, reply))
+        if reply is None or reused or (reply.chain and not name):
+            if line.effort:
+                chain.events.setting("effort_changed", line.effort)
+            reset, events = chain.begin_request()
+            reply = Reply(
+                line, name, message.model, cause, reset, events, line.timestamp, usage
+            )
+            reply.shares_id = reused
+            self.replies[key] = reply
+            line.message = None  # so that the content is not kept
+        elif (usage.output_tokens or 0) >= (reply.usage.output_tokens or 0):
+            reply.usage = usage
+            if name == reply.chain:
+                reply.last = line.timestamp
+        chain.blocks += 1
+        if message.stop_reason:  # it arrives with the final output count
+            reply.finished = True
+        if message.diagnostics:
+            reply.miss_reason = message.diagnostics.miss_reason or reply.miss_reason
 
     def add_notice(self, line: Line, chain: Chain) -> None:
         cause = self.causes.get(line.parent_uuid) if line.parent_uuid else None
@@ -273,11 +276,8 @@ class Transcript:
         if event := MARKS.get(detail.type if detail else line.subtype or ""):
             chain.events.add(event)
         if line.subtype == "api_error" and cause:
-            cause = chain.latest = (
-                line.timestamp,
-                (line.retry_in_ms or 0) / 1000,
-                cause[2],
-            )
+            delay = (line.retry_in_ms or 0) / 1000
+            cause = chain.latest = (line.timestamp, delay, cause[2])
         elif line.subtype == "compact_boundary":
             chain.reset = True
         elif line.subtype == "local_command":
@@ -289,10 +289,8 @@ class Transcript:
             and detail.type == "agent_progress"
             and isinstance(nested := detail.message, Line)
         ):
-            nested.session_id, nested.timestamp = (
-                line.session_id,
-                nested.timestamp or line.timestamp,
-            )
+            nested.session_id, nested.cwd = line.session_id, line.cwd
+            nested.timestamp = nested.timestamp or line.timestamp
             nested.is_sidechain, nested.agent_id = True, detail.agent_id or "subagent"
             nested.data = nested.attachment = None
             self.add([nested])
@@ -321,7 +319,7 @@ class Transcript:
         chain.reset |= bool(line.is_compact_summary)
         note_command(content, chain)
         if line.is_meta:
-            # Text that Claude Code adds to a prompt or a tool result, such as a skill, is part of it.
+            # What is added to a prompt or tool result, such as a skill, is part of it.
             return self.causes.get(line.parent_uuid or "", NO_CAUSE)[2]
         if line.is_sidechain or line.is_compact_summary:
             typed = False
@@ -341,17 +339,13 @@ class Transcript:
 
 
 def is_another(reply: Reply, line: Line, usage: Usage, above: Cause | None) -> bool:
-    """Whether a line with the id of `reply` begins a new one. A tool result may also split one reply."""
+    """Whether a line with the id of `reply` begins a new one.
+
+    A tool result in between proves nothing, as one may also split a reply.
+    """
     if line.request_id and line.request_id == reply.line.request_id:
         return False
-    mine, theirs = (
-        (
-            each.input_tokens,
-            each.cache_creation_input_tokens,
-            each.cache_read_input_tokens,
-        )
-        for each in (usage, reply.usage)
-    )
+    mine, theirs = INPUTS(usage), INPUTS(reply.usage)
     prompted = above is not None and above[2] == "human" and above != reply.cause
     return prompted or (
         mine != theirs and any(mine) and any(theirs) and not usage.iterations
@@ -372,7 +366,7 @@ def note_command(text: str | None, chain: Chain) -> None:
         chain.events.add(COMMANDS.get(name[1], "command"))
 
 
-def to_request(key: str, reply: Reply, session: str) -> Request:
+def to_request(key: str, reply: Reply, session: str, project: str | None) -> Request:
     stamp, delay, trigger = reply.cause
     first, time, end = reply.line, seconds(stamp), seconds(reply.last)
     if time and delay:
@@ -381,13 +375,14 @@ def to_request(key: str, reply: Reply, session: str) -> Request:
         time = seconds(first.timestamp) or end
     return Request(
         request=key,
-        # A gateway's constant, such as "relay", would also match the replies in other files.
+        # A gateway's constant, such as "relay", would match replies in other files.
         weak_id=reply.shares_id
         or (not first.request_id and not any(map(str.isdigit, key))),
         tool="claude-code",
         time=time,
         end=end,
-        session=first.session_id or session,
+        session=session,
+        project=project,
         chain=reply.chain,
         model=reply.model,
         trigger=trigger,
@@ -399,14 +394,13 @@ def to_request(key: str, reply: Reply, session: str) -> Request:
     )
 
 
-FORMAT = Format(
+AGENT = Agent(
+    "claude-code",
     recognises,
     read,
-    Agent(
-        folders=(".claude", ".config/claude"),
-        logs=("projects",),
-        not_logs=("tool-results",),
-        moved_by={"CLAUDE_CONFIG_DIR": ""},
-    ),
-    marks=("assistant",),
+    folders=(".claude", ".config/claude"),
+    logs=("projects",),
+    side_files=("*.meta.json", "sessions-index.json", "journal.jsonl"),
+    side_folders=("tool-results",),
+    moved_by={"CLAUDE_CONFIG_DIR": ""},
 )

@@ -1,4 +1,4 @@
-"""Codex CLI rollouts. A token count is logged late, so a request's start comes from the items before it."""
+"""Codex CLI. Counts are logged late, so a request starts at the item before it."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from cachegap.sources.logs.conversation import Events
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import (
     Count,
@@ -17,9 +17,17 @@ from cachegap.sources.logs.request import (
     Stamp,
     Total,
     pricing_tier,
+    project_name,
     seconds,
 )
 
+KINDS = (
+    "session_meta",
+    "turn_context",
+    "response_item",
+    "event_msg",
+    "token_usage_record",
+)
 REPLAY_PAUSE = 1.0  # seconds; a fork writes its parent's history in one burst
 UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 # The event that a change in each setting of a turn is, and that each kind of line is.
@@ -58,6 +66,10 @@ class Settings(Record):
     service_tier: str | None = None
 
 
+class Item(Record):
+    type: str = ""
+
+
 class Payload(Settings):
     type: str = ""
     role: str | None = None
@@ -76,6 +88,13 @@ class Payload(Settings):
     effort: str | None = None
     approval_policy: Any = None
     current_date: str | None = None
+    cwd: str | None = None
+    item: Item | None = None
+
+    def is_prompt(self) -> bool:
+        if self.type == "item_completed" and self.item:  # since version 0.148
+            return self.item.type == "UserMessage"
+        return self.type == "user_message"
 
 
 class Spawn(Record):
@@ -91,16 +110,12 @@ class Line(Record):
     timestamp: Stamp = None
     payload: Payload | None = None
 
+    def is_own(self) -> bool:
+        return self.type in KINDS or self.type == "compacted"
+
 
 def recognises(record: dict[str, Any]) -> bool:
-    kinds = (
-        "session_meta",
-        "turn_context",
-        "response_item",
-        "event_msg",
-        "token_usage_record",
-    )
-    return "payload" in record and record.get("type") in kinds
+    return "payload" in record and record.get("type") in KINDS
 
 
 def read(log: Log) -> Iterator[Request]:
@@ -125,9 +140,7 @@ class Thread:
     model: str | None = None
     tier: str | None = None
     meta: Payload = field(default_factory=Payload)
-    pending: Events = field(
-        default_factory=Events
-    )  # events that no request has followed yet
+    pending: Events = field(default_factory=Events)  # since the last request
     events: str | None = None  # those before the reply in progress
     clock: float | None = None
     replaying: bool = False
@@ -135,10 +148,8 @@ class Thread:
     reset: bool = False
     prompted: bool = False
     new_turn: bool = False
-    input: tuple[float | None, bool] = (
-        None,
-        False,
-    )  # the latest input item: when, and whether a tool's
+    input_time: float | None = None  # of the latest input item
+    input_from_tool: bool = False
     start: float | None = None  # of the reply in progress
     trigger: str = "other"
     end: float | None = None
@@ -190,14 +201,11 @@ class Thread:
             self.tier = payload.thread_settings.service_tier
         elif payload.type == "task_started":
             self.start_turn(payload.turn_id or "")
-        elif payload.type == "user_message":
+        elif payload.is_prompt():
             self.prompted = self.new_turn = True
         elif kind == "compacted" or payload.type == "context_compacted":
             self.reset = not self.replaying
-            self.input = (
-                time,
-                self.input[1],
-            )  # the next request waited for the summary
+            self.input_time = time  # the next request waited for the summary
         return None
 
     def identify(self, meta: Payload) -> None:
@@ -215,7 +223,7 @@ class Thread:
     def start_turn(self, turn: str) -> None:
         self.new_turn, self.prompted = True, False
         if self.replaying and self.id and UUID7.match(turn) and UUID7.match(self.id):
-            # These ids begin with their time, and a replayed turn is older than the fork.
+            # These ids begin with their time. A replayed turn is older than the fork.
             self.replaying = self.replay_certain = turn[:13] < self.id[:13]
 
     def add_item(self, item: Payload, time: float | None) -> None:
@@ -225,7 +233,7 @@ class Thread:
             or item.type == "agent_message"
             or item.role in ("user", "developer")
         ):
-            self.input = (time, from_tool)
+            self.input_time, self.input_from_tool = time, from_tool
         elif item.type in ("reasoning", "message") or item.type.endswith("_call"):
             # A reply that was aborted gets no count, so the next turn replaces it.
             if self.start is None or self.new_turn:
@@ -233,15 +241,11 @@ class Thread:
             self.end = time
 
     def start_reply(self, time: float | None) -> None:
-        input_time, from_tool = self.input
-        self.start = input_time or time
-        self.trigger = (
-            "tool"
-            if from_tool
-            else "human"
-            if self.prompted and not self.chain
-            else "other"
-        )
+        self.start = self.input_time or time
+        if self.input_from_tool:
+            self.trigger = "tool"
+        else:
+            self.trigger = "human" if self.prompted and not self.chain else "other"
         self.prompted = self.new_turn = False
         self.end, self.events = None, self.pending.take()
 
@@ -251,9 +255,7 @@ class Thread:
         if not usage or not (usage.input_tokens or usage.output_tokens):
             return None
         if self.counted and self.counted[0] != kind and self.counted[1] == usage:
-            self.counted = (
-                None  # newer rollouts log each response in both kinds of line
-            )
+            self.counted = None  # newer rollouts log a response in both kinds of line
             return None
         if self.start is None:
             self.start_reply(time)
@@ -264,12 +266,14 @@ class Thread:
         self.counted = (kind, usage)
         so_far = totals.input_tokens if totals else ""
         provider = (self.meta.model_provider or "openai").lower()
+        counts = f"{usage.input_tokens}:{usage.output_tokens}:{so_far}"
         request = Request(
-            request=f"codex:{self.id}:{time}:{usage.input_tokens}:{usage.output_tokens}:{so_far}",
+            request=f"codex:{self.id}:{time}:{counts}",
             tool="codex",
             time=start,
             end=self.end,
             session=self.session,
+            project=project_name(self.meta.cwd),
             chain=self.chain,
             model=self.model,
             trigger=self.trigger,
@@ -289,13 +293,11 @@ class Thread:
         return request
 
 
-FORMAT = Format(
+AGENT = Agent(
+    "codex",
     recognises,
     read,
-    Agent(
-        folders=(".codex",),
-        logs=("sessions", "archived_sessions"),
-        moved_by={"CODEX_HOME": ""},
-    ),
-    marks=("event_msg", "token_usage_record"),
+    folders=(".codex",),
+    logs=("sessions", "archived_sessions"),
+    moved_by={"CODEX_HOME": ""},
 )

@@ -23,7 +23,7 @@ class Events(set[str]):
             self.add(event)
 
     def take(self) -> str | None:
-        """The `events` of the request that begins now. A chain's first has no cache for them to break."""
+        """The `events` of the request that begins now. A chain's first has none."""
         label = event_label(self) if self and self.started else None
         self.started = True
         self.clear()
@@ -33,7 +33,7 @@ class Events(set[str]):
 def sessions(
     records: Iterable[T], opens: Callable[[T], str | None]
 ) -> Iterator[Iterator[T]]:
-    """The records of each session in a file that joins several. `opens` gives the id in a header."""
+    """The records of each session in a file. `opens` gives the id in a header."""
     current = None
 
     def session(record: T) -> str | None:

@@ -1,5 +1,6 @@
-"""GitHub Copilot CLI. Its database has tokens per request; its events have times, and totals per session."""
+"""GitHub Copilot CLI: tokens in a database; times and session totals in events."""
 
+import operator
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from typing import Any
 from msgspec import field
 
 from cachegap.sources.logs.conversation import Events, sessions
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import (
     CamelRecord,
@@ -17,11 +18,13 @@ from cachegap.sources.logs.request import (
     Request,
     Stamp,
     Total,
+    project_name,
     seconds,
     start_from_end,
 )
 
 TABLE = "assistant_usage_events"
+CHARGED = {"input", "cache_read", "cache_write", "cache_write_1h", "output"}
 RESETS = ("session.compaction_complete", "session.context_cleared")
 TRIGGERS = {None: "human", "user": "human", "agent": "tool"}
 EVENTS = {
@@ -74,6 +77,10 @@ class Metrics(Record):
         return [self.requests.count, usage.output_tokens, usage.input_tokens, *cached]
 
 
+class Context(Record):
+    cwd: str | None = None
+
+
 class Details(CamelRecord):
     session_id: str | None = None
     model: str | None = None
@@ -82,6 +89,7 @@ class Details(CamelRecord):
     current_model: str | None = None
     copilot_version: str | None = None
     reasoning_effort: str | None = None
+    context: Context | str | None = None
     source: Any = None
     is_autopilot_continuation: bool = False
     success: bool = True
@@ -95,6 +103,9 @@ class Event(CamelRecord):
     timestamp: Stamp = None
     data: Details = field(default_factory=Details)
 
+    def is_own(self) -> bool:
+        return "." in self.type and self.id is not None
+
 
 def recognises(record: dict[str, Any]) -> bool:
     if isinstance(tables := record.get("sqlite"), dict):
@@ -107,7 +118,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read(log: Log) -> Iterator[Request]:
-    if log.tables():
+    if log.is_database():
         yield from read_database(log)
         return
     for events in sessions(
@@ -118,9 +129,14 @@ def read(log: Log) -> Iterator[Request]:
 
 
 def read_database(log: Log) -> Iterator[Request]:
-    pending: dict[object, Events] = defaultdict(
-        Events
-    )  # these two are by session and chain
+    folders = {}
+    if {"id", "cwd"}.issubset(log.tables().get("sessions", ())):
+        folders = {
+            row["id"]: str(row["cwd"] or "")
+            for row in log.rows("SELECT id, cwd FROM sessions")
+        }
+    # These two are by session and chain.
+    pending: dict[object, Events] = defaultdict(Events)
     initiators: dict[object, str | None] = {}
     for values in log.rows(f"SELECT * FROM {TABLE}"):
         if row := log.convert(values, Row):
@@ -131,14 +147,14 @@ def read_database(log: Log) -> Iterator[Request]:
             pending[place].setting(
                 "effort_changed", row.initiator != "compaction" and row.reasoning_effort
             )
+            number = row.created_at if row.id is None else row.id
             request = Request(
-                request=(
-                    f"copilot:{row.session_id}:{row.created_at if row.id is None else row.id}"
-                ),
+                request=f"copilot:{row.session_id}:{number}",
                 tool="copilot",
                 time=start_from_end(end, row.duration_ms or 0),
                 end=end,
                 session=row.session_id,
+                project=project_name(folders.get(row.session_id)),
                 chain=chain,
                 model=row.model,
                 trigger=None if chain and trigger == "human" else trigger,
@@ -151,17 +167,11 @@ def read_database(log: Log) -> Iterator[Request]:
 
 
 def charges(log: Log, text: object) -> Counter[str]:
-    """The tokens that were billed, by kind. If they are damaged, the row's own columns will do."""
+    """The billed tokens, by kind. If these are damaged, the row's columns will do."""
     counts: Counter[str] = Counter()
     for charge in Log(log.path).decode(text or "[]", list[Charge]) or []:
         counts[charge.token_type] += charge.token_count
-    for kind in (+counts).keys() - {
-        "input",
-        "cache_read",
-        "cache_write",
-        "cache_write_1h",
-        "output",
-    }:
+    for kind in (+counts).keys() - CHARGED:
         log.warn(
             f"tokens of the kind {kind[:40]!r} count only as far as the input and"
             " output include them"
@@ -170,7 +180,7 @@ def charges(log: Log, text: object) -> Counter[str]:
 
 
 def set_tokens(request: Request, row: Row, billed: Counter[str]) -> None:
-    """The larger of each count: a compaction's row has its writes among the charges alone."""
+    """The larger of each count: a compaction's writes are only among the charges."""
     read = max(row.cache_read_tokens or 0, billed["cache_read"])
     write = max(
         row.cache_write_tokens or 0, billed["cache_write"] + billed["cache_write_1h"]
@@ -182,7 +192,7 @@ def set_tokens(request: Request, row: Row, billed: Counter[str]) -> None:
 
 
 def read_events(events: Iterable[Event], session: str | None) -> Iterator[Request]:
-    version: str | None = None
+    version = project = None
     turns: list[Request] = []
     latest: dict[str | None, Request] = {}  # these five are by chain
     pending: dict[str | None, Events] = defaultdict(Events)
@@ -215,6 +225,8 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
             pending[chain].add(EVENTS[event.type])
         elif event.type == "session.start":
             session = data.session_id or session
+            if isinstance(data.context, Context):
+                project = project_name(data.context.cwd)
         elif event.type == "user.message":
             injected = (
                 chain
@@ -230,6 +242,7 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
                 tool="copilot",
                 time=time,
                 session=session,
+                project=project,
                 chain=chain,
                 model=models.get(chain),
                 trigger=triggers.pop(chain, "tool"),
@@ -253,6 +266,7 @@ def read_events(events: Iterable[Event], session: str | None) -> Iterator[Reques
                     time=opened,
                     end=time,
                     session=session,
+                    project=project,
                     model=name,
                     output=output,
                     sums=max(calls, 1),
@@ -268,18 +282,15 @@ def since(
 ) -> dict[str, list[int]]:
     """Each model's counts since the previous shutdown.
 
-    A resumed session may carry its totals on or start them again. It carried them on if none fell and
-    the rise in requests is nearer than the whole count to the number of turns logged in between.
+    A resumed session may carry its totals on or start them again. It carried them on
+    if none fell, and the rise in requests is nearer than the whole count to the number
+    of turns logged in between.
     """
-    rises = {
-        name: [
-            new - old
-            for new, old in zip(
-                *(m.get(name, Metrics()).counts() for m in (now, before)), strict=True
-            )
-        ]
-        for name in now | before
-    }
+    rises = {}
+    for name in now | before:
+        new = now.get(name, Metrics()).counts()
+        old = before.get(name, Metrics()).counts()
+        rises[name] = list(map(operator.sub, new, old))
     whole = {name: metrics.counts() for name, metrics in now.items()}
     if any(count < 0 for counts in rises.values() for count in counts):
         return whole
@@ -290,19 +301,18 @@ def since(
     )
 
 
-FORMAT = Format(
+AGENT = Agent(
+    "copilot",
     recognises,
     read,
-    Agent(
-        folders=(".copilot",),
-        logs=(
-            "session-store.db",
-            "session-state/*/events.jsonl",
-            "session-state/*.jsonl",
-            "otel",
-        ),
-        moved_by={"COPILOT_HOME": ""},
-        elsewhere=lambda folder: [os.environ.get("COPILOT_OTEL_FILE_EXPORTER_PATH")],
+    folders=(".copilot",),
+    logs=(
+        "session-store.db",
+        "session-state/*/events.jsonl",
+        "session-state/*.jsonl",
+        "otel",
     ),
-    marks=("assistant.turn_start", "session.shutdown"),
+    moved_by={"COPILOT_HOME": ""},
+    elsewhere=lambda folder: [os.environ.get("COPILOT_OTEL_FILE_EXPORTER_PATH")],
+    has_telemetry=True,
 )

@@ -1,4 +1,4 @@
-"""The slow path: whatever can be saved from text that did not decode as it stood."""
+"""The slow path: what can be saved from text that did not decode as it stood."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _LENIENT = json.JSONDecoder(strict=False)
 def salvage(line: bytes) -> Iterator[dict[str, Any] | None]:
     """The whole objects in a line, then None if a part of it was lost.
 
-    A writer that is killed leaves a torn record, and the next one is appended to the same line.
+    A writer that is killed leaves a torn record, to which the next one is appended.
     """
     text = line.replace(b"\0", b"").decode(errors="replace")
     text = _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
@@ -49,7 +49,7 @@ def salvage(line: bytes) -> Iterator[dict[str, Any] | None]:
 
 
 def convert(record: Any, kind: type[T]) -> T | None:
-    """`record` as a `kind`, less any null or mistyped field. None if a token count is unusable."""
+    """`record` as a `kind`, less any mistyped field. None if a count is unusable."""
     for _ in range(MAX_REPAIRS):
         try:
             return msgspec.convert(record, kind, strict=False)
@@ -63,7 +63,7 @@ def convert(record: Any, kind: type[T]) -> T | None:
 
 
 def _drop(value: Any, steps: list[tuple[str, str]]) -> bool:
-    """Delete what the path leads to. msgspec does not name a dict's key, so all keys are tried."""
+    """Delete what the path leads to. Where it names no key, all keys are tried."""
     (name, index), *rest = steps
     if isinstance(value, dict):
         keys: list[Any] = [key for key in value if name in (key, "")]

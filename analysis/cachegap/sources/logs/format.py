@@ -1,4 +1,4 @@
-"""How a module describes a log format."""
+"""How a module describes an agent: where its logs are, and how they are read."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,35 +9,29 @@ from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import Request
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Agent:
-    """Where an agent keeps its logs."""
-
-    folders: tuple[str, ...]  # its own folder, relative to the home
-    logs: tuple[
-        str, ...
-    ]  # glob patterns in that folder; a match that is a folder is searched whole
-    not_logs: tuple[str, ...] = ()  # folders in there whose files may look like logs
-    moved_by: Mapping[str, str] = field(
-        default_factory=dict
-    )  # variable -> the folder, relative to its value
-    elsewhere: Callable[[Path], Iterable[str | Path | None]] = (
-        lambda folder: ()
-    )  # from the user's settings
-
-
-@dataclass(frozen=True)
-class Format:
     """`read` gets every log in which `recognises` accepts an early record.
 
     For a SQLite file, that record is `{"sqlite": {table: columns}}`.
     """
 
+    tool: str
     recognises: Callable[[dict[str, Any]], bool]
     read: Callable[[Log], Iterable[Request]]
-    agent: Agent | None = None
-    one_log: str | None = (
-        None  # a pattern for folders whose JSON files together are one log
-    )
-    # Values of a record's `type` that give the format away when it is joined to another log. "" is none.
-    marks: tuple[str, ...] = ("",)
+    # The agent's own folders, relative to the home.
+    folders: tuple[str, ...]
+    # Glob patterns in such a folder. A match that is a folder is searched whole.
+    logs: tuple[str, ...]
+    # Patterns for the names of files among the logs that hold no requests.
+    side_files: tuple[str, ...] = ()
+    # Folders whose files may look like logs. They are left out wherever they are.
+    side_folders: tuple[str, ...] = ()
+    # For each environment variable, the agent's folder relative to its value.
+    moved_by: Mapping[str, str] = field(default_factory=dict)
+    # Gives further places from the user's settings, given the agent's folder.
+    elsewhere: Callable[[Path], Iterable[str | Path | None]] = lambda folder: ()
+    # The ending of folders whose subfolders are each one log of many JSON files.
+    folder_logs: str | None = None
+    # Whether its places also hold telemetry, which is read as a table.
+    has_telemetry: bool = False

@@ -1,4 +1,4 @@
-"""Gemini CLI chats: one JSON document, or JSON lines that restate a message each time it changes."""
+"""Gemini CLI: one JSON document, or lines that restate a message as it changes."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import field
 
 from cachegap.sources.logs.conversation import Events, sessions
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import (
     CamelRecord,
@@ -52,15 +52,13 @@ class Entry(CamelRecord):
     content: list[Part | str] | Part | str | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     tokens: Tokens | None = None
-    messages: list[dict[str, Any]] | None = (
-        None  # converted one by one, so that a bad one costs no other
-    )
+    # Converted one by one, so that a bad one costs no other.
+    messages: list[dict[str, Any]] | None = None
     update: "Entry | None" = field(default=None, name="$set")
     rewind_to: str | None = field(default=None, name="$rewindTo")
 
-    def __post_init__(self) -> None:
-        if self.project_hash or self.update or self.rewind_to:
-            self.type = "header"  # so that only another format's lines have none
+    def is_own(self) -> bool:
+        return self.type in ("user", "gemini") or bool(self.project_hash or self.update)
 
     def parts(self) -> list[Part]:
         parts = self.content if isinstance(self.content, list) else [self.content]
@@ -87,14 +85,11 @@ def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
     session, subagent = log.path.stem, False
     messages: dict[str | None, Entry] = {}
     history: set[str | None] = set()
-    marks: dict[
-        int, str
-    ] = {}  # what became of the history, before the message at each position
+    # What became of the history, before the message at each position.
+    marks: dict[int, str] = {}
     for entry in entries:
-        session, subagent = (
-            entry.session_id or session,
-            subagent or entry.kind == "subagent",
-        )
+        session = entry.session_id or session
+        subagent |= entry.kind == "subagent"
         batch = [entry]
         if entry.rewind_to:
             marks[len(messages)] = "rewind"
@@ -122,7 +117,7 @@ def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
 def replies(
     messages: list[Entry], marks: dict[int, str], session: str, chain: str | None
 ) -> Iterator[Request]:
-    """Compaction has no marker: the history is replaced by a shorter one, and the input falls."""
+    """Compaction has no marker: the history gets shorter, and the input falls."""
     cause: tuple[float, str] | None = None
     shortened, previous_input, events = False, 0, Events()
     for position, message in enumerate(messages):
@@ -137,13 +132,9 @@ def replies(
                 for part in parts
             ):
                 events.add("image")
-            trigger = (
-                "tool"
-                if any(part.function_response for part in parts)
-                else "other"
-                if chain
-                else "human"
-            )
+            trigger = "other" if chain else "human"
+            if any(part.function_response for part in parts):
+                trigger = "tool"
             cause = max(cause or (logged, trigger), (logged, trigger))
         elif message.type == "gemini" or message.tokens:
             if tokens := message.tokens:
@@ -176,14 +167,11 @@ def replies(
             cause = max(finished, default=cause)
 
 
-# Under the macOS sandbox, the folder is in `.cache`.
-FORMAT = Format(
+AGENT = Agent(
+    "gemini",
     recognises,
     read,
-    Agent(
-        folders=(".gemini", ".cache/.gemini"),
-        logs=("tmp/*/chats",),
-        moved_by={"GEMINI_CLI_HOME": ".gemini"},
-    ),
-    marks=("gemini",),
+    folders=(".gemini", ".cache/.gemini"),  # the second is under the macOS sandbox
+    logs=("tmp/*/chats",),
+    moved_by={"GEMINI_CLI_HOME": ".gemini"},
 )

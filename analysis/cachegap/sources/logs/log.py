@@ -1,110 +1,84 @@
-"""One log, read as typed records. Damage is counted here, so readers only see whole records."""
+"""One log, read as typed records.
+
+Torn lines are counted here, so readers only see whole records. A file that cannot be
+read to its end raises one of `DAMAGED`.
+"""
 
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import chain, compress, islice
-from operator import attrgetter
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from cachegap.errors import InputError
-from cachegap.schema import ReadOptions
 from cachegap.sources import unpacking
 from cachegap.sources.logs import damage
+from cachegap.sources.logs.request import Record
 from cachegap.sources.unpacking import MB
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Record)
 
 MAX_LINE = 128 * MB
-MAX_OBJECTS = 5_000_000  # objects and lists in one record, each of which takes up to 100 bytes once decoded
+# Objects and lists in one record. Each takes up to 100 bytes once decoded.
+MAX_OBJECTS = 5_000_000
 BLOCK = MB // 8  # stays in the processor's cache between being read and being decoded
 SAMPLE_BLOCK = 4096
-SAMPLE_RECORDS = 1000
+SAMPLE_RECORDS = 100
+# SQLite's message about a damaged schema may itself fail to decode.
+DAMAGED = (*unpacking.UNREADABLE, unpacking.TooLarge, sqlite3.Error, UnicodeDecodeError)
 
 _INDENTED = re.compile(rb'(\xef\xbb\xbf)?\s*\[?[\[{]\s*\n[ \t]+["{]')
 _UNDECODABLE = (ValueError, RecursionError, MemoryError)
-_UNREADABLE = (*unpacking.UNREADABLE, unpacking.TooLarge, sqlite3.Error)
-
-
 _decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(
     partial(msgspec.json.Decoder, strict=False)
 )
 
 
-class Joined(Exception):
-    """The log holds a record of a type that marks another format."""
-
-
-def type_of(record: dict[str, Any]) -> str:
-    return str(record.get("type") or "")
-
-
 @dataclass
 class Log:
-    """JSON lines, JSON documents (plain, gzip or zstd), a folder of those, or a SQLite file."""
+    """JSON lines or documents (plain, gzip or zstd), a folder of those, or SQLite."""
 
     path: Path
-    options: ReadOptions = field(default_factory=ReadOptions)
-    advance: Callable[[int], object] | None = None  # told of the bytes read
-    foreign: Set[str] = frozenset()  # `records` raises `Joined` at any of these types
+    # Is shown each whole record that does not look like the agent's own, and its line.
+    on_stranger: Callable[[dict[str, Any], bytes], None] = lambda record, line: None
     skipped: int = 0
     warnings: list[str] = field(default_factory=list)  # without the path
-    lasting: bool = True  # whether what was read depends on this one file's bytes alone
-    crowded: bool = False  # whether a record was past MAX_OBJECTS
+    cacheable: bool = True  # whether what was read depends on this file's bytes alone
+    # The ids of requests that add up other logs, each with a key for those logs.
+    sums_of_logs: dict[str, list[str]] = field(default_factory=dict)
 
-    def warn(self, problem: object) -> None:
-        if str(problem) not in self.warnings:
-            self.warnings.append(str(problem))
+    def warn(self, problem: str) -> None:
+        if problem not in self.warnings:
+            self.warnings.append(problem)
 
     def folder_within(self, name: str) -> str | None:
-        """The log's folder, if it is one that the agent made inside `name`. Any other may be private."""
+        """The name of the log's folder, if the agent made that inside `name`.
+
+        Any other folder's name may be private.
+        """
         folder = self.path.absolute().parent
         return folder.name if folder.parent.name == name else None
 
     def sample(self) -> Iterator[dict[str, Any]]:
-        """The first records and then any that mention usage, untyped, to recognise the format by."""
-        if tables := self.tables():
-            yield {"sqlite": tables}
-        most = (
-            2 if {".csv", ".tsv"} & set(self.path.suffixes) else SAMPLE_RECORDS
-        )  # there may be hundreds
-        lines: Iterator[bytes]
-        lines = chain.from_iterable(
-            _split(*block) for block in self._blocks(SAMPLE_BLOCK, heads=True)
-        )
+        """The first records, untyped, to recognise the agent by."""
+        if self.is_database():
+            yield {"sqlite": self.tables()}
+            return
+        blocks = self._blocks(SAMPLE_BLOCK)
+        lines = chain.from_iterable(_split(*block) for block in blocks)
         records = chain.from_iterable(
-            self._decode_line(line, dict) for line in islice(lines, most)
+            self._decode_line(line, dict) for line in islice(lines, SAMPLE_RECORDS)
         )
         yield from islice(records, SAMPLE_RECORDS)
-        if most == SAMPLE_RECORDS and next(
-            lines, None
-        ):  # an app may log much else before its first call
-            rest = Log(self.path)
-            blocks = (
-                each
-                for each in rest._blocks(BLOCK, heads=True)
-                if b"usage" in bytes(each[0])
-            )
-            lines = (
-                line for block in blocks for line in _split(*block) if b"usage" in line
-            )
-            yield from islice(
-                (
-                    each
-                    for line in islice(lines, most)
-                    for each in rest._decode_line(line, dict)
-                ),
-                most,
-            )
 
-    def records(self, kind: type[T]) -> Iterator[T]:
+    def records(self, kind: type[R]) -> Iterator[R]:
         """Every JSON record, as a `kind`."""
         return chain.from_iterable(
             self._decode_block(*block, kind) for block in self._blocks(BLOCK)
@@ -118,162 +92,113 @@ class Log:
 
     def decode(self, text: object, kind: type[T]) -> T | None:
         """JSON text from a database as a `kind`, or None, counted as skipped."""
-        return next(
-            iter(
-                [
-                    *self._decode_line(
-                        text if isinstance(text, bytes) else str(text).encode(), kind
-                    ),
-                    None,
-                ]
-            )
-        )
+        line = text if isinstance(text, bytes) else str(text).encode()
+        records = list(self._decode_line(line, kind))
+        return records[0] if records else None
+
+    def is_database(self) -> bool:
+        if self.path.is_dir():
+            return False
+        with self.path.open("rb", buffering=0) as file:
+            return file.read(16) == b"SQLite format 3\0"
 
     def tables(self) -> dict[str, list[str]]:
-        """The tables of a SQLite file, with their columns. Empty for any other log."""
-        with suppress(OSError), self.path.open("rb", buffering=0) as file:
-            if file.read(16) == b"SQLite format 3\0":
-                # Ordinary tables only: a view or a virtual table could run for ever.
-                query = (
-                    "SELECT name FROM sqlite_master WHERE type = 'table' AND"
-                    " rootpage > 0"
-                )
-                names = [row["name"] for row in self.rows(query)]
-                columns = "SELECT name FROM pragma_table_info(?)"
-                return {
-                    name: [row["name"] for row in self.rows(columns, name)]
-                    for name in names
-                }
-        return {}
+        """The tables of a SQLite file, with their columns."""
+        # SQLite notices a missing page, but fills one that is cut short with zeros.
+        (header,) = self.rows("PRAGMA page_size")
+        if self.path.stat().st_size % header["page_size"]:
+            raise EOFError("the database is cut short")
+        # Ordinary tables only: a view or a virtual table could run for ever.
+        names = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+        columns = "SELECT name FROM pragma_table_info(?)"
+        return {
+            table["name"]: [row["name"] for row in self.rows(columns, table["name"])]
+            for table in self.rows(names)
+        }
 
     def rows(self, query: str, *parameters: object) -> Iterator[dict[str, Any]]:
-        """The result of a query, with the rows that are still in the write-ahead log."""
-        path, self.lasting = self.path.resolve(), False
-        # Without a -wal file SQLite wants to create one, which a read-only folder refuses.
-        frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(
-            f"{path}-wal"
-        )
+        """The result of a query, with the rows that are in the write-ahead log."""
+        self.cacheable = False
+        path = self.path.resolve()
+        # SQLite wants to create a missing -wal file, which a read-only folder refuses.
+        frozen = not (os.access(path.parent, os.W_OK) or os.path.exists(f"{path}-wal"))
         uri = f"{path.as_uri()}?mode=ro&immutable={frozen:d}"
-        with self._reporting(), closing(sqlite3.connect(uri, uri=True)) as database:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
             database.text_factory = lambda text: text.decode(errors="replace")
             database.row_factory = sqlite3.Row
             database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_LINE)
             yield from map(dict, database.execute(query, parameters))
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        """End the read with a warning, so that the records before the fault are kept."""
-        try:
-            yield
-        except _UNREADABLE as error:
-            self.lasting = False
-            self.warn(getattr(error, "strerror", None) or error)
-        except UnicodeDecodeError:  # SQLite's own message, about a damaged schema
-            self.warn("the database is damaged")
-
     def _decode_block(
-        self, block: bytes | memoryview, separator: bytes, kind: type[T]
-    ) -> Iterable[T]:
-        try:
-            return self._own(_decoder(kind).decode_lines(block), kind)
-        except _UNDECODABLE:
-            records = (
-                each
-                for line in _split(block, separator)
-                for each in self._decode_line(line, kind)
-            )
-            return chain.from_iterable(self._own([record], kind) for record in records)
+        self, block: bytes | memoryview, separator: bytes, kind: type[R]
+    ) -> Iterable[R]:
+        """In one call if the block is sound and all the agent's, as nearly all are."""
+        with suppress(*_UNDECODABLE):
+            records: list[R] = _decoder(kind).decode_lines(block)
+            if all(map(kind.is_own, records)):
+                return records
+        return self._decode_lines(_split(block, separator), kind)
 
-    def _own(self, records: list[Any], kind: type[T]) -> list[T]:
-        get_type = (
-            type_of
-            if kind is dict
-            else attrgetter("type")
-            if hasattr(kind, "type")
-            else None
-        )
-        if get_type and not self.foreign.isdisjoint(map(get_type, records)):
-            raise Joined
-        return records
+    def _decode_lines(self, lines: Iterable[bytes], kind: type[R]) -> Iterator[R]:
+        for line in lines:
+            is_own, skipped_before = True, self.skipped
+            for record in self._decode_line(line, kind):
+                is_own &= record.is_own()
+                yield record
+            # What is left of a torn line may look like anything.
+            if not is_own and self.skipped == skipped_before:
+                for stranger in self._decode_line(line, dict):
+                    self.on_stranger(stranger, line)
 
     def _decode_line(self, line: bytes, kind: type[T]) -> Iterator[T]:
-        with suppress(*_UNDECODABLE):
-            yield _decoder(kind).decode(line)
-            return
-        for record in damage.salvage(line):
-            if (converted := self.convert(record, kind)) is not None:
-                yield converted
+        try:
+            whole = _decoder(kind).decode(line)
+        except _UNDECODABLE:
+            for record in damage.salvage(line):
+                if (converted := self.convert(record, kind)) is not None:
+                    yield converted
+        else:
+            yield whole
 
-    def _blocks(
-        self, size: int, heads: bool = False
-    ) -> Iterator[tuple[bytes | memoryview, bytes]]:
+    def _blocks(self, size: int) -> Iterator[tuple[bytes | memoryview, bytes]]:
         """Runs of whole records, each with the bytes that separate its records."""
-        self.lasting &= not (is_folder := self.path.is_dir())
-        for path in sorted(self.path.glob("*.json")) if is_folder else [self.path]:
+        paths = [self.path]
+        if self.path.is_dir():
+            self.cacheable = False
+            paths = sorted(self.path.glob("*.json"))
+        for path in paths:
             separator = b""
-            rest: list[bytes] = []
+            pieces: list[bytes] = []  # of the record that runs on from chunk to chunk
             length = 0
-            for chunk in self._chunks(path, size):
+            for chunk in unpacking.chunks(path, size):
                 separator = separator or (b"\n{" if _INDENTED.match(chunk) else b"\n")
                 first = chunk.find(separator)
                 if length <= MAX_LINE:
-                    rest.append(chunk if first < 0 else chunk[:first])
-                    length += len(rest[-1])
+                    pieces.append(chunk if first < 0 else chunk[:first])
+                    length += len(pieces[-1])
                 if first >= 0:
-                    yield self._within_limits(rest, length, heads), separator
+                    yield self._within_limits(pieces, length), separator
                     last = chunk.rfind(separator)
                     yield memoryview(chunk)[first:last], separator
-                    rest, length = [chunk[last + 1 :]], len(chunk) - last - 1
-            yield self._within_limits(rest, length, heads), separator or b"\n"
+                    pieces = [chunk[last + 1 :]]
+                    length = len(pieces[0])
+            yield self._within_limits(pieces, length), separator or b"\n"
 
-    def _within_limits(self, pieces: list[bytes], length: int, heads: bool) -> bytes:
-        """One record. Past a limit it is skipped, though its head may still tell the format."""
-        if (
-            length > MAX_OBJECTS
-            and sum(p.count(b"{") + p.count(b"[") for p in pieces) > MAX_OBJECTS
-        ):
-            self.crowded = True
-            self.warn(
-                f"skipped a record that holds more than {MAX_OBJECTS:,} objects and"
-                " lists"
-            )
-        elif length <= MAX_LINE:
-            return b"".join(pieces)
-        elif not heads and pieces[0].lstrip(b"\xef\xbb\xbf \r\n").startswith(b"["):
-            raise InputError(
-                f"{self.path} is a JSON array longer than {MAX_LINE // MB} MB, the"
-                " limit for one record. Save it with one record on each line, as `jq"
-                " -c '.[]'` does."
-            )
-        else:
+    def _within_limits(self, pieces: list[bytes], length: int) -> bytes:
+        """One record from its pieces, or nothing if it would take too much memory."""
+        objects = (piece.count(b"{") + piece.count(b"[") for piece in pieces)
+        if length > MAX_LINE:
             self.warn(f"skipped a record longer than {MAX_LINE // MB} MB")
+        elif length > MAX_OBJECTS and sum(objects) > MAX_OBJECTS:
+            self.warn(f"skipped a record of over {MAX_OBJECTS:,} objects and lists")
+        else:
+            return b"".join(pieces)
         self.skipped += 1
-        return (
-            b"".join(pieces[: MB // SAMPLE_BLOCK])
-            if heads and not self.crowded
-            else b""
-        )
-
-    def _chunks(self, path: Path, size: int) -> Iterator[bytes]:
-        with self._reporting():
-            yield from unpacking.chunks(path, size, self.advance)
-
-
-@dataclass
-class Share(Log):
-    """The records of one format, in a file that joins several."""
-
-    chosen: Sequence[bool] = ()
-
-    def records(self, kind: type[T]) -> Iterator[T]:
-        own = compress(Log(self.path).records(dict), self.chosen)
-        return chain.from_iterable(
-            self._decode_line(msgspec.json.encode(record), kind) for record in own
-        )
+        return b""
 
 
 def _split(block: bytes | memoryview, separator: bytes) -> Iterator[bytes]:
-    """Cut at each separator's line break."""
-    return filter(
-        bytes.strip, re.split(b"\n(?=%b)" % re.escape(separator[1:]), bytes(block))
-    )
+    """The block's records: it is cut at the line break of each separator."""
+    if separator == b"\n":
+        return filter(bytes.strip, bytes(block).split(separator))
+    return filter(bytes.strip, re.split(rb"\n(?=\{)", bytes(block)))

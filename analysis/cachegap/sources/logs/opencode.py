@@ -1,4 +1,4 @@
-"""OpenCode: a database in either schema, the older folder of JSON files, or an export."""
+"""OpenCode: a database in either schema, the older JSON files, or an export."""
 
 import os
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import field
 
 from cachegap.sources.logs.conversation import Events
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
 from cachegap.sources.logs.request import (
     CamelRecord,
@@ -17,6 +17,7 @@ from cachegap.sources.logs.request import (
     Request,
     Stamp,
     pricing_tier,
+    project_name,
     seconds,
 )
 
@@ -75,6 +76,7 @@ class Info(
     status: str | None = None
     agent: str | None = None
     version: str | None = None
+    directory: str | None = None
     served: Served | None = None
     time: Times = field(default_factory=Times)
     tokens: Tokens | None = None
@@ -85,6 +87,9 @@ class Document(Info):
 
     info: Info | None = None
     messages: list[dict[str, Any]] = field(default_factory=list)
+
+    def is_own(self) -> bool:
+        return bool(self.info or (self.role and self.session_id))
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -107,23 +112,24 @@ def message_tables(tables: dict[str, Any]) -> list[str]:
 
 
 def read(log: Log) -> Iterator[Request]:
-    tables = log.tables()
-    if not tables:
+    if not log.is_database():
         yield from read_documents(log)
         return
-    rows = (
-        row
+    tables = log.tables()
+    sessions = [
+        to_session(row)
         for table in SESSION_TABLES
         if table in tables
         for row in log.rows(f"SELECT * FROM {table}")
-    )
-    texts = ({key: str(value) for key, value in row.items() if value} for row in rows)
-    sessions = [
-        Info(id=t.get("id"), parent_id=t.get("parent_id"), version=t.get("version"))
-        for t in texts
     ]
     for table in message_tables(tables):
         yield from replies(read_table(log, table), sessions)
+
+
+def to_session(row: dict[str, Any]) -> Info:
+    keys = ("id", "parent_id", "version", "directory")
+    texts: dict[str, Any] = {key: str(row[key]) for key in keys if row.get(key)}
+    return Info(**texts)
 
 
 def read_table(log: Log, table: str) -> Iterator[Info]:
@@ -160,12 +166,11 @@ def replies(messages: Iterable[Info], sessions: list[Info]) -> Iterator[Request]
     parents = {
         info.id: info.parent_id for info in sessions if info.id and info.parent_id
     }
-    versions = {info.id: info.version for info in sessions}
+    headers = {info.id: info for info in sessions}
     pending: dict[str | None, Events] = defaultdict(Events)
     answered: set[str] = set()  # user messages that have had a reply
-    prompted: set[str | None] = (
-        set()
-    )  # sessions, for the schema whose replies name no parent
+    # Sessions, for the schema whose replies name no parent.
+    prompted: set[str | None] = set()
     compacted: set[str | None] = set()
     for message in sorted(
         messages, key=lambda message: seconds(message.time.created) or 0
@@ -184,10 +189,10 @@ def replies(messages: Iterable[Info], sessions: list[Info]) -> Iterator[Request]
             pending[session].setting(
                 "effort_changed", model_of(message).variant or "default"
             )
-        request.agent_version, request.events = (
-            versions.get(session),
-            pending[session].take(),
-        )
+        if header := headers.get(session):
+            request.agent_version = header.version
+            request.project = project_name(header.directory)
+        request.events = pending[session].take()
         for _ in range(MAX_DEPTH):
             if request.session in parents:
                 request.session, request.chain = parents[request.session], session
@@ -197,17 +202,15 @@ def replies(messages: Iterable[Info], sessions: list[Info]) -> Iterator[Request]
             else session in prompted
         )
         request.reset = session in compacted
-        automatic = request.chain or summarises
-        request.trigger = (
-            "tool" if not (first or summarises) else "other" if automatic else "human"
-        )
+        if first or summarises:
+            request.trigger = "other" if request.chain or summarises else "human"
+        else:
+            request.trigger = "tool"
         answered.add(message.parent_id or "")
         prompted.discard(session)
-        (
-            compacted.add
-            if summarises and message.status != "failed"
-            else compacted.discard
-        )(session)
+        compacted.discard(session)
+        if summarises and message.status != "failed":
+            compacted.add(session)
         yield request
 
 
@@ -230,7 +233,7 @@ def to_request(message: Info) -> Request | None:
     )
     model = message.model_id or model
     context = tokens.input + tokens.cache.read + tokens.cache.write
-    # `output` has included reasoning in some versions and not in others; `total` has it once.
+    # `output` includes reasoning only in some versions; `total` has it once.
     output = (
         max(tokens.total - context, tokens.output)
         if tokens.total
@@ -239,7 +242,7 @@ def to_request(message: Info) -> Request | None:
     if not context + output:
         return None
     time = seconds(message.time.created)
-    # `completed` waits for the reply's tools, so it is the end only of a reply that called none.
+    # `completed` waits for tools, so it is the end only of a reply that called none.
     end = message.time.streamed or (
         message.time.completed if message.finish == "stop" else None
     )
@@ -260,16 +263,15 @@ def to_request(message: Info) -> Request | None:
     )
 
 
-FORMAT = Format(
+AGENT = Agent(
+    "opencode",
     recognises,
     read,
-    Agent(
-        folders=(".local/share/opencode",),
-        logs=("opencode*.db", "storage/message"),
-        moved_by={"XDG_DATA_HOME": "opencode"},
-        elsewhere=lambda folder: (
-            [folder / name] if (name := os.environ.get("OPENCODE_DB")) else []
-        ),
+    folders=(".local/share/opencode",),
+    logs=("opencode*.db", "storage/message"),
+    moved_by={"XDG_DATA_HOME": "opencode"},
+    elsewhere=lambda folder: (
+        [folder / name] if (name := os.environ.get("OPENCODE_DB")) else []
     ),
-    one_log="storage/message/*",
+    folder_logs="storage/message",
 )

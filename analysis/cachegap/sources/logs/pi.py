@@ -1,18 +1,28 @@
 """pi sessions: a tree of entries, or a list in older files."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from msgspec import field
 
 from cachegap.sources.logs.conversation import Events, sessions
-from cachegap.sources.logs.format import Agent, Format
+from cachegap.sources.logs.format import Agent
 from cachegap.sources.logs.log import Log
-from cachegap.sources.logs.request import CamelRecord, Count, Request, Stamp, seconds
+from cachegap.sources.logs.request import (
+    CamelRecord,
+    Count,
+    Request,
+    Stamp,
+    project_name,
+    seconds,
+)
 
 TRIGGERS: dict[str | None, str] = {"user": "human", "toolResult": "tool"}
+# Beside messages, the types of entry that may hold usage.
+WITH_USAGE = ("usage", "compaction", "branch_summary", "custom", "custom_message")
 
 
 class Usage(CamelRecord):
@@ -28,6 +38,14 @@ class Block(CamelRecord):
     type: str = ""
 
 
+class Subagent(CamelRecord):
+    session_file: str | None = None
+
+
+class Details(CamelRecord):
+    results: list[Subagent] = field(default_factory=list)
+
+
 class Message(CamelRecord):
     role: str | None = None
     content: list[Block] | str | None = None
@@ -37,6 +55,7 @@ class Message(CamelRecord):
     response_id: str | None = None
     timestamp: Stamp = None
     usage: Usage | None = None
+    details: Details | None = None  # of a tool's result
 
 
 class Entry(Message):
@@ -49,6 +68,12 @@ class Entry(Message):
     model_id: str | None = None
     thinking_level: str | None = None
     message: Message | None = None
+    cwd: str | None = None
+
+    def is_own(self) -> bool:
+        if self.type == "message":  # as is that of Anthropic's responses
+            return self.message is not None
+        return self.type in WITH_USAGE
 
 
 class Settings(CamelRecord):
@@ -69,11 +94,12 @@ def read(log: Log) -> Iterator[Request]:
     for entries in sessions(
         log.records(Entry), lambda entry: entry.id if entry.type == "session" else None
     ):
-        yield from read_session(entries, log.path.stem.rpartition("_")[2])
+        yield from read_session(log, entries)
 
 
-def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
-    model = provider = previous = None
+def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
+    session = log.path.stem.rpartition("_")[2]
+    model = provider = previous = project = None
     events = Events()
     # The last message's role, and whether the context was compacted since a reply.
     state: tuple[str | None, bool] = (None, False)
@@ -96,17 +122,20 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
             events.add("image")
         if entry.type == "session":
             session = entry.id or session
+            project = project_name(entry.cwd)
         elif usage := message.usage:
             is_reply, is_ping = message.role == "assistant", entry.kind == "cache_warm"
             end = seconds(entry.timestamp)
             time = seconds(message.timestamp) or end
+            inputs = f"{usage.input}:{usage.cache_read}:{usage.cache_write}"
+            content = f"pi:{time}:{model}:{inputs}:{usage.output}"
             request = Request(
-                request=message.response_id
-                or f"pi:{time}:{model}:{usage.input}:{usage.cache_read}:{usage.cache_write}:{usage.output}",
+                request=message.response_id or content,
                 tool="pi",
                 time=time,
                 end=end,
                 session=session,
+                project=project,
                 # A tool's own calls and a summary are no turn of the conversation.
                 chain=None if is_reply or is_ping else f"nested:{entry.id or time}",
                 model=model,
@@ -123,10 +152,14 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
             if usage.cache_write_1h is not None:
                 request.set_lifetime("write_1h", usage.cache_write_1h)
                 request.set_lifetime("write_5m", usage.cache_write)
-            if (
-                is_reply and request.context
-            ):  # a failed reply is tried again, and changes nothing
+            # A failed reply is tried again, and changes nothing.
+            if is_reply and request.context:
                 role, compacted, request.events = message.role, False, events.take()
+            if message.details and message.details.results:
+                log.sums_of_logs[request.request] = [
+                    log_key(subagent.session_file or "")
+                    for subagent in message.details.results
+                ]
             yield request
         if message.stop_reason == "error":
             events.add("retry")
@@ -137,22 +170,29 @@ def read_session(entries: Iterable[Entry], session: str) -> Iterator[Request]:
             states[entry.id], previous = state, entry.id
 
 
+def log_key(path: str | Path) -> str:
+    """What a subagent's log is known by, wherever its folders are copied.
+
+    Its path ends in a run's id, a folder such as `run-0`, and `session.jsonl`.
+    """
+    ending = "/".join(PureWindowsPath(path).parts[-3:]).partition(".jsonl")[0]
+    return hashlib.sha256(ascii(ending).encode()).hexdigest()
+
+
 def session_folders(folder: Path) -> list[str | None]:
-    configured = [
-        settings.session_dir
-        for settings in Log(folder / "settings.json").records(Settings)
-    ]
+    configured = []
+    if os.path.isfile(path := folder / "settings.json"):
+        configured = [settings.session_dir for settings in Log(path).records(Settings)]
     return [os.environ.get("PI_CODING_AGENT_SESSION_DIR"), *configured]
 
 
-FORMAT = Format(
+AGENT = Agent(
+    "pi",
     recognises,
     read,
-    Agent(
-        folders=(".pi/agent",),
-        logs=("sessions",),
-        moved_by={"PI_CODING_AGENT_DIR": ""},
-        elsewhere=session_folders,
-    ),
-    marks=("session", "message"),
+    folders=(".pi/agent",),
+    logs=("sessions",),
+    side_folders=("subagent-artifacts",),  # they repeat the subagents' own sessions
+    moved_by={"PI_CODING_AGENT_DIR": ""},
+    elsewhere=session_folders,
 )

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import PureWindowsPath
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -31,7 +32,11 @@ Stamp = str | float | None
 
 
 class Record(Struct, gc=False):
-    """A part of a log. A reader declares the fields that it needs, and the rest is never built."""
+    """A part of a log. Only the fields that a reader declares are ever built."""
+
+    def is_own(self) -> bool:
+        """Whether a line is plainly the agent's. Others are checked for usage."""
+        return True
 
 
 class CamelRecord(Record, rename="camel"):
@@ -66,6 +71,7 @@ class Request(Struct, kw_only=True, gc=False):
     prefix_version: str | None = None
     tier: str | None = None
     outcome: str | None = None
+    project: str | None = None
     latency: float | None = None
     provider: str | None = None
     region: str | None = None
@@ -96,19 +102,19 @@ class Request(Struct, kw_only=True, gc=False):
         return f"{place}:{self.model}:{self.context}:{self.read}:{self.output}"
 
     def set_inclusive_input(self, total: int, read: int, write: int = 0) -> None:
-        """Split an input count that should include the cached tokens. One too small for that does not."""
+        """Split an input count that includes the cached tokens, if it is so large."""
         self.read, self.write_unknown = read, write
         self.uncached = total - read - write if total >= read + write else total
 
     def set_lifetime(self, column: str, tokens: int) -> None:
-        """Move written tokens from `write_unknown` to the column of their lifetime."""
+        """Move written tokens from `write_unknown` to their lifetime's column."""
         tokens = min(tokens, self.write_unknown)
         self.write_unknown -= tokens
         setattr(self, column, getattr(self, column) + tokens)
 
 
 def seconds(stamp: Stamp) -> float | None:
-    """Epoch seconds from ISO 8601, or from an epoch in s, ms, µs or ns. None if it is no plausible time."""
+    """Epoch seconds from ISO 8601 or an epoch. None if it is no plausible time."""
     try:
         if isinstance(stamp, str) and not stamp.replace(".", "", 1).isdecimal():
             moment = datetime.fromisoformat(stamp)
@@ -122,17 +128,17 @@ def seconds(stamp: Stamp) -> float | None:
 
 
 def from_epoch(number: float) -> float | None:
-    """As `seconds`, for a number."""
-    ticks = (
-        1
-        if number < 1e11
-        else 10**3
-        if number < 1e14
-        else 10**6
-        if number < 1e17
-        else 10**9
-    )
-    return number / ticks if EARLIEST * ticks <= number < LATEST * ticks else None
+    """Epoch seconds from an epoch in s, ms, µs or ns: only one unit can fit."""
+    for ticks in (1, 10**3, 10**6, 10**9):
+        if EARLIEST * ticks <= number < LATEST * ticks:
+            return number / ticks
+    return None
+
+
+@lru_cache
+def project_name(folder: str | None) -> str | None:
+    """The last name of a working folder, on any system."""
+    return PureWindowsPath(folder or "").name or None
 
 
 def start_from_end(end: float | None, duration_ms: float) -> float | None:
@@ -146,7 +152,7 @@ def event_label(events: Collection[str]) -> str | None:
 
 @cache
 def pricing_tier(*logged: str | None) -> str | None:
-    """A provider's speeds and service tiers that are not the ordinary ones, joined by "+"."""
+    """The speeds and service tiers that are not ordinary, joined by "+"."""
     names = [name.lower().removeprefix("on_demand_") for name in logged if name]
     names = [
         name

@@ -1,131 +1,106 @@
-"""Read logs in other processes while this one imports what it needs next.
-
-Workers are plain subprocesses that run this module. `multiprocessing` would either fork, which is unsafe
-beside threads, or run the user's script again in each worker, and loky is slower to start.
-"""
+"""Read logs in other processes, while this one imports what it needs next."""
 
 import gc
+import importlib
+import multiprocessing
 import os
-import pickle
-import subprocess
+import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
-from cachegap.errors import InputError
 from cachegap.sources.logs.cache import Cache
 from cachegap.sources.logs.reading import Reading
 from cachegap.sources.unpacking import MB
 
-BYTES_PER_WORKER = 32 * MB  # less is read sooner than a worker starts
+T = TypeVar("T")
+
+BYTES_PER_WORKER = 16 * MB  # less is read sooner than a worker starts
 MAX_WORKERS = 8
-PROGRESS_STEP = 32 * MB
-
-Readings = dict[Path, Reading]
-Advance = Callable[[int], object]
+BYTES_PER_TASK = 16 * MB  # enough to outweigh the cost of handing a task over
+LONG_READ = 512 * MB  # from here on, a progress bar is worth its import
 
 
-@contextmanager
-def started(
-    sizes: Mapping[Path, int], cache: Cache, advance: Advance
-) -> Iterator[Callable[[], Readings]]:
-    """Start reading the files, and give a function that waits for the result."""
-    count = min(
-        sum(sizes.values()) // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS
-    )
+def read(
+    sizes: Mapping[Path, int], cache: Cache, progress: bool, preload: Iterable[str]
+) -> dict[Path, Reading]:
+    """Read the files, which are given with their sizes, and import `preload`."""
+    total = sum(sizes.values())
+    count = min(total // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS)
     if not count:
-        yield lambda: read(sizes, cache, advance)
-        return
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))
-    }
-    with ExitStack() as stack:
-        threads = stack.enter_context(ThreadPoolExecutor(count))
-        results = []
-        for paths in share_out(sizes, count):
-            command = [sys.executable, "-P", "-m", __name__]
-            worker = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-            )
-            stack.callback(
-                worker.kill
-            )  # if this process is interrupted, so that its thread ends too
-            results.append(threads.submit(converse, worker, (paths, cache), advance))
-        yield lambda: {
-            path: each
-            for _ in range(count)
-            for path, each in results.pop().result().items()
-        }
-
-
-def read(paths: Iterable[Path], cache: Cache, advance: Advance) -> Readings:
-    return {path: cache.read(path, advance) for path in paths}
+        return cache.read(sizes)
+    readings: dict[Path, Reading] = {}
+    with start_pool(count) as pool:
+        tasks = [pool.submit(cache.read, paths) for paths in share_out(sizes)]
+        try:
+            for module in preload:
+                importlib.import_module(module)
+            for task in with_bar(tasks) if progress and total >= LONG_READ else tasks:
+                readings |= task.result()
+        except BrokenExecutor:
+            raise ChildProcessError("A process that was reading logs died.") from None
+        finally:
+            for task in tasks:  # so that a refusal or an interrupt need not wait
+                task.cancel()
+    return readings
 
 
 def processors() -> int:
-    return (
-        len(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else os.cpu_count() or 1
-    )
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-def share_out(sizes: Mapping[Path, int], count: int) -> list[list[Path]]:
-    """Lists of about equal size in bytes, fixed in advance so that no worker waits on this busy process."""
-    shares: list[list[Path]] = [[] for _ in range(count)]
-    loads = [0] * count
-    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        lightest = loads.index(min(loads))
-        shares[lightest].append(path)
-        loads[lightest] += sizes[path]
-    return shares
+def start_pool(count: int) -> Executor:
+    """Workers that do not run the user's script again, as the default ones may."""
+    # A fork has nothing to import, but is safe only on Linux and beside no thread.
+    if (
+        sys.platform == "linux"
+        and len(os.listdir("/proc/self/task")) == 1
+        and not os.environ.get("LOKY")
+    ):
+        return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), prepare)
+    import loky
+
+    return loky.ProcessPoolExecutor(count, initializer=prepare)
 
 
-def converse(
-    worker: subprocess.Popen[bytes], job: object, advance: Advance
-) -> Readings:
-    assert worker.stdin and worker.stdout
-    with suppress(EOFError, OSError, pickle.UnpicklingError), worker:
-        pickle.dump(job, worker.stdin)
-        worker.stdin.close()
-        while isinstance(message := pickle.load(worker.stdout), int):
-            advance(message)
-        if isinstance(message, InputError):
-            raise message
-        return message
-    raise ChildProcessError(
-        f"a process that was reading logs stopped with exit status {worker.returncode}"
-    )
-
-
-def work() -> None:
-    """Take a job from standard input. Answer with counts of bytes read, then the result or a refusal."""
-    unreported = 0
-
-    def send(message: object) -> None:
-        pickle.dump(message, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
-        sys.stdout.buffer.flush()
-
-    def advance(size: int) -> None:
-        nonlocal unreported
-        unreported += size
-        if unreported >= PROGRESS_STEP:
-            send(unreported)
-            unreported = 0
-
+def prepare() -> None:
+    """Runs in each worker before its first task."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports an interrupt
+    threading.Thread(target=end_with, args=[os.getppid()], daemon=True).start()
+    # Reading makes few cycles, and looking for them would take a twentieth of its time.
     gc.freeze()
-    gc.set_threshold(
-        200_000
-    )  # reading makes few cycles, and looking for them is a twentieth of its time
-    paths, cache = pickle.load(sys.stdin.buffer)
-    try:
-        send(read(paths, cache, advance))
-    except InputError as refusal:
-        send(refusal)
+    gc.set_threshold(200_000)
 
 
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt, BrokenPipeError):  # the parent reports both
-        work()
+def end_with(parent: int) -> None:
+    """A worker whose parent was killed would wait for a task for ever."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def share_out(sizes: Mapping[Path, int]) -> Iterator[list[Path]]:
+    """Tasks of about equal size. The largest files go first, lest one end alone."""
+    paths: list[Path] = []
+    size = 0
+    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        paths.append(path)
+        size += sizes[path]
+        if size >= BYTES_PER_TASK:
+            yield paths
+            paths, size = [], 0
+    yield paths
+
+
+def with_bar(tasks: list[T]) -> Iterable[T]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(tasks, "Reading logs", console=console, refresh_per_second=4)
