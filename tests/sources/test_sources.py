@@ -331,3 +331,21 @@ def test_the_questions_of_all_files_are_asked_at_once(tmp_path):
         pd.DataFrame([row]).to_csv(tmp_path / f"{name}.csv", index=False)
     with pytest.raises(Unclear, match=r"(?s)odd_tokens.*strange_tokens"):
         load(tmp_path)
+
+
+POOLED = """
+import multiprocessing
+import cachegap
+from cachegap.sources.logs import workers
+workers.BYTES_PER_WORKER = 1
+def count():
+    return len(cachegap.load().requests)
+if __name__ == "__main__":
+    with multiprocessing.Pool(1) as pool:
+        print(pool.apply(count))
+"""
+
+
+def test_it_loads_in_a_worker_of_the_users_own_pool(home):
+    script = save(home / "script.py", [POOLED.encode()])
+    assert int(subprocess.check_output([sys.executable, script])) == 5

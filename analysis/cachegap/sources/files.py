@@ -25,9 +25,11 @@ _DATA_NAME = re.compile(
     re.IGNORECASE,
 )
 # What systems and programs leave beside data. Nobody means these, so none is reported.
-_LITTER = re.compile(r"^(\.git|\.DS_Store)$|^(~\$|\._)|\.lock$|-(wal|shm|journal)$")
+_LITTER = re.compile(
+    r"^(\.git|\.DS_Store|Thumbs\.db)$|^(~\$|\._)|\.lock$|-(wal|shm|journal)$"
+)
 SIDE_FOLDERS = {name for agent in AGENTS for name in agent.side_folders}
-FOLDER_LOGS = [f"{agent.folder_logs}/*" for agent in AGENTS if agent.folder_logs]
+FOLDER_LOGS = {f"{agent.folder_logs}/*": agent for agent in AGENTS if agent.folder_logs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +69,11 @@ class Search:
             if folder is None:
                 raise InputError(f"{path} is not a regular file. Save it to one first.")
             self.passed_over.append(path)
-        elif any(map(path.absolute().match, FOLDER_LOGS)):
+        elif pattern := next(filter(path.absolute().match, FOLDER_LOGS), None):
             size = sum(entry.stat().st_size for entry in os.scandir(path))
-            self.files[identity] = File(path, size, folder or path, agent)
+            self.files[identity] = File(
+                path, size, folder or path, FOLDER_LOGS[pattern]
+            )
         elif identity not in self.visited:
             self.visited.add(identity)
             self.add_folder(path, folder or path, agent)
@@ -88,7 +92,8 @@ class Search:
                 continue
             if name not in copies and is_wanted(path / name):
                 self.add(path / name, folder, agent)
-            elif not agent or (name not in copies and ".json" in name):
+            # Among an agent's logs, only JSON could be one: the rest are notes and such.
+            elif not agent or (".json" in name and name not in copies):
                 self.passed_over.append(path / name)
 
     def add_places(self, path: Path, folder: Path) -> bool:

@@ -169,25 +169,29 @@ def read_others(
 
 def add_archive(gathered: Gathered, file: File) -> bool:
     """Add the file if it is an archive, and say whether it is."""
-    if file.agent or file.kind not in ("parquet", None):
+    if file.agent or not is_parquet(file):
         return False
     from cachegap.table import stored
 
     frame = stored.read(file.path)
     if frame is not None:
-        gathered.requests.append(
-            frame.assign(file=gathered.file_count, format="archive")
-        )
+        gathered.requests.append(frame.assign(file=gathered.file_count))
         gathered.file_count += 1
     return frame is not None
 
 
+def is_parquet(file: File) -> bool:
+    if file.kind:
+        return file.kind == "parquet"
+    with file.path.open("rb") as opened:
+        return opened.read(4) == b"PAR1"
+
+
 def read_table(file: File, probe: Reading, options: ReadOptions) -> Part:
     """Raises `NoData` for what is known to be no table, as `tables.read` does."""
-    is_named_database = file.kind in files.DATABASES
-    if file.agent and is_named_database and file.size and not probe.is_database:
+    if file.kind in files.DATABASES and file.size and not probe.is_database:
         raise unreadable(file.path, "it is not a SQLite database")
-    if probe.is_database or (is_named_database and file.folder):
+    if probe.is_database:
         raise NoData(f"{file.path} is not the database of an agent.")
     # A new kind of side file must not be billed, nor stop the bill with a question.
     if file.agent and not file.agent.has_telemetry:

@@ -31,6 +31,7 @@ def to_frame(readings: Mapping[int, Reading]) -> pd.DataFrame:
         # A value that is held once stands for all the requests of its log.
         repeats = np.repeat(counts // lengths, lengths)
         values = list(chain.from_iterable(parts))
+        column: Any
         if field.name == "request":  # ids do not repeat, so categories gain nothing
             column = pd.array(values, "str")
         elif field.type in NUMBER_TYPES:

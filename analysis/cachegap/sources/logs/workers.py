@@ -31,7 +31,8 @@ def read(
     """Read the files, which are given with their sizes, and import `preload`."""
     total = sum(sizes.values())
     count = min(total // BYTES_PER_WORKER, len(sizes), processors(), MAX_WORKERS)
-    if not count:
+    # A worker of the user's own pool may not start others.
+    if not count or multiprocessing.current_process().daemon:
         return cache.read(sizes)
     readings: dict[Path, Reading] = {}
     with start_pool(count) as pool:
@@ -58,11 +59,7 @@ def processors() -> int:
 def start_pool(count: int) -> Executor:
     """Workers that do not run the user's script again, as the default ones may."""
     # A fork has nothing to import, but is safe only on Linux and beside no thread.
-    if (
-        sys.platform == "linux"
-        and len(os.listdir("/proc/self/task")) == 1
-        and not os.environ.get("LOKY")
-    ):
+    if sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1:
         return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), prepare)
     import loky
 
