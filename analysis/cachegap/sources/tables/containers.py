@@ -4,11 +4,11 @@ import csv
 import io
 import json
 import re
+from codecs import iterdecode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from codecs import iterdecode
 
 import pandas as pd
 import pyarrow as pa
@@ -51,9 +51,9 @@ def open_file(path: Path, options: ReadOptions, is_known: IsKnown) -> Sheet:
         return records.unnested(workbook.read(path, options, is_known))
     # By its byte-order mark. Other bytes that are not UTF-8 stay apart, as \xe9.
     encoding = json.detect_encoding(start[:4])
-    text = iterdecode(chain([start], chunks), encoding, "backslashreplace")
-    head = next(text, "")
-    text = chain([head], text)
+    pieces = iterdecode(chain([start], chunks), encoding, "backslashreplace")
+    head = next(pieces, "")
+    text = chain([head], pieces)
     if re.search("[\x01-\x08]", head[:1000]):
         raise NoData(f"{path} is not text, Parquet or an xlsx workbook.")
     if _JSON_START.match(head) or _LINE_OF_JSON.search(head[:10_000]):

@@ -155,6 +155,7 @@ class Fields:
     sheet: Sheet
     known: Format
     place: str  # of the object that is in that format
+    is_flat: bool  # whether it is a table, with no object for its counts
     chosen: dict[str, list[Column]]
     columns: dict[str, list[Column]] = field(default_factory=dict)
     left_out: list[Column] = field(
@@ -172,11 +173,16 @@ class Fields:
             stems.setdefault(stem(column.key), []).append(column)
         for place in dict.fromkeys(places):
             for role, keys in names.items():
-                index = stems if role in _MEASURED else self.sheet.by_key
+                index = stems if role in _MEASURED else {}
                 for path in _paths(place, keys):
-                    for column in index.get(path) or self.sheet.by_key.get(path, ()):
+                    for column in index.get(path) or self.sheet.by_key.get(path, []):
                         if column not in taken and column not in self[role]:
                             self.columns.setdefault(role, []).append(column)
+
+    def times(self) -> list[Column]:
+        """The columns that may have a call's start. A date alone is the last resort."""
+        timed = [column for role in TIME_ROLES for column in self[role]]
+        return self.chosen.get("time") or timed or self["date"]
 
     def in_use(self) -> list[Column]:
         roles = (*self.chosen.values(), *self.columns.values())
@@ -185,13 +191,14 @@ class Fields:
 
 def find(sheet: Sheet, known: Format, place: str, usage_places: list[str]) -> Fields:
     """The format's own fields come first, then the user's labels, then the response's."""
-    fields = Fields(sheet, known, place, chosen_by_user(sheet))
-    fields.add(known.fields, [place])
     around = [path for usage in usage_places or [""] for path in outward(usage)]
+    is_flat = not any(around) and (known is PLAIN or known.is_totals)
+    fields = Fields(sheet, known, place, is_flat, chosen_by_user(sheet))
+    fields.add(known.fields, [place])
     wrappers = sorted(around, key=len)
     beside = [inside(path, "metadata") for path in wrappers]
     fields.add(formats.LABEL_NAMES, [*wrappers, *beside])
-    if around == [""] and known is PLAIN:
+    if is_flat and known is PLAIN:
         fields.add(formats.TABLE_NAMES, [""])
         # In a table, `id` may number anything.
         fields.add(formats.RESPONSE_NAMES | {"request": ""}, [""])

@@ -11,6 +11,7 @@ role, the first that is filled counts. Beside the request table's columns, roles
     speed, service_tier, is_fast, is_batch, window   what changes the price
 """
 
+import re
 from dataclasses import dataclass, field
 
 from cachegap.schema import COLUMNS, LABELS, TOKENS
@@ -35,7 +36,8 @@ class Format:
     # Each object that may hold the counts, with its shapes. The first that does counts.
     usage: dict[str, tuple[Shape, ...]] = field(default_factory=dict)
     fields: dict[str, str] = field(default_factory=dict)
-    constants: dict[str, str] = field(default_factory=dict)
+    provider: str = ""  # who bills all its calls
+    is_batch: bool = False
     # A record is no call if a value fails a pattern in `only`, or fits one in `never`.
     only: dict[str, str] = field(default_factory=dict)
     never: dict[str, str] = field(default_factory=dict)
@@ -120,14 +122,116 @@ LISTS_OF_CALLS = frozenset(
 STREAMS = ("events", "chunks", "output_body_json")
 # What stands under these keys was said, or is a setting. It is never searched.
 CONTENT = frozenset(
-    "content contents text parts messages system instructions tools tool_calls "
-    "tool_result tool_results tool_use_result arguments args choices candidates "
-    "logprobs input inputs output outputs prompt completion input_body_json "
-    "input_messages output_messages model_map_information".split()
+    [
+        "content",
+        "contents",
+        "text",
+        "parts",
+        "messages",
+        "system",
+        "instructions",
+        "tools",
+        "tool_calls",
+        "tool_result",
+        "tool_results",
+        "tool_use_result",
+        "arguments",
+        "args",
+        "choices",
+        "candidates",
+        "logprobs",
+        "input",
+        "inputs",
+        "output",
+        "outputs",
+        "prompt",
+        "completion",
+        "input_body_json",
+        "input_messages",
+        "output_messages",
+        "model_map_information",
+    ]
 )
 # Content, unless a format or the user says that the counts are in there.
 MAY_HOLD_A_REPLY = ("input", "output", "outputs")
 USAGE_OBJECTS = ("usage", "usage_metadata", "token_usage", "usage_object")
+
+
+# Prices, rates, limits and timings, and the parts of a count that is read whole.
+_OTHER_WORDS = frozenset(
+    [
+        "cost",
+        "costs",
+        "price",
+        "prices",
+        "pricing",
+        "usd",
+        "spend",
+        "saving",
+        "savings",
+        "discount",
+        "rate",
+        "ratio",
+        "pct",
+        "percent",
+        "percentage",
+        "share",
+        "per",
+        "max",
+        "maximum",
+        "min",
+        "limit",
+        "limits",
+        "ratelimit",
+        "threshold",
+        "window",
+        "budget",
+        "remaining",
+        "estimate",
+        "estimated",
+        "ms",
+        "s",
+        "sec",
+        "seconds",
+        "latency",
+        "duration",
+        "config",
+        "params",
+        "parameters",
+        "diagnostics",
+        "management",
+        "retention",
+        "breakpoints",
+        "access",
+        "auth",
+        "refresh",
+        "id",
+        "ids",
+        "key",
+        "ttl",
+        "time",
+        "timeout",
+        "at",
+        "effort",
+        "status",
+        "level",
+        "version",
+        "bytes",
+        "chars",
+        "first",
+        "text",
+        "image",
+        "video",
+        "document",
+        "prediction",
+        "priority",
+        "flex",
+    ]
+)
+
+
+def is_about_other_things(key: str) -> bool:
+    return not _OTHER_WORDS.isdisjoint(re.split("[._]", key))
 
 
 def _shape(cached: Cached, proof: str = "", **keys: str) -> Shape:
@@ -252,7 +356,7 @@ BEDROCK_LOG = Format(
         ),
     },
     fields={"request": "request_id", "model": "model_id", "time": "timestamp"},
-    constants={"provider": "bedrock"},
+    provider="bedrock",
     never={"error_code": ".", "operation": "CountTokens"},
 )
 # Also other proxies that keep a request beside its response.
@@ -272,7 +376,7 @@ CLAUDE_TRACE = Format(
     never={"request.url": "count_tokens", "response.status_code": "^[45]"},
 )
 BATCH_RESULTS = [
-    Format(name, f"custom_id {place}", {place: shapes}, constants={"is_batch": "true"})
+    Format(name, f"custom_id {place}", {place: shapes}, is_batch=True)
     for name, place, shapes in (
         ("anthropic-batch", "result.message.usage", (ANTHROPIC, *API_SHAPES)),
         ("openai-batch", "response.body.usage", API_SHAPES),
@@ -282,7 +386,7 @@ OLLAMA_REPLY = Format(
     "ollama",
     proof="done created_at",
     usage={"": (OLLAMA,)},
-    constants={"provider": "ollama"},
+    provider="ollama",
     only={"done": "(?i)true"},
     never={"done_reason": "load"},
 )
@@ -353,7 +457,7 @@ CURSOR = Format(
         )
     },
     fields={"time": "date", "contributor": "user"},
-    constants={"provider": "cursor"},
+    provider="cursor",
 )
 OPENROUTER = Format(
     "openrouter",
@@ -363,7 +467,7 @@ OPENROUTER = Format(
         "request": "generation_id",
         "service_tier": "variant",
     },
-    constants={"provider": "openrouter"},
+    provider="openrouter",
 )
 FORMATS = (
     *(BEDROCK_LOG, CLAUDE_TRACE, LITELLM, LANGFUSE, TELEMETRY, *BATCH_RESULTS),

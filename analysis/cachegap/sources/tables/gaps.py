@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.errors import InputError, NoData
-from cachegap.sources.tables import labels
 from cachegap.sources.tables.cells import SECONDS_IN, durations, unit_of
 from cachegap.sources.tables.fields import TIME_ROLES, Fields, stem
 from cachegap.sources.tables.grid import is_value
-from cachegap.sources.tables.sheet import Column, Sheet, listed, quoted
+from cachegap.sources.tables.sheet import Column, Sheet, first_filled, listed, quoted
 from cachegap.sources.tables.times import holds_times
 
 _WEIGHTS = ("count", "counts", "freq", "frequency", "weight", "weights", "occurrences")
@@ -38,7 +37,7 @@ def settle_main_column(fields: Fields, has_tokens: bool) -> None:
     elif not (fields["gap"] or is_timed):
         _ask_for_times(fields) if has_tokens else _take_only_column(fields)
     if len(fields["gap"]) > 1:
-        question = f": {listed(fields['gap'])} could each be the gaps. Choose one."
+        question = f": {listed(fields['gap'])} could each be the gaps: see --column."
         sheet.ask(question, "--column", f"gap={fields['gap'][0].argument}")
 
 
@@ -113,7 +112,7 @@ def read(fields: Fields) -> pa.Table:
         unit = _unit_in_title(sheet)
     gaps = {"gap": durations(column, unit)}
     if fields["session"]:
-        gaps["session"] = labels.first_filled(fields["session"])
+        gaps["session"] = first_filled(fields["session"])
     column.warn(~column.filled, "empty, and left out.")
     sheet.skipped_lines += int(np.sum(~column.filled))
     return pa.table(gaps).filter(column.filled)

@@ -36,8 +36,8 @@ def read(
         numbered = ((number, _as_record(row)) for number, row in enumerate(rows, 1))
         return records.to_sheet(path, options, numbered, "item {}".format)
     damaged: list[int] = []
-    numbered = _lines(chain(head, lines), damaged)
-    sheet = records.to_sheet(path, options, numbered, "line {}".format)
+    whole = _lines(chain(head, lines), damaged)
+    sheet = records.to_sheet(path, options, whole, "line {}".format)
     if damaged:
         sheet.skipped_lines = len(damaged)
         many = formatting.count(len(damaged), "line")
@@ -82,7 +82,7 @@ def _as_record(row: Any) -> Record:
     """A bare value, or a list of them, has no headers."""
     if isinstance(row, dict):
         return row
-    return dict(enumerate(row)) if isinstance(row, list) else {0: row}
+    return dict(enumerate(row)) if isinstance(row, list | tuple) else {0: row}
 
 
 def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
@@ -108,8 +108,8 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
     if tables or unwrap.has_usage(document) or not lists:
         return [document]
     if any(map(is_known, lists)) or len(lists) == 1:
-        rows = _zipped(lists, zip_longest(*lists.values()))
-        return (unwrap.inherited(document) | row for row in rows)
+        shared = unwrap.inherited(document)
+        return (shared | row for row in _zipped(lists, zip_longest(*lists.values())))
     return ({"session": key, 0: gap} for key, gaps in lists.items() for gap in gaps)
 
 

@@ -2,25 +2,35 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cachegap.schema import MISS_REASONS, TOOLS
+from cachegap.pricing_tiers import PRICING_TIERS
+from cachegap.schema import FLAGS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
 from cachegap.sources.logs.request import (
     ORDINARY,
     as_label,
     pricing_region,
     pricing_tier,
 )
-from cachegap.sources.tables.cells import flags, floats
+from cachegap.sources.tables.cells import counts, flags
 from cachegap.sources.tables.fields import Fields
-from cachegap.sources.tables.sheet import Column, normalised, quoted
-from cachegap.pricing_tiers import PRICING_TIERS
+from cachegap.sources.tables.formats import SIGNS
+from cachegap.sources.tables.ids import is_saved_by_us
+from cachegap.sources.tables.sheet import (
+    Column,
+    Rows,
+    first_filled,
+    mask,
+    normalised,
+    quoted,
+)
 
+_TEXTS = sorted({*TEXT_DEFAULTS, *TEXT_LABELS} - {"tier", "region", "hash_ids"})
+_MAIN_THREAD = r"^(repl_main_thread|sdk)"  # in Claude Code's telemetry
 _TOOLS = {tool.replace("-", ""): tool for tool in TOOLS}
 _TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool"}
 _REASONS = {name: name for name in MISS_REASONS} | {
@@ -45,14 +55,34 @@ _PROVIDERS_WORDS = {
 }
 
 
-def first_filled(columns: list[Column]) -> pa.Array:
-    if len(columns) == 1 and pa.types.is_dictionary(columns[0].cells.type):
-        return columns[0].cells  # which is far smaller than its text
-    return (
-        columns[0].text
-        if len(columns) == 1
-        else pc.coalesce(*(c.text for c in columns))
-    )
+def read(fields: Fields) -> Rows:
+    """All of a request but its id, its counts and its times."""
+    rows: Rows = {role: first_filled(fields[role]) for role in _TEXTS if fields[role]}
+    rows |= {role: flags(fields[role][0]) for role in FLAGS if fields[role]}
+    for column in fields["hash_ids"][:1]:
+        rows["hash_ids"] = _blocks(column)
+    for column in fields["prefix_tokens"][:1]:
+        rows["prefix_tokens"] = np.where(column.filled, counts(column), np.nan)
+    if is_saved_by_us(fields):  # its labels were settled when it was first read
+        priced = (role for role in ("tier", "region") if fields[role])
+        return rows | {role: first_filled(fields[role]) for role in priced}
+    length = len(fields.sheet)
+    if fields.known.provider:
+        rows["provider"] = pa.repeat(fields.known.provider, length)
+    for role, pattern, shown, value in SIGNS:
+        for column in fields[role]:
+            if (is_shown := column.matches(pattern)).any():
+                rest = pa.array(rows.get(shown, pa.nulls(length)))
+                rows[shown] = pc.if_else(
+                    is_shown, value, rest.cast(pa.scalar(value).type)
+                )
+    if "tool" in rows and not fields["tool"]:  # an agent's telemetry, and not its log
+        rows["secondhand"] = mask(rows["tool"].is_valid())
+    for column in fields["source"][:1]:
+        rows.setdefault(
+            "chain", pc.if_else(column.matches(_MAIN_THREAD), None, column.text)
+        )
+    return rows | _pricing(fields)
 
 
 def renamed(names: pa.Array, rename: Callable[[str], str | None]) -> pa.Array:
@@ -62,7 +92,7 @@ def renamed(names: pa.Array, rename: Callable[[str], str | None]) -> pa.Array:
     return pa.array(new, pa.string()).take(coded.indices)
 
 
-def cleaned(names: pa.Array) -> pa.Array:
+def _cleaned(names: pa.Array) -> pa.Array:
     """In one Unicode form, with plain spaces, and without control characters."""
     names = names.cast(pa.string())
     if not pc.all(pc.ascii_is_printable(names), min_count=0).as_py():
@@ -75,13 +105,13 @@ def cleaned(names: pa.Array) -> pa.Array:
 def categories(role: str, names: pa.Array) -> pd.Categorical:
     """Clean names, in the table's own spelling where the role has one."""
     coded = names.dictionary_encode()
-    distinct = cleaned(coded.dictionary)
+    distinct = _cleaned(coded.dictionary)
     if role in RESPELLED:
         distinct = renamed(distinct, RESPELLED[role])
     return distinct.dictionary_encode().take(coded.indices).to_pandas().array
 
 
-def pricing(fields: Fields, is_batch: bool) -> dict[str, pa.Array]:
+def _pricing(fields: Fields) -> Rows:
     """`tier` and `region`. A provider's word changes the price, and a user's does not."""
     labels = {}
     if regions := _for_prices(fields, "region"):
@@ -99,7 +129,7 @@ def pricing(fields: Fields, is_batch: bool) -> dict[str, pa.Array]:
         words += [
             pc.if_else(flags(column), word, "") for column in fields[f"is_{word}"]
         ]
-    if is_batch:
+    if fields.known.is_batch:
         words.append(pa.repeat("batch", len(fields.sheet)))
     if words:
         joined = pc.binary_join_element_wise(*words, "+", null_handling="replace")
@@ -138,29 +168,7 @@ def _is_priced(column: Column) -> bool:
     return len(priced) == len(names)
 
 
-def hashes(column: Column) -> pa.Array | None:
-    """The 64-bit hashes in a table that cachegap made. None if they have been rounded."""
-    if pa.types.is_floating(column.cells.type):
-        return None
-    with suppress(pa.ArrowInvalid):
-        values = column.cells.cast(pa.uint64()).fill_null(0)
-        large = np.asarray(values)[np.asarray(values) >= 2**60]
-        # A spreadsheet keeps 15 digits, or 53 bits.
-        if not len(large) or ((large % 100 != 0) & (large % 256 != 0)).any():
-            return values
-    return None
-
-
-def holds_hashes(column: Column) -> bool:
-    """Other programs' numbers fit a signed integer, and half of all hashes do not."""
-    if column.key != "request" or column.cells.type == pa.uint64():
-        return column.key == "request"
-    values = floats(column.cells.drop_null()[:100])
-    least = 2**32 if "write_unknown" in column.sheet.by_key else 2**63
-    return bool(least <= values.max(initial=0) <= 2**64)
-
-
-def blocks(column: Column) -> pa.Array:
+def _blocks(column: Column) -> pa.Array:
     """Lists of ids, in any spelling, as the ids joined by spaces."""
     if not column.matches(r"[^\w -]").any():
         return column.text

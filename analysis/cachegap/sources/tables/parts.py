@@ -85,7 +85,7 @@ def _to_part(sheet: Sheet) -> Part:
     found.left_out += usage.left_out(sheet)
     gaps.settle_main_column(found, has_tokens=bool(usages))
     found.columns["session"] = found["session"] or gaps.unnamed_session(found)
-    table = gaps.read(found) if found["gap"] else requests.read(found, known, usages)
+    table = gaps.read(found) if found["gap"] else requests.read(found, usages)
     if sheet.synthetic or any(flags(column).any() for column in found["synthetic"]):
         table = table.append_column("synthetic", pa.repeat(True, len(table)))
     if found["gap"] and usages:

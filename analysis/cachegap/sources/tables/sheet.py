@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 
 MAX_COLUMNS = 1000
+Rows = dict[str, Any]  # columns of the request table, as arrays of NumPy or Arrow
 
 
 @lru_cache(maxsize=8192)
@@ -160,3 +161,10 @@ class Column:
 
 def listed(columns: list[Column]) -> str:
     return formatting.listing([column.name for column in columns[:20]])
+
+
+def first_filled(columns: list[Column]) -> pa.Array:
+    """For each row, the text of the first of the columns that has any."""
+    if len(columns) == 1 and pa.types.is_dictionary(columns[0].cells.type):
+        return columns[0].cells  # which is far smaller than its text
+    return pc.coalesce(*(column.text for column in columns))

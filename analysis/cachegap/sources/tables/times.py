@@ -18,6 +18,7 @@ from cachegap.sources.tables.sheet import Column
 NO_TIME = np.datetime64("NaT", "us")
 # The years 2001 to 2103, in which a time since 1970 shows its own unit by its size.
 EPOCH_SECONDS = (1e9, 4.2e9)
+FIRST_REAL_TIME = np.datetime64("2001")  # earlier ones run from a file's own start
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as spreadsheets count days
 _NUMBER = r"^[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?$|^\d{1,3}([,. ]\d{3}){3,}$"
 _DIGITS_OF_A_DATE = r"^20\d{12}$"  # 20260131140509
@@ -75,7 +76,7 @@ def are_days(column: Column, moments: Moments) -> bool:
     values = moments.values[column.filled]
     if not len(values) or (values != values.astype("M8[D]")).any():
         return False
-    if values.min() < np.datetime64("2001"):  # times from a file's own start
+    if values.min() < FIRST_REAL_TIME:
         return False
     is_dated = "date" in column.key or not column.matches(r":|^\d{9}").any()
     return is_dated or values.min() < values.max()

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +22,18 @@ def read(usages: list[Usage], makers: Makers) -> tuple[Counts, list[np.ndarray]]
     """The table's counts, and every count and sum that another column may repeat."""
     tokens: Counts = {}
     seen: list[np.ndarray] = []
-    done = np.zeros(len(usages[0].rows), bool)
+    done: Any = np.False_
     for usage in usages:
         logged = _logged(usage)
         disjoint = _disjoint(usage, logged, makers)
         seen += [*logged.values(), *disjoint.values()]
+        if logged.keys() != disjoint.keys():
+            context = total_input(disjoint)
+            seen += [
+                context,
+                context + disjoint["output"],
+                context - disjoint.get("uncached", 0),
+            ]
         if len(usages) == 1:
             return disjoint, seen
         is_better = usage.rows & (~done | (_detail(disjoint) > _detail(tokens)))
@@ -41,11 +49,11 @@ def read(usages: list[Usage], makers: Makers) -> tuple[Counts, list[np.ndarray]]
     return tokens, seen
 
 
-def total_input(tokens: Counts) -> np.ndarray:
+def total_input(tokens: Counts) -> Any:
     return sum((tokens[role] for role in INPUT if role in tokens), np.int64(0))
 
 
-def _detail(tokens: Counts) -> np.ndarray:
+def _detail(tokens: Counts) -> Any:
     """Of two that agree, the one that says more of the cache is read."""
     told = ("read", *WRITES, "write_30m", "write_1h", "write_12h")
     return sum((tokens[role] for role in told if role in tokens), np.int64(0))

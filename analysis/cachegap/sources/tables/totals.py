@@ -1,24 +1,22 @@
 """Rows that add up a day's or an hour's requests, as vendors' exports have them."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.sources.tables.cells import counts, holds_numbers
 from cachegap.sources.tables.fields import TIME_ROLES, Fields
-from cachegap.sources.tables.formats import Format
+from cachegap.sources.tables.sheet import Column, Rows
 
-DAY, HOUR, MINUTE = (np.timedelta64(1, unit) for unit in "Dhm")
+DAY, HOUR, MINUTE = (np.timedelta64(minutes, "m") for minutes in (1440, 60, 1))
 
 
-def columns(
-    fields: Fields, known: Format, rows: dict[str, Any], is_daily: bool
-) -> dict[str, Any]:
+def columns(fields: Fields, rows: Rows, is_daily: bool) -> Rows:
     """What marks the rows as totals, and tells them apart. Nothing if they are requests."""
     if fields["sums"]:
         return {"sums": counts(fields["sums"][0])}
+    if not (fields.known.is_totals or is_daily or fields["requests"]):
+        return {}
     start = rows["time"]
     since_1970 = (start - np.datetime64(0, "us"))[~np.isnat(start)]
     step = next(
@@ -28,7 +26,7 @@ def columns(
     is_bucketed = (
         sums is not None and step is not None and (step >= HOUR or sums.max() > 1)
     )
-    if not (known.is_totals or is_daily or is_bucketed):
+    if not (fields.known.is_totals or is_daily or is_bucketed):
         return {}
     fields.sheet.warn(
         "its rows are totals. They give a bill, without long-context rates, and no gaps"
@@ -51,7 +49,7 @@ def columns(
     }
 
 
-def _groups(fields: Fields) -> list[Any]:
+def _groups(fields: Fields) -> list[Column]:
     """The columns of names by which the totals are split."""
     times = [column for role in (*TIME_ROLES, "date", "end") for column in fields[role]]
     groups = [

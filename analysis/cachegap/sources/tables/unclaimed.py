@@ -7,21 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from cachegap.sources.tables.cells import floats, holds_numbers
+from cachegap.sources.tables.fields import Fields, is_content
+from cachegap.sources.tables.formats import is_about_other_things
 from cachegap.sources.tables.sheet import Column
+from cachegap.sources.tables.usage import Usage
 
 _ABOUT_TOKENS = re.compile(
     r"\b([mk]?tok(en)?s?|(un)?cach(e|ed|es|ing)|writes?|reads?|reasoning|thinking|audio)\b"
     r"|tokens|^(n )?(in|out|hits|(input|output|prompt|completion)( size| k| m)?)$"
 )
-# Prices, rates, limits and timings, and the parts of a count that is read whole.
-_OTHER_WORDS = frozenset(
-    "cost costs price prices pricing usd spend saving savings discount rate ratio pct "
-    "percent percentage share per max maximum min limit limits ratelimit threshold "
-    "window budget remaining estimate estimated ms s sec seconds latency duration config "
-    "params parameters diagnostics management retention breakpoints access auth refresh "
-    "id ids key ttl time timeout at effort status level version bytes chars first "
-    "text image video document prediction priority flex".split()
-)
+_BESIDE = r"usage|^[^.]*$"
 _HIT_RATE = re.compile(r"cach.*(rate|ratio|pct|percent)")
 _COUNT_IN_TEXT = r"(?i)(input|prompt|cached?|read)_?tokens?(_?count)?\W{1,6}[1-9]"
 # These have prices of their own, so they matter even where they equal another count.
@@ -39,8 +34,22 @@ _LIKELY_ROLES = {
 }
 
 
-def is_about_other_things(key: str) -> bool:
-    return not _OTHER_WORDS.isdisjoint(re.split("[._]", key))
+def columns(fields: Fields, usages: list[Usage]) -> list[Column]:
+    """Those in which a count could be lost."""
+    claimed = {*fields.in_use(), *fields.left_out}
+    for usage in usages:
+        claimed.update(*usage.columns.values())
+    others = [column for column in fields.sheet.columns if column not in claimed]
+    if not fields.known.usage:
+        return [column for column in others if not is_content(column.key)]
+    # A named format has no counts outside its usage, or beside it in a flat one.
+    places = tuple(f"{use.place}." for use in usages if use.place != fields.place)
+    return [
+        column
+        for column in others
+        if looks_like_tokens(column.key)
+        if (column.key.startswith(places) if places else re.search(_BESIDE, column.key))
+    ]
 
 
 def looks_like_tokens(key: str) -> bool:
@@ -49,10 +58,10 @@ def looks_like_tokens(key: str) -> bool:
 
 
 def ask_about(
-    columns: Iterable[Column], read: list[np.ndarray], has_reads: bool
+    others: Iterable[Column], read: list[np.ndarray], has_reads: bool
 ) -> None:
     """Ask about each that holds counts, unless it only repeats those that were `read`."""
-    for column in columns:
+    for column in others:
         ignore = ("--ignore", column.argument)
         is_hit_rate = not has_reads and _HIT_RATE.search(column.key)
         if is_hit_rate:
@@ -62,7 +71,7 @@ def ask_about(
             column.ask(column.matches("[1-9]"), question, *ignore)
         elif looks_like_tokens(column.key) and holds_numbers(column):
             _ask_about_numbers(column, read)
-        elif column.cells.type in (pa.string(), pa.large_string()):
+        elif column.cells.type == pa.string():
             question = (
                 "holds counts in a text or a list. Save each call as a record of its "
                 "own, or --ignore this."

@@ -8,7 +8,7 @@ import numpy as np
 from cachegap.sources.tables import fields
 from cachegap.sources.tables.cells import holds_numbers
 from cachegap.sources.tables.fields import any_filled, at, inside
-from cachegap.sources.tables.formats import USAGE_OBJECTS, Format
+from cachegap.sources.tables.formats import USAGE_OBJECTS, Format, is_about_other_things
 from cachegap.sources.tables.shapes import (
     API_SHAPES,
     COUNT_ROLES,
@@ -19,7 +19,6 @@ from cachegap.sources.tables.shapes import (
     Shape,
 )
 from cachegap.sources.tables.sheet import Column, Sheet, normalised
-from cachegap.sources.tables.unclaimed import is_about_other_things
 
 # Gateways give Anthropic's names to other counts, so in a flat table they prove nothing.
 _FLAT_SHAPES = (OPENAI_RESPONSES, OPENTELEMETRY, *TABLE_SHAPES)
@@ -123,7 +122,10 @@ def _shapes_at(
     taken = [column for columns in chosen.values() for column in columns]
     for shape in shapes:
         proof = at(sheet, place, shape.proof)
-        if shape.proof and not proof:
+        is_absent = shape not in TABLE_SHAPES and not at(
+            sheet, place, shape.keys["input"]
+        )
+        if is_absent or (shape.proof and not proof):
             continue
         columns = {
             role: [c for c in at(sheet, place, keys) if c not in taken and _is_count(c)]

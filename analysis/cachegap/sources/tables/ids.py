@@ -1,0 +1,61 @@
+"""What tells a row from the others: its id, and a hash of its cells as they are written."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cachegap.sources.tables.cells import floats
+from cachegap.sources.tables.fields import Fields
+from cachegap.sources.tables.sheet import Column, Rows, Sheet, first_filled
+from cachegap.table.hashing import hash_texts, mix
+
+
+def read(fields: Fields) -> Rows:
+    if not is_saved_by_us(fields):
+        logged = (
+            {"request": first_filled(fields["request"])} if fields["request"] else {}
+        )
+        return logged | {"record": _records(fields.sheet)}
+    request = _hashes(fields["request"][0])
+    if request is None:
+        stale = np.ones(len(fields.sheet), bool)
+        return {"stale": stale, "record": _records(fields.sheet)}
+    record = _hashes(fields["record"][0]) if fields["record"] else None
+    return {"request": request, "record": record or np.zeros(len(request), np.uint64)}
+
+
+def is_saved_by_us(fields: Fields) -> bool:
+    """Whether this is a request table or an archive that another program saved again."""
+    for column in fields["request"][:1]:
+        if column.key == "request":
+            # Other programs' numbers fit a signed integer, and half of all hashes do not.
+            least = 2**32 if "write_unknown" in fields.sheet.by_key else 2**63
+            largest = floats(column.text.drop_null()[:100]).max(initial=0)
+            return column.cells.type == pa.uint64() or least <= largest <= 2**64
+    return False
+
+
+def _hashes(column: Column) -> pa.Array | None:
+    """None if a spreadsheet has rounded them, to 15 digits or to 53 bits."""
+    with suppress(pa.ArrowInvalid):
+        hashes = column.cells.cast(pa.uint64()).fill_null(0)
+        large = np.asarray(hashes)[np.asarray(hashes) >= 2**60]
+        if not len(large) or ((large % 100 != 0) & (large % 256 != 0)).any():
+            return hashes
+    return None
+
+
+def _records(sheet: Sheet) -> np.ndarray:
+    """No reading option changes these, so an archive knows a row that it has."""
+    hashes = np.zeros(len(sheet), np.uint64)
+    texts = [pa.repeat("", len(sheet))]
+    for cells in sheet.arrays:
+        if pa.types.is_primitive(cells.type) and cells.type != pa.null():
+            numbers = np.nan_to_num(np.asarray(cells).astype(np.float64))
+            hashes += mix(numbers.view(np.uint64))
+        else:
+            texts.append(cells.cast(pa.string()))
+    joined = pc.binary_join_element_wise(*texts, "\0", null_handling="skip")
+    return hashes + hash_texts(joined)
