@@ -44,6 +44,10 @@ class Format:
     is_totals: bool = False
 
 
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # The user's labels, beside a call or in any object around it. The outermost counts.
 LABEL_NAMES = {
     "time": "time start start_time started_at sent_at requested_at request_time",
@@ -121,36 +125,11 @@ LISTS_OF_CALLS = frozenset(
 # Lists of the events of one stream.
 STREAMS = ("events", "chunks", "output_body_json")
 # What stands under these keys was said, or is a setting. It is never searched.
-CONTENT = frozenset(
-    [
-        "content",
-        "contents",
-        "text",
-        "parts",
-        "messages",
-        "system",
-        "instructions",
-        "tools",
-        "tool_calls",
-        "tool_result",
-        "tool_results",
-        "tool_use_result",
-        "arguments",
-        "args",
-        "choices",
-        "candidates",
-        "logprobs",
-        "input",
-        "inputs",
-        "output",
-        "outputs",
-        "prompt",
-        "completion",
-        "input_body_json",
-        "input_messages",
-        "output_messages",
-        "model_map_information",
-    ]
+CONTENT = _words(
+    "content contents text parts messages system instructions tools tool_calls "
+    "tool_result tool_results tool_use_result arguments args choices candidates "
+    "logprobs input inputs output outputs prompt completion input_body_json "
+    "input_messages output_messages model_map_information"
 )
 # Content, unless a format or the user says that the counts are in there.
 MAY_HOLD_A_REPLY = ("input", "output", "outputs")
@@ -158,75 +137,13 @@ USAGE_OBJECTS = ("usage", "usage_metadata", "token_usage", "usage_object")
 
 
 # Prices, rates, limits and timings, and the parts of a count that is read whole.
-_OTHER_WORDS = frozenset(
-    [
-        "cost",
-        "costs",
-        "price",
-        "prices",
-        "pricing",
-        "usd",
-        "spend",
-        "saving",
-        "savings",
-        "discount",
-        "rate",
-        "ratio",
-        "pct",
-        "percent",
-        "percentage",
-        "share",
-        "per",
-        "max",
-        "maximum",
-        "min",
-        "limit",
-        "limits",
-        "ratelimit",
-        "threshold",
-        "window",
-        "budget",
-        "remaining",
-        "estimate",
-        "estimated",
-        "ms",
-        "s",
-        "sec",
-        "seconds",
-        "latency",
-        "duration",
-        "config",
-        "params",
-        "parameters",
-        "diagnostics",
-        "management",
-        "retention",
-        "breakpoints",
-        "access",
-        "auth",
-        "refresh",
-        "id",
-        "ids",
-        "key",
-        "ttl",
-        "time",
-        "timeout",
-        "at",
-        "effort",
-        "status",
-        "level",
-        "version",
-        "bytes",
-        "chars",
-        "first",
-        "text",
-        "image",
-        "video",
-        "document",
-        "prediction",
-        "priority",
-        "flex",
-    ]
+_OTHER_WORDS = _words(
+    "cost costs price prices pricing usd spend saving savings discount rate ratio pct "
+    "percent percentage share per max maximum min limit limits ratelimit threshold "
+    "window budget remaining estimate estimated ms s sec seconds latency duration "
+    "config params parameters diagnostics management retention breakpoints access "
+    "auth refresh id ids key ttl time timeout at effort status level version bytes "
+    "chars first text image video document prediction priority flex"
 )
 
 

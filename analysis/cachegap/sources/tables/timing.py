@@ -51,8 +51,13 @@ def _with_date(fields: Fields, column: Column) -> Column:
 
 def _served(fields: Fields, column: Column) -> np.ndarray:
     """How long after a call's start this column's time is."""
-    is_late = column in fields["logged"] and fields["served"]
-    return _span(np.nan_to_num(durations(fields["served"][0])) if is_late else 0.0)
+    if (
+        column in fields["time"]
+        or column not in fields["logged"]
+        or not fields["served"]
+    ):
+        return _span(0.0)
+    return _span(np.nan_to_num(durations(fields["served"][0])))
 
 
 def _span(seconds: np.ndarray | float) -> np.ndarray:

@@ -153,11 +153,9 @@ def _shapes_at(
 def _is_count(column: Column) -> bool:
     """An `input` may be the prompt's text, and `cached` a flag of 0 or 1."""
     name = column.key.rpartition(".")[2]
-    if name in ("cached", "reasoning") and "." not in column.key:
-        return (
-            holds_numbers(column)
-            and column.matches(r"^\d[\d,. ]\d?[1-9]|^\d\d|^[2-9]").any()
-        )
+    if column.key in ("cached", "reasoning"):
+        is_flag = column.matches("^[01]$")[column.filled].all()
+        return holds_numbers(column) and not is_flag
     return name not in ("input", "output", "prompt", "completion") or holds_numbers(
         column
     )
