@@ -92,7 +92,7 @@ class Search:
                 continue
             if name not in copies and is_wanted(path / name):
                 self.add(path / name, folder, agent)
-            # Among an agent's logs, only JSON could be one: the rest are notes and such.
+            # Among an agent's logs, what is not JSON is a note or an attachment.
             elif not agent or (".json" in name and name not in copies):
                 self.passed_over.append(path / name)
 

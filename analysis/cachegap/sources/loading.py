@@ -262,7 +262,7 @@ def passed_over_warning(paths: list[Path]) -> str:
     names = ", ".join(map(str, paths[:MAX_NAMED]))
     if len(paths) > MAX_NAMED:
         names += f" and {len(paths) - MAX_NAMED:,} more"
-    return f"Passed over {names}. Name a file to read it, or to learn why it is not."
+    return f"Passed over {names}. To have one read, name it."
 
 
 def nothing_usable(names: list[str], data: Data, has_logs: bool) -> str:

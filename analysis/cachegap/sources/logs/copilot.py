@@ -20,7 +20,6 @@ from cachegap.sources.logs.request import (
     Total,
     project_name,
     seconds,
-    start_from_end,
 )
 
 TABLE = "assistant_usage_events"
@@ -141,6 +140,7 @@ def read_database(log: Log) -> Iterator[Request]:
     for values in log.rows(f"SELECT * FROM {TABLE}"):
         if row := log.convert(values, Row):
             end = seconds(row.created_at)
+            duration = max(row.duration_ms or 0, 0) / 1000
             chain = row.agent_id or row.parent_tool_call_id
             trigger = TRIGGERS.get(row.initiator) if "initiator" in values else None
             place = (row.session_id, chain)
@@ -151,7 +151,7 @@ def read_database(log: Log) -> Iterator[Request]:
             request = Request(
                 request=f"copilot:{row.session_id}:{number}",
                 tool="copilot",
-                time=start_from_end(end, row.duration_ms or 0),
+                time=end and seconds(end - duration),
                 end=end,
                 session=row.session_id,
                 project=project_name(folders.get(row.session_id)),

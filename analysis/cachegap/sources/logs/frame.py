@@ -12,7 +12,6 @@ from cachegap.schema import LABELS
 from cachegap.sources.logs.reading import FIELDS, Reading
 
 NUMBER_TYPES: dict[object, type] = {int: np.int64, bool: np.bool_, float | None: float}
-ONLY_IF_LOGGED = ("contributor", *LABELS)
 
 
 def to_frame(readings: Mapping[int, Reading]) -> pd.DataFrame:
@@ -21,7 +20,7 @@ def to_frame(readings: Mapping[int, Reading]) -> pd.DataFrame:
     counts = np.array([reading.count for reading in readings.values()])
     columns: dict[str, Any] = {}
     for field in FIELDS:
-        if field.name in ONLY_IF_LOGGED and field.name not in logged:
+        if field.name in LABELS and field.name not in logged:
             continue
         parts = [
             reading.columns.get(field.name, (field.default,))
@@ -42,7 +41,7 @@ def to_frame(readings: Mapping[int, Reading]) -> pd.DataFrame:
     for name in ("time", "end"):
         microseconds = np.round(columns[name] * 1e6).astype("datetime64[us]")
         columns[name] = pd.DatetimeIndex(microseconds, tz="UTC")
-    columns["secondhand"] = columns.pop("telemetry") | columns.pop("tokenless")
+    columns["secondhand"] = columns.pop("tokenless")
     columns["format"] = columns["tool"]
     columns["file"] = np.repeat(list(readings), counts)
     return pd.DataFrame(columns, copy=False)

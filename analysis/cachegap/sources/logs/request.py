@@ -50,7 +50,6 @@ class Request(Struct, kw_only=True, gc=False):
     tool: str
     time: float | None
     end: float | None = None
-    contributor: str | None = None
     session: str | None = None
     chain: str | None = None
     model: str | None = None
@@ -66,11 +65,8 @@ class Request(Struct, kw_only=True, gc=False):
     reset: bool = False
     ping: bool = False
     output_partial: bool = False
-    cache_unlogged: bool = False
     sums: int = 0
-    prefix_version: str | None = None
     tier: str | None = None
-    outcome: str | None = None
     project: str | None = None
     latency: float | None = None
     provider: str | None = None
@@ -78,11 +74,8 @@ class Request(Struct, kw_only=True, gc=False):
     agent_version: str | None = None
     miss_reason: str | None = None
     events: str | None = None
-    prefix: str | None = None
-    prefix_tokens: float | None = None
     weak_id: bool = False  # another request may have the same id
     tokenless: bool = False  # kept for its time, although it has no tokens
-    telemetry: bool = False  # gives way to the agent's own log of the same request
 
     @property
     def context(self) -> int:
@@ -95,11 +88,6 @@ class Request(Struct, kw_only=True, gc=False):
             + self.write_unknown
         )
         return self.uncached + self.read + writes
-
-    def fingerprint(self) -> str:
-        """An identity for a request that was logged without one."""
-        place = f"{self.tool}:{self.session}:{self.chain}:{self.time}"
-        return f"{place}:{self.model}:{self.context}:{self.read}:{self.output}"
 
     def set_inclusive_input(self, total: int, read: int, write: int = 0) -> None:
         """Split an input count that includes the cached tokens, if it is so large."""
@@ -139,10 +127,6 @@ def from_epoch(number: float) -> float | None:
 def project_name(folder: str | None) -> str | None:
     """The last name of a working folder, on any system."""
     return PureWindowsPath(folder or "").name or None
-
-
-def start_from_end(end: float | None, duration_ms: float) -> float | None:
-    return end and seconds(end - max(duration_ms, 0) / 1000)
 
 
 def event_label(events: Collection[str]) -> str | None:
