@@ -5,9 +5,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from cachegap.privacy import public_model, shareable
+from cachegap.privacy import shareable
 from cachegap.study import Study
 from cachegap.table import combine
+from cachegap.table.pseudonyms import public_model
 
 SECRET = "xylophone"
 SESSION = "0b1e7a52-93c4-4c0e-8f6d-2f1d4a9be771"

@@ -30,14 +30,14 @@ TEXT_LABELS = (
 NUMBER_LABELS = ("latency", "prefix_tokens")
 LABELS = (*TEXT_LABELS, *NUMBER_LABELS)
 FLAGS = (
-    *("reset", "ping", "output_partial"),
+    "reset",
+    "ping",
+    "output_partial",
     "cache_unlogged",  # the source has no cache counts, so all input shows as uncached
     "named",  # the contributor chose to appear under this name
-    "weak_id",  # the id is missing, or too short to be unique among all requests
-    "secondhand",  # telemetry or a bare time, which gives way to a fuller record of the same request
-    (  # from format 1, or from an export that lost its ids: it gives way to a new reading
-        "stale"
-    ),
+    "weak_id",  # the id is missing, or may be another request's too
+    "secondhand",  # telemetry or a bare time, which gives way to a fuller record
+    "stale",  # from an older archive, or an export that lost its ids
 )
 MISS_REASONS = (
     *("tools_changed", "system_changed", "messages_changed", "model_changed"),
@@ -65,15 +65,16 @@ EVENTS = (
     ),
     *("remote_control", "many_blocks"),
 )
+AGENTS = ("claude-code", "codex", "copilot", "gemini", "opencode", "pi")
 # The values of `tool` that name a public program, and so stay readable in archives.
-TOOLS = (
-    *("claude-code", "codex", "copilot", "gemini", "opencode", "pi"),
-    *("tracelab", "api", "aider"),
-)
+TOOLS = (*AGENTS, "tracelab", "api", "aider")
 COLUMNS = (
     *("contributor", "tool", "session", "chain", "request", "time", "end", "model"),
     *(*TOKENS, *FLAGS, "trigger"),
 )
+
+# An id of fewer characters may be a counter, as in "chatcmpl-417".
+LONG_ID = 16
 
 # What is past these is damage, and not data.
 MAX_TOKENS = 10**11
@@ -83,7 +84,7 @@ LAST_YEAR = 2200
 # Keys of a Parquet file's metadata.
 ARCHIVE_KEY = b"cachegap.archive"
 SYNTHETIC_KEY = b"cachegap.synthetic"
-ARCHIVE_VERSION = 2
+ARCHIVE_VERSION = 3
 
 # Lists the files of a built book, and so marks its folder.
 BOOK_MANIFEST = ".cachegap-files"

@@ -25,6 +25,7 @@ from cachegap.price_file import read_overrides
 from cachegap.replay import Replay
 from cachegap.schema import INPUT
 from cachegap.table import Data
+from cachegap.table.pseudonyms import public_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,8 @@ class Study:
     def overrides(self) -> prices.Overrides:
         """The price file's rates, by model."""
         rates = read_overrides(self.price_file)
-        if self.data.shareable:
-            from cachegap import privacy
-
-            return {privacy.public_model(name): rate for name, rate in rates.items()}
-        return rates
+        # Archives and books have a deployment's name only as a hash.
+        return {public_model(name): rate for name, rate in rates.items()} | rates
 
     @cached_property
     def fingerprint(self) -> str:

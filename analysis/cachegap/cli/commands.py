@@ -3,6 +3,7 @@
 Each imports what it needs only when it runs, so that `--help` answers at once.
 """
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -190,13 +191,31 @@ def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -
 @option(
     "--name", metavar="NAME", help="The same, but stored readable, for a team's table."
 )
+@option(
+    "--withdraw",
+    metavar="NAME",
+    help="Collect nothing, and take this name out of the archive for good.",
+)
 @options.as_json
 @options.reading
 def collect(
-    out: Path, contributor: str | None, name: str | None, json: bool, **reading: Any
+    out: Path,
+    contributor: str | None,
+    name: str | None,
+    withdraw: str | None,
+    json: bool,
+    **reading: Any,
 ) -> None:
     """Add requests, without their content, to an archive. It outlives the logs."""
-    data = read("cachegap.archive", **reading)
+    if withdraw is not None:
+        if reading["data"] or contributor or name or json:
+            raise InputError("--withdraw takes only the archive: -o FILE.")
+        from cachegap import archive
+
+        archive.withdraw(out, withdraw)
+        print("The name is withdrawn. Its requests stay, under a random id.")
+        return
+    data = replace(read("cachegap.archive", **reading), paths=tuple(reading["data"]))
     from cachegap import archive
     from cachegap.reports import output
 

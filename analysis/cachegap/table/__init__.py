@@ -1,12 +1,17 @@
-"""The request table: its column types, each request once, and names that are safe to share."""
+"""The request table: each request once, under the right person.
+
+`assembly` leads a row through the other modules: `stacking`, `identity`, `matching`,
+`people`, `totals` and `copies`. `stored` is the table as an archive.
+"""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
-from cachegap.table.assembly import Data, Source, assemble, by_column
+from cachegap.table.assembly import assemble
+from cachegap.table.data import Data, Source
 
-__all__ = ["Data", "Source", "assemble", "by_column", "combine"]
+__all__ = ["Data", "Source", "assemble", "combine"]
 
 
 def combine(
@@ -15,7 +20,7 @@ def combine(
     skipped_lines: int = 0,
     warnings: Sequence[str] = (),
 ) -> Data:
-    """One `Data` from DataFrames, whose columns are understood as `load` understands those of a file.
+    """One `Data` from DataFrames, whose columns are understood as a file's are.
 
     Each request counts once, however many of the frames hold it.
     """

@@ -1,6 +1,6 @@
 """What tells one request from another: a 64-bit hash of its id, or of its content.
 
-Archives store these hashes, so their values are part of the archive format and must never change.
+Archives store these hashes, so their values are part of the archive format.
 """
 
 from collections.abc import Iterable
@@ -8,151 +8,94 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cachegap.arrays import firsts, microseconds, repeated
-from cachegap.schema import (
-    COLUMNS,
-    INPUT,
-    LABELS,
-    NUMBER_LABELS,
-    TEXT_DEFAULTS,
-    TEXT_LABELS,
-)
-from cachegap.table.columns import least_in_runs, text_codes, whole_numbers
+from cachegap.arrays import microseconds
+from cachegap.schema import INPUT, LONG_ID, TEXT_DEFAULTS, TOKENS
 from cachegap.table.hashing import fingerprint, hash_texts, mix
 
-# Not the output or the end: they change while a reply streams.
-_CONTENT = ("time", "contributor", "tool", "session", "chain", "model", *INPUT)
-_SHORTEST_RANDOM_ID = 16
-_SMALLEST_HASH = 1 << 32  # an unsigned id below this is someone's counter
+# Not the output or the end, which change while a reply streams.
+CONTENT = ("time", "contributor", "tool", "session", "chain", "model", *INPUT)
+SMALLEST_HASH = np.uint64(1 << 32)  # an unsigned id below this is someone's counter
+# The upper half of a total's identity says what it is the total of: its period, model
+# and group. The lower half is a hash of its counts.
+SUBJECT_BITS = np.uint64(0xFFFFFFFF00000000)
 
 
-def _as_numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
-    if name in ("time", "end"):
-        return microseconds(frame[name])
-    if name == "request":
-        return frame[name].to_numpy()
-    if name in NUMBER_LABELS:
-        return frame[name].to_numpy(np.float64, na_value=0)
-    if name not in (*TEXT_DEFAULTS, *TEXT_LABELS):
-        return whole_numbers(frame[name])
-    codes, texts = text_codes(frame[name])
-    return hash_texts(
-        pc.if_else(pc.equal(texts, TEXT_DEFAULTS.get(name, "")), "", texts).fill_null(
-            ""
-        )
-    )[codes]
+def logged_ids(
+    frame: pd.DataFrame, is_vouched: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each id as a hash (0 for none), and whether it is enough to know a request by.
 
-
-def row_hashes(
-    frame: pd.DataFrame, names: Iterable[str] = (*COLUMNS, *LABELS)
-) -> np.ndarray:
-    """Equal for rows that are equal in these columns."""
-    return fingerprint(
-        ((name, _as_numbers(frame, name)) for name in names if name in frame),
-        len(frame),
-    )
-
-
-def _within_file(frame: pd.DataFrame, hashes: np.ndarray) -> np.ndarray:
-    """Equal only within one `file`, so that files read together get the ids that they would get alone."""
-    return (
-        hashes + mix(frame["file"].to_numpy(np.uint64)) if "file" in frame else hashes
-    )
-
-
-def _reused(frame: pd.DataFrame, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Marks the rows that are later than the first with their id, and do not have its input tokens.
-
-    `matching` parts reused ids in general. This comes first for tables, since archives hold the ids it gives.
+    A number never is, and a short id only if an agent's reader vouches for it.
     """
-    is_reused = np.zeros(len(frame), bool)
-    rows = rows[repeated(ids[rows])]
-    if len(rows):
-        time, inputs = (
-            microseconds(frame["time"].iloc[rows]),
-            row_hashes(frame.iloc[rows], INPUT),
-        )
-        first = least_in_runs(ids[rows], time, inputs)
-        is_reused[rows] = (time != time[first]) & (
-            (inputs != inputs[first]) | (inputs == 0)
-        )
-    return is_reused
+    if "request" not in frame:
+        return np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
+    if frame["request"].dtype == np.uint64:
+        hashes = frame["request"].to_numpy()
+        return hashes, hashes >= SMALLEST_HASH
+    ids = frame["request"].astype("str").fillna("")
+    may_be_counter = (ids == "") | ids.str.isdecimal()
+    is_enough = (ids.str.len() >= LONG_ID) | (is_vouched & ~may_be_counter)
+    return hash_texts(pa.array(ids)), is_enough.to_numpy()
 
 
-def identified(frame: pd.DataFrame, trusted: bool = True) -> pd.DataFrame:
-    """The frame with each row's identity in `request`, and `weak_id` where that may not be unique.
+def identified(rows: pd.DataFrame) -> pd.DataFrame:
+    """Stacked rows, with an identity in `request` for those whose id is not enough.
 
-    An id that is unique everywhere is the whole identity. One that may be a counter is joined with
-    the row's content: a number always, and, unless the source is `trusted`, any id that does not look
-    random or is used again for another request. A row with no id is its content, and its number among
-    the rows with that content.
+    Such a row is known by its content, together with its short id or else its number
+    among the equal rows of its file. Equal records are numbered in the same way.
     """
-    ids = np.zeros(len(frame), np.uint64)
-    unique, weak = np.zeros(len(frame), bool), np.ones(len(frame), bool)
-    if is_hashed := "request" in frame and frame["request"].dtype == np.uint64:
-        ids = frame["request"].to_numpy()
-        unique, weak = ids >= _SMALLEST_HASH, ids < _SMALLEST_HASH
-    elif "request" in frame:
-        texts = pa.array(frame["request"].astype("str")).fill_null("")
-        ids, length = hash_texts(texts), np.asarray(pc.binary_length(texts))
-        if trusted:
-            unique = (ids != 0) & ~np.asarray(pc.ascii_is_decimal(texts))
-            # An agent's reader vouches for its ids. A local server may count from 0 to 999.
-            by_api = (
-                frame["tool"].eq(TEXT_DEFAULTS["tool"]).to_numpy(bool)
-                if "tool" in frame
-                else False
-            )
-            weak = (length < _SHORTEST_RANDOM_ID) & by_api
-        else:
-            unique = (length >= 12) & np.asarray(
-                pc.match_substring_regex(texts, "[0-9][A-Za-z]")
-            )
-            is_reused = _reused(frame, _within_file(frame, ids), np.flatnonzero(unique))
-            unique, weak = unique & ~is_reused, is_reused
-        weak |= ~unique & (length < _SHORTEST_RANDOM_ID)
-    if "weak_id" in frame:
-        weak |= whole_numbers(frame["weak_id"]) > 0
-    # Format 1 had hashes without this flag, and a spreadsheet keeps the flag but rounds the hashes.
-    stale = (
-        (whole_numbers(frame["stale"]) > 0) | (not is_hashed)
-        if "stale" in frame
-        else unique & is_hashed
+    request, record = rows["request"].copy(), rows["record"].copy()
+    is_total = rows["is_logged"] & (rows["sums"] > 0) & (request != 0)
+    by_content = ~rows["has_id"] & ~is_total
+
+    local = rows.loc[by_content, [*CONTENT, "request", "file", "end", "output"]]
+    local["content"] = row_hashes(local, CONTENT)
+    number = _twin_numbers(local, "content").where(
+        local["request"] == 0, local["request"]
     )
-    ids = ids if unique.all() else _with_content(frame, ids, unique)
-    return frame.assign(request=ids, weak_id=weak, stale=stale)
+    request[by_content] = joined(local["content"].to_numpy(), number.to_numpy())
+
+    totals = rows[is_total]
+    number = _twin_numbers(totals, "request")
+    subject = joined(totals["request"].to_numpy(), number.to_numpy())
+    counts = row_hashes(totals, (*TOKENS, "sums"))
+    request[is_total] = (subject & SUBJECT_BITS) | (counts & ~SUBJECT_BITS)
+
+    written = rows.loc[record != 0, ["record", "file", "end", "output"]]
+    record[record != 0] = written["record"] + mix(
+        _twin_numbers(written, "record").to_numpy()
+    )
+    return rows.assign(
+        request=request, record=record, weak_id=rows["weak_id"] | by_content
+    )
 
 
-def _with_content(
-    frame: pd.DataFrame, ids: np.ndarray, unique: np.ndarray
-) -> np.ndarray:
-    local = np.flatnonzero(~unique)
-    rows = frame[
-        [name for name in (*_CONTENT, "output", "end", "file") if name in frame]
-    ]
-    rows = rows.iloc[local] if unique.any() else rows
-    content = row_hashes(rows, _CONTENT)
-    number = ids[local]
-    local_content = _within_file(rows, content)
-    twins = repeated(local_content)
-    twins = twins[number[twins] == 0]
-    rest = [
-        _as_numbers(rows, name)[twins]
-        for name in ("end", "output")
-        if name in rows and len(twins)
-    ]
-    twins = twins[np.lexsort([*rest, local_content[twins]])]
-    place = np.arange(len(twins))
-    number[twins] = place - np.maximum.accumulate(
-        np.where(firsts(local_content[twins]), place, 0)
-    )
-    ids = ids.copy()
-    ids[local] = joined(content, number)
-    return ids
+def _twin_numbers(rows: pd.DataFrame, key: str) -> pd.Series:
+    """Numbers from 0 the rows of a file that are equal in `key`, whatever their order."""
+    twins = rows[rows[key].duplicated(keep=False)]
+    twins = twins.sort_values(["end", "output"], na_position="first")
+    numbers = twins.groupby(["file", key]).cumcount()
+    return numbers.reindex(rows.index, fill_value=0).astype(np.uint64)
 
 
 def joined(content: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """One identity from a hash of a row's content and an id that is not enough alone."""
-    return mix(content + mix(ids)) | np.uint64(_SMALLEST_HASH)
+    """One identity from a hash of a row's content and an id that is not enough."""
+    return mix(content + mix(ids)) | SMALLEST_HASH
+
+
+def row_hashes(rows: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
+    """Equal for rows that are equal in these columns. A default counts as absent."""
+    columns = ((name, _as_numbers(rows[name])) for name in names if name in rows)
+    return fingerprint(columns, len(rows))
+
+
+def _as_numbers(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return microseconds(column)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.fillna(0).to_numpy()
+    texts = column.cat.categories
+    texts = texts.where(texts != TEXT_DEFAULTS.get(str(column.name)), "")
+    hashes = np.append(hash_texts(pa.array(texts)), np.uint64(0))  # for the code -1
+    return hashes[column.cat.codes]

@@ -1,157 +1,104 @@
 """Which rows are one request, where their ids alone would mislead."""
 
-import numpy as np
 import pandas as pd
 
-from cachegap.arrays import firsts, repeated
-from cachegap.schema import INPUT, WRITES
-from cachegap.table.columns import (
-    Columns,
-    flag,
-    in_runs,
-    least_in_runs,
-    overwrite,
-    total,
-)
-from cachegap.table.hashing import fingerprint
-from cachegap.table.identity import joined
-
-_SUMMED = {"input": INPUT, "write": WRITES}
-_STREAM_STEP_US = 30_000_000
-_COUNTS = ("uncached", "read", "write", "sums")
+from cachegap.arrays import microseconds
+from cachegap.schema import AGENTS, TEXT_DEFAULTS
+from cachegap.table.identity import joined, row_hashes
 
 
-def settle_ids(columns: Columns, defaults: dict[str, int]) -> np.ndarray:
-    """Gives rows the same id if and only if they are one request.
+def matched(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, with the same `request` if and only if they are one request."""
+    # A spreadsheet rounds times to the millisecond.
+    facts = rows.assign(moment=(microseconds(rows["time"]) + 500) // 1000)
 
-    Returns the rows that share one, side by side. `defaults` has the codes of `schema.TEXT_DEFAULTS`.
+    # A record that was read again, perhaps with better options, follows that reading.
+    written = rows.loc[rows["record"] != 0, ["record", "reading"]]
+    written = written[written["record"].duplicated(keep=False)]
+    latest = written.groupby("record")["reading"].transform("idxmax")
+    reread = latest[latest != latest.index]
+    parted = _reused_ids(facts, reread.index)
+    facts.loc[parted.index, "request"] = parted
+    facts.loc[reread.index, "request"] = facts.loc[reread, "request"].to_numpy()
+
+    # Telemetry has ids of its own. Format 1 did not mark it, but it names its agent.
+    is_stale, is_weak = rows["stale"], rows["weak_id"]
+    has_input, has_read = rows["input"] > 0, rows["read"] > 0
+    may_be_telemetry = is_stale & has_read & rows["tool"].isin(AGENTS)
+    is_telemetry = (rows["secondhand"] & has_input) | may_be_telemetry
+    _pair(facts, is_telemetry, ["tool", "session", "input", "read", "sums"])
+
+    # A row that has no id to go by is known by its time and counts.
+    _pair(facts, is_stale, ["moment", "output", "input"], has_input)
+    _pair(
+        facts, is_stale, ["moment", "output", "read"], has_read
+    )  # if writes were missed
+    _pair(facts, is_stale, ["moment", "model"], rows["sums"] > 0)  # if its day went on
+    for is_loose in (is_stale, is_weak):
+        _pair(facts, is_loose, ["moment", "output", "input", "session", "model"])
+    return rows.assign(request=facts["request"])
+
+
+def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
+    """New identities for the requests that were given an earlier request's id.
+
+    An id was used again if its rows differ both in time and in input. One of the two
+    is enough if the id is weak, or if the rows lie in one table or API log. The
+    earliest request keeps the id, so the order of reading does not matter.
     """
-    logged = columns["request"]
-    copies = repeated(logged)
-    if len(copies):
-        is_first = firsts(logged[copies])
-        for name in filter(
-            columns.__contains__, ("weak_id", "secondhand")
-        ):  # an export may lack these
-            overwrite(
-                columns,
-                name,
-                copies,
-                in_runs(columns[name][copies], is_first, np.maximum),
-            )
-        facts = columns["time"][copies] + total(columns, INPUT, copies)
-        differ = in_runs(
-            facts != in_runs(facts, is_first, np.minimum), is_first, np.maximum
-        )
-        if differ.any():
-            _part_reused_ids(columns, copies[differ], is_first[differ], defaults)
+    is_copy = rows["request"].duplicated(keep=False) & (rows["sums"] == 0)
+    needed = ["request", "moment", "input", "chain", "file", "weak_id", "is_logged"]
+    copies = rows.loc[is_copy & ~rows.index.isin(superseded), needed]
+    copies["content"] = row_hashes(copies, ["moment", "input"])
+    copies = copies[_varies(copies, "content", ["request"])]
 
-    if (secondhand := flag(columns, "secondhand")).any():
-        counted = (
-            total(columns, INPUT, np.arange(len(logged))) > 0
-        )  # a bare time is left to `give_way`
-        _adopt_ids(
-            columns, secondhand & counted, ~secondhand, ("tool", "session", *_COUNTS)
-        )
-    weak = flag(columns, "weak_id")
-    _adopt_ids(columns, weak, ~weak, ("time", "session", "model", *_COUNTS))
-    if (stale := flag(columns, "stale")).any():
-        _match_stale_rows(columns, stale, defaults)
-    return copies if columns["request"] is logged else repeated(columns["request"])
+    # A side chain may quote a reply of its main chain, with other counts.
+    copies["is_main"] = copies["chain"] == TEXT_DEFAULTS["chain"]
+    copies["counted"] = copies["input"].where(copies["input"] > 0)
+    peers = ["request", "is_main"]
+    is_unlike = _varies(copies, "moment", peers) & _varies(copies, "counted", peers)
+    is_repeated = copies["is_logged"] & _varies(copies, "content", ["request", "file"])
+    reused = copies.loc[is_unlike | is_repeated | copies["weak_id"], "request"]
+
+    copies = copies[copies["request"].isin(reused)].sort_values(["moment", "input"])
+    first = copies.groupby("request")["content"].transform("first")
+    later = copies[copies["content"] != first]
+    ids = joined(later["content"].to_numpy(), later["request"].to_numpy())
+    return pd.Series(ids, later.index)
 
 
-def _part_reused_ids(
-    columns: Columns, rows: np.ndarray, is_first: np.ndarray, defaults: dict[str, int]
+def _varies(rows: pd.DataFrame, column: str, within: list[str]) -> pd.Series:
+    values = rows.groupby(within, sort=False)[column]
+    return values.transform("min") < values.transform("max")
+
+
+def _pair(
+    rows: pd.DataFrame,
+    is_loose: pd.Series,
+    same: list[str],
+    among: pd.Series | bool = True,
 ) -> None:
-    """Of the requests that were given one id, the earliest keeps it, whatever the order of reading."""
+    """Gives loose rows the ids of other rows that agree with them, one to one.
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            in_runs(values, is_first, np.maximum)
-            - in_runs(values, is_first, np.minimum)
-        )
-
-    def varies(name: str) -> np.ndarray:
-        return spread(total(columns, (name,), rows)) != 0
-
-    time, inputs = columns["time"][rows], total(columns, INPUT, rows)
-    # An export may cut times to the millisecond.
-    is_apart = (spread(time) >= 1000) & (varies("end") | (columns["end"][rows] < 0))
-    # A side chain may repeat a reply of its main chain, with other counts.
-    is_quoted = (
-        spread(1 * (columns["chain"][rows] == defaults["chain"])) > 0
-    ) & ~varies("session")
-    is_unlike = (
-        (spread(inputs) > 0) & (in_runs(inputs, is_first, np.minimum) > 0) & ~is_quoted
-    )
-    # The same prompt again, unless the rows are as close as a stream's chunks, or are a start and an end.
-    steps = (
-        pd.Series(time).groupby(np.cumsum(is_first)).transform("nunique").to_numpy() - 1
-    )
-    is_resent = (columns["tool"][rows] == defaults["tool"]) & (
-        spread(time) >= steps * _STREAM_STEP_US
-    )
-    is_resent &= (varies("output") & ~varies("session")) | (steps > 1)
-    is_reused = np.where(
-        flag(columns, "weak_id")[rows],
-        is_apart | is_unlike,
-        is_apart & (is_unlike | is_resent),
-    )
-    is_reused = in_runs(is_reused & ~flag(columns, "sums")[rows], is_first, np.maximum)
-    if is_reused.any():
-        rows, time, inputs, group = (
-            each[is_reused] for each in (rows, time, inputs, np.cumsum(is_first))
-        )
-        content = fingerprint([("time", time // 1000), ("input", inputs)], len(rows))
-        later = content != content[least_in_runs(group, time // 1000, inputs)]
-        overwrite(
-            columns,
-            "request",
-            rows[later],
-            joined(content[later], columns["request"][rows[later]]),
-        )
-
-
-def _match_stale_rows(
-    columns: Columns, old: np.ndarray, defaults: dict[str, int]
-) -> None:
-    """Format 1 missed some counts and models, and so gave other ids to rows that are known by content."""
-    ids = pd.Index(columns["request"])
-    old, new = old & ~ids.isin(ids[~old]), ~ids.isin(ids[old])
-    _adopt_ids(columns, old, new, ("time", "output", "input"))
-    is_telling = (
-        flag(columns, "read")
-        | ~flag(columns, "uncached")
-        | (columns["time"] % 1_000_000 > 0)
-    )
-    _adopt_ids(columns, old & is_telling, new, ("time", "output", "read"))
-    by_agent = flag(columns, "read") & (
-        columns["tool"] != defaults["tool"]
-    )  # which may be its telemetry
-    _adopt_ids(columns, old & by_agent, new, ("tool", "session", "output", *_COUNTS))
-
-
-def _adopt_ids(
-    columns: Columns, takes: np.ndarray, gives: np.ndarray, same: tuple[str, ...]
-) -> None:
-    """A row that `takes` gets the id of one that `gives`, if they agree in the columns `same`."""
-    if not (takes.any() and gives.any()):
+    Rows whose id is on both sides are already paired.
+    """
+    if not (is_loose & among).any() or is_loose.all():
         return
+    columns = rows[["request", "time", *same]]
+    loose, firm = columns[is_loose & among], columns[~is_loose & among]
+    loose = loose[loose[same[0]].isin(firm[same[0]])]
+    firm = firm[firm[same[0]].isin(loose[same[0]])]
 
-    def keys(rows: np.ndarray) -> np.ndarray:
-        values = {
-            name: total(columns, _SUMMED.get(name, (name,)), rows) for name in same
-        }
-        if "time" in values:  # a spreadsheet rounds it to the millisecond
-            values["time"] = (values["time"] + 500) // 1000
-        return fingerprint(values.items(), len(rows))
+    def waiting(side: pd.DataFrame, taken: pd.Series) -> pd.DataFrame:
+        side = side[~side["request"].isin(taken)].drop_duplicates("request")
+        side = side.sort_values(["time", "request"])
+        return side.assign(turn=side.groupby(same).cumcount())
 
-    takers, givers = np.flatnonzero(takes), np.flatnonzero(gives)
-    known = (
-        pd.Series(columns["request"][givers]).groupby(keys(givers), sort=False).min()
+    pairs = waiting(loose, rows.loc[~is_loose, "request"]).merge(
+        waiting(firm, rows.loc[is_loose, "request"]),
+        on=[*same, "turn"],
+        suffixes=("", "_firm"),
     )
-    match = known.index.get_indexer(pd.Index(keys(takers)))
-    if (match >= 0).any():
-        overwrite(
-            columns, "request", takers[match >= 0], known.to_numpy()[match[match >= 0]]
-        )
+    new_ids = pairs.set_index("request")["request_firm"]
+    is_paired = rows["request"].isin(new_ids.index)
+    rows.loc[is_paired, "request"] = new_ids[rows.loc[is_paired, "request"]].to_numpy()

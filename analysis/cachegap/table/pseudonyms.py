@@ -1,40 +1,49 @@
-"""Names that are safe to show or to share. The hashes are part of the archive format."""
+"""Labels that are safe to share, by one rule for archives and books.
+
+The hashes are part of the archive format.
+"""
 
 import hashlib
 import re
 from collections.abc import Callable
+from functools import cache, partial
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from cachegap.schema import EVENTS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS
+from cachegap.schema import EVENTS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
 
-# "h-" stands for a name; "p-" for a person who gave none.
-_PSEUDONYM = r"^[hp]-[0-9a-f]{16}$"
-_PATH = r"(?i)^(~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(^|/)(home|users)/|(^|/)(arn:|ft:|projects/)"
-# The part of a path, ARN, Vertex name or fine-tune that names the model and nobody else.
+# "h-" stands for a name, "p-" for a person, and "u-" for the person of some logs.
+_PSEUDONYM = r"[hpu]-[0-9a-f]{16}"
+_PATH = r"(?i)^(?:~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(?:^|/)(?:home/|users/|arn:|ft:|projects/)"
+# The part of a path, ARN, Vertex name or fine-tune that names only the model.
 _MODEL_IN_PATH = re.compile(
-    r"(?:^|/)(?:arn:.*:(?:foundation-model|inference-profile)|projects/.*/publishers/[^/]+/models)/([^/]+)$"
+    r"(?:^|/)(?:arn:.*:(?:foundation-model|inference-profile)"
+    r"|projects/.*/publishers/[^/]+/models)/([^/]+)$"
     r"|(?:^|/)(ft:[^:/]+)|([^/\\]+\.(?:gguf|safetensors))$"
 )
 # Public providers and makers. Anything else before a slash may be somebody's account.
 _PROVIDER = (
-    "accounts/fireworks/models|amazon|anthropic|aws|azure(_ai)?|bedrock(_converse)?|cerebras|cohere|converse"
-    "|deepinfra|deepseek(-ai)?|fireworks(_ai)?|gemini|github[-_]copilot|google|groq|(hosted_)?vllm|llamacpp"
-    "|lm_?studio|local|meta(-llama)?|minimax|mistral(ai)?|models|moonshot(ai)?|novita|ollama(_chat)?|openai"
-    "|openrouter|perplexity|qwen|together(_ai)?|vertex(_ai)?|x-?ai|z-?ai"
-    r"|amazon-bedrock|aws\.bedrock|gcp\.(gemini|vertex_ai)|google-vertex|vertex_ai_beta"
-    r"|az(ure)?\.ai\.(openai|inference)"
-    r"|arcee|avian|baseten|cloudflare|cursor|databricks|doubleword|litellm|llama(file|\.cpp)|lm-studio|modal"
-    r"|ovhcloud|zhipuai|anthropic\.messages|openai(\.chat|\.responses|-codex)"
+    r"accounts/fireworks/models|amazon|amazon-bedrock|anthropic(\.messages)?|arcee"
+    r"|avian|aws(\.bedrock)?|az(ure)?\.ai\.(openai|inference)|azure(_ai)?|baseten"
+    r"|bedrock(_converse)?|cerebras|cloudflare|cohere|converse|cursor|databricks"
+    r"|deepinfra|deepseek(-ai)?|doubleword|fireworks(_ai)?|gcp\.(gemini|vertex_ai)"
+    r"|gemini|github[-_]copilot|google(-vertex)?|groq|(hosted_)?vllm|litellm"
+    r"|llama(file|\.?cpp)|lm[-_]?studio|local|meta(-llama)?|minimax|mistral(ai)?|modal"
+    r"|models|moonshot(ai)?|novita|ollama(_chat)?|openai(\.chat|\.responses|-codex)?"
+    r"|openrouter|ovhcloud|perplexity|qwen|together(_ai)?|vertex(_ai(_beta)?)?|x-?ai"
+    r"|z-?ai|zhipuai"
 )
 _PROVIDERS = re.compile(f"(({_PROVIDER})/)*", re.IGNORECASE)
-# Values that say nothing about their owner, and that an archive therefore keeps readable.
+# Words of models' names that the price list lacks, and that decide a price.
+_MODEL_WORDS = (
+    "unknown synthetic ft m b us eu apac global local free latest cloud gguf"
+    " safetensors review embedding"
+)
+_HIDDEN_WORD = r"private[0-9a-f]{6}"
+_ADDRESS = r"@[\w-]+\.[^\W\d]"
+# Values that say nothing about their owner, and therefore stay readable.
 PUBLIC = {
-    "tool": "anthropic|openai|bedrock|litellm|otel",
-    "model": r"[\w .:@/+()\[\]-]{1,100}",
+    "tool": "|".join([*TOOLS, "anthropic|openai|bedrock|litellm|otel"]),
     "trigger": "human|tool",
     "prefix_version": r"v?\d{1,4}(\.\d{1,4}){0,2}|[ab]|old|new|before|after",
     "tier": (
@@ -50,90 +59,117 @@ PUBLIC = {
     "miss_reason": "|".join(MISS_REASONS),
     "events": rf"(({'|'.join(EVENTS)})\+?)+",
     "hash_ids": r"[\d -]+",
-    "outcome": "ok|success(ful)?|succeeded|pass(ed)?|fail(ed|ure)?|error|timeout|true|false|yes|no|[01]",
+    "outcome": (
+        "ok|success(ful)?|succeeded|pass(ed)?|fail(ed|ure)?|error|timeout"
+        "|true|false|yes|no|[01]"
+    ),
 }
 
 
+def is_pseudonym(name: str, kind: str = "") -> bool:
+    return name.startswith(kind) and re.fullmatch(_PSEUDONYM, name) is not None
+
+
 def pseudonym(name: str, kind: str = "h") -> str:
-    if re.match(_PSEUDONYM, name):
+    if is_pseudonym(name):
         return name
-    return f"{kind}-{hashlib.blake2b(name.encode(errors='replace'), digest_size=8).hexdigest()}"
-
-
-def is_unnamed(contributor: str) -> bool:
-    is_made_up = (
-        contributor.startswith("p-") and re.match(_PSEUDONYM, contributor) is not None
-    )
-    return is_made_up or contributor == TEXT_DEFAULTS["contributor"]
+    digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=8)
+    return f"{kind}-{digest.hexdigest()}"
 
 
 def model_name(name: str) -> str:
-    """Only what names the model: its last part, after any public providers that the name starts with."""
+    """Only what names the model: any public providers, and the last part."""
     if re.search(_PATH, name):
         model = _MODEL_IN_PATH.search(name[-300:])
         return next(filter(None, model.groups())) if model else pseudonym(name)
     providers = _PROVIDERS.match(name)
-    return (providers[0] if providers else "") + name.rpartition("/")[2] or pseudonym(
-        name
+    shortened = (providers[0] if providers else "") + name.rpartition("/")[2]
+    return shortened or pseudonym(name)
+
+
+def public_model(name: str) -> str:
+    """The name with a hash for each word that no listed model has.
+
+    A deployment called after its model is therefore priced as before.
+    """
+    is_plain = re.fullmatch(r"[\w .:@/+()\[\]-]{1,200}", name)
+    if is_pseudonym(name) or not is_plain or re.search(_ADDRESS, name):
+        return pseudonym(name)
+
+    def shown(word: re.Match[str]) -> str:
+        hashed = _hidden_word(word[0].lower())
+        return word[0] if word[1] or hashed in _listed_words() else hashed
+
+    return re.sub(rf"({_HIDDEN_WORD})|[^\W\d_]+|\d{{9,}}", shown, name)
+
+
+def with_listed_words(name: str) -> str:
+    """Restores the words of a model that has been listed since it was archived."""
+    return re.sub(
+        _HIDDEN_WORD, lambda word: _listed_words().get(word[0], word[0]), name
     )
 
 
-def without_paths(column: str, names: pa.Array) -> pa.Array:
-    """The names with each path or ARN replaced by a pseudonym, or by the model that it names."""
-    pattern, shorten = (
-        (f"{_PATH}|/", model_name) if column == "model" else (_PATH, pseudonym)
-    )
-    is_path = pc.match_substring_regex(names, pattern).fill_null(False)
-    safe = [shorten(name) for name in names.filter(is_path).to_pylist()]
-    return (
-        pc.replace_with_mask(names, is_path, pa.array(safe, names.type))
-        if safe
-        else names
-    )
+def _hidden_word(word: str) -> str:
+    return "private" + pseudonym(word)[2:8]
 
 
-def hidden(
-    frame: pd.DataFrame, tools: tuple[str, ...], public: dict[str, str] = PUBLIC
-) -> pd.DataFrame:
-    """The table with a pseudonym for each text that is not `public`, a known tool or a chosen name."""
-    chosen = {
-        "tool": tools,
-        "contributor": frame["contributor"][frame["named"]].unique(),
-    }
+@cache
+def _listed_words() -> dict[str, str]:
+    """The words of public models' names, by their hashes."""
+    from genai_prices import data_snapshot
 
-    def hide(column: str) -> "pd.Categorical[str]":
-        matches = re.compile(public.get(column, ""), re.IGNORECASE).fullmatch
-        kept = {TEXT_DEFAULTS.get(column), *chosen.get(column, ())}
-        return renamed(
-            frame[column],
-            lambda name: name if name in kept or matches(name) else pseudonym(name),
-        )
+    names = [_MODEL_WORDS, PUBLIC["provider"], PUBLIC["tier"]]
+    for provider in data_snapshot.get_snapshot().providers:
+        names += [provider.id, *(model.id for model in provider.models)]
+    words = set(re.findall("[a-z]+", " ".join(names).lower()))
+    return {_hidden_word(word): word for word in words}
 
-    return frame.assign(
-        **{
-            column: hide(column)
-            for column in (*TEXT_DEFAULTS, *TEXT_LABELS)
-            if column in frame
-        }
+
+def public_label(column: str, name: str) -> str:
+    if column == "model":
+        return public_model(name)
+    is_public = column in PUBLIC and re.fullmatch(PUBLIC[column], name, re.IGNORECASE)
+    return name if is_public or name == TEXT_DEFAULTS.get(column) else pseudonym(name)
+
+
+def hidden(rows: pd.DataFrame) -> pd.DataFrame:
+    """The table with a pseudonym for each text that could be private."""
+    columns = rows.columns.intersection([*TEXT_DEFAULTS, *TEXT_LABELS])
+    return rows.assign(
+        **{name: mapped(rows[name], partial(public_label, name)) for name in columns}
     )
 
 
-def renamed(column: pd.Series, rename: Callable[[str], str]) -> "pd.Categorical[str]":
-    """As `rename_categories`, but two names may become one."""
-    place, names = pd.factorize(
-        pd.Index([rename(name) for name in column.cat.categories.tolist()], dtype="str")
-    )
-    codes = column.cat.codes.to_numpy()
-    return pd.Categorical.from_codes(
-        np.append(place, -1).astype(codes.dtype)[codes], names, validate=False
-    )
+def tidied(column: pd.Series) -> pd.Categorical:
+    """The texts without paths, and with a name in place of its pseudonym if both occur.
+
+    So an archive that is read beside its logs has the same sessions as they have.
+    """
+    label, names = str(column.name), column.cat.categories.to_series()
+    is_path = names.str.contains(f"{_PATH}|/" if label == "model" else _PATH)
+    names[is_path] = names[is_path].map(model_name if label == "model" else pseudonym)
+    is_hidden = names.str.contains(f"{_PSEUDONYM}|{_HIDDEN_WORD}")
+    if is_hidden.any():
+        plain = {public_label(label, name): name for name in names[~is_hidden]}
+        names[is_hidden] = [plain.get(name, name) for name in names[is_hidden]]
+    return renamed(column, pd.Index(names))
 
 
-def reunited(names: pa.Array) -> pa.Array:
-    """The names with each pseudonym replaced by the name it stands for, where that is among them."""
-    is_hidden = pc.match_substring_regex(names, _PSEUDONYM)
-    if not pc.any(is_hidden).as_py():
-        return names
-    plain = names.filter(pc.invert(is_hidden))
-    hidden = pa.array([pseudonym(name) for name in plain.to_pylist()], names.type)
-    return pc.coalesce(plain.take(pc.index_in(names, hidden)), names)
+def mapped(column: pd.Series, rename: Callable[[str], str]) -> pd.Categorical:
+    names = [rename(name) for name in column.cat.categories.tolist()]
+    return renamed(column, pd.Index(names, dtype="str"))
+
+
+def renamed(
+    column: pd.Series, names: pd.Index, missing: str | None = None
+) -> pd.Categorical:
+    """As `rename_categories`, but two names may become one, and they are sorted."""
+    names = names.append(pd.Index([missing], dtype="str"))  # for the code -1
+    return pd.Categorical(names.rename(None)).take(column.cat.codes.to_numpy())
+
+
+def only_used(column: pd.Series) -> pd.Categorical:
+    """As `remove_unused_categories`, which sorts every row."""
+    is_used = column.value_counts(sort=False).to_numpy() > 0
+    return renamed(column, column.cat.categories.where(is_used))
