@@ -283,3 +283,16 @@ def test_what_was_paid_is_a_policy_even_if_no_setting_changed(cli, month):
     report = strict_json(cli("advise", month, "--json"))
     ratios = {policy["name"]: policy["cost_ratio"] for policy in report["policies"]}
     assert ratios["recorded"] == pytest.approx(report["actual"])
+
+
+@pytest.mark.parametrize("command", ["fit", "bill", "advise"])
+def test_a_command_says_what_it_read(cli, month, command):
+    times = pd.read_parquet(month)["time"]
+    result = cli(command, month, "--json")
+    (source,) = strict_json(result)["sources"]
+    assert (source["files"], source["requests"]) == (1, len(times))
+    assert pd.Timestamp(source["since"]) == times.min()
+    assert pd.Timestamp(source["until"]) == times.max()
+    line = result.stderr.splitlines()[0]
+    facts = [source["format"], f"{len(times):,}", str(times.max().date())]
+    assert all(fact in line for fact in facts)
