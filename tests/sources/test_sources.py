@@ -349,3 +349,9 @@ if __name__ == "__main__":
 def test_it_loads_in_a_worker_of_the_users_own_pool(home):
     script = save(home / "script.py", [POOLED.encode()])
     assert int(subprocess.check_output([sys.executable, script])) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others refuse such a name")
+def test_a_file_name_that_is_not_utf_8_can_stand_for_the_session(tmp_path):
+    save(tmp_path / os.fsdecode(b"caf\xe9.jsonl"), log_of("pi", 0)[1:])
+    assert found(load(tmp_path)) == expected(0)

@@ -10,7 +10,6 @@ pandas is imported only once the logs are being read, so its modules are importe
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,8 +54,9 @@ def load(
     preload: Iterable[str],
 ) -> Data:
     check_zone(options.timezone)
-    paths = [given for given in inputs if isinstance(given, str | os.PathLike)]
-    frames = [given for given in inputs if not isinstance(given, str | os.PathLike)]
+    # Known by their columns, since pandas is not imported yet.
+    frames = [given for given in inputs if hasattr(given, "columns")]
+    paths = [given for given in inputs if not hasattr(given, "columns")]
     search = files.search(paths) if paths or not frames else files.Search()
     readings = read_logs(list(search.files.values()), options, progress, preload)
 

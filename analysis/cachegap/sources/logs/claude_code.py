@@ -179,7 +179,7 @@ class Chain:
 def read(log: Log) -> Iterator[Request]:
     transcript = Transcript(log)
     transcript.add(log.records(Line))
-    file_stem = log.path.name.partition(".")[0]
+    file_stem = log.stem().partition(".")[0]
     # A session's project is where it began, though its commands may change folder.
     folders: dict[str, str | None] = {}
     for key, reply in (*transcript.replaced, *transcript.replies.items()):

@@ -82,7 +82,7 @@ def read(log: Log) -> Iterator[Request]:
 
 
 def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
-    session, subagent = log.path.stem, False
+    session, subagent = log.stem(), False
     messages: dict[str | None, Entry] = {}
     history: set[str | None] = set()
     # What became of the history, before the message at each position.

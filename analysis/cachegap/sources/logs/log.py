@@ -58,13 +58,17 @@ class Log:
         if problem not in self.warnings:
             self.warnings.append(problem)
 
+    def stem(self) -> str:
+        """The file's name without its last ending, for a log that names no session."""
+        return _as_text(self.path.stem)
+
     def folder_within(self, name: str) -> str | None:
         """The name of the log's folder, if the agent made that inside `name`.
 
         Any other folder's name may be private.
         """
         folder = self.path.absolute().parent
-        return folder.name if folder.parent.name == name else None
+        return _as_text(folder.name) if folder.parent.name == name else None
 
     def sample(self) -> Iterator[dict[str, Any]]:
         """The first records, untyped, to recognise the agent by."""
@@ -195,6 +199,11 @@ class Log:
             return b"".join(pieces)
         self.skipped += 1
         return b""
+
+
+def _as_text(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which no table can."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _split(block: bytes | memoryview, separator: bytes) -> Iterator[bytes]:

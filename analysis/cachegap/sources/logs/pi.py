@@ -98,7 +98,7 @@ def read(log: Log) -> Iterator[Request]:
 
 
 def read_session(log: Log, entries: Iterable[Entry]) -> Iterator[Request]:
-    session = log.path.stem.rpartition("_")[2]
+    session = log.stem().rpartition("_")[2]
     model = provider = previous = project = None
     events = Events()
     # The last message's role, and whether the context was compacted since a reply.
