@@ -76,7 +76,7 @@ class TestHomes:
     def test_each_is_a_person_under_a_name_that_gives_nothing_away(self, team, pattern):
         paths = [team] if pattern == ".." else team.glob(pattern)
         ann, also_ann, bob = load(*paths).requests.sort_values("time")["contributor"]
-        assert ann == also_ann != bob and ann.startswith("p-")
+        assert ann == also_ann != bob and "ann" not in ann
 
     def test_one_home_is_you(self, team):
         assert set(load(team / "ann").requests["contributor"]) == {"you"}

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cachegap.errors import InputError, NoData, Unclear
@@ -55,7 +55,7 @@ def load(
 ) -> Data:
     check_zone(options.timezone)
     # Known by their columns, since pandas is not imported yet.
-    frames = [given for given in inputs if hasattr(given, "columns")]
+    frames: list[Any] = [given for given in inputs if hasattr(given, "columns")]
     paths = [given for given in inputs if not hasattr(given, "columns")]
     search = files.search(paths) if paths or not frames else files.Search()
     readings = read_logs(list(search.files.values()), options, progress, preload)
