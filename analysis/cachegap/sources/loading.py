@@ -198,7 +198,20 @@ def read_table(file: File, probe: Reading, options: ReadOptions) -> Part:
         raise NoData(f"{file.path} lies among an agent's logs, and is not one.")
     from cachegap.sources import tables
 
-    return tables.read(file.path, options)
+    part = tables.read(file.path, options)
+    return as_telemetry(part, file.agent.tool) if file.agent else part
+
+
+def as_telemetry(part: Part, tool: str) -> Part:
+    """Marks the calls as the agent's, so that they give way to its own log of them."""
+    import pyarrow as pa
+
+    if not (table := part.requests):
+        return part
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    columns["tool"] = pa.repeat(tool, len(table))
+    columns["secondhand"] = pa.repeat(True, len(table))
+    return replace(part, requests=pa.table(columns))
 
 
 def strays(parts: dict[File, Part], with_logs: set[Path | None]) -> list[File]:
