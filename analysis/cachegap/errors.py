@@ -1,5 +1,7 @@
 """The errors that cachegap raises on purpose."""
 
+import shlex
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause and, where there is one, the cure."""
@@ -24,7 +26,7 @@ class Unclear(InputError):
         self.questions, self.options = questions, options
 
     def __str__(self) -> str:
-        return "\n".join(self.questions)
+        return "\n".join([*self.questions, f"Likeliest: {shlex.join(self.options)}"])
 
     @classmethod
     def joined(cls, errors: "list[Unclear]") -> "Unclear":

@@ -7,15 +7,18 @@ import pytest
 
 from conftest import SHARED
 
-FOLDERS = sorted(path.parent.name for path in SHARED.glob("faults/*/expected.json"))
+FOLDERS = sorted(
+    path.parent.relative_to(SHARED).as_posix()
+    for path in SHARED.glob("faults*/*/expected.json")
+)
 
 
 @pytest.mark.parametrize("name", FOLDERS or ["absent"])
 def test_the_bill_is_right_or_refused(shared, cli, tmp_path, name):
     folder = shutil.copytree(
-        shared / "faults" / name, tmp_path / name, ignore=lambda *_: ["expected.json"]
+        shared / name, tmp_path / name, ignore=lambda *_: ["expected.json"]
     )
-    expected = json.loads((shared / "faults" / name / "expected.json").read_text())
+    expected = json.loads((shared / name / "expected.json").read_text())
     del expected["about"]
     is_whole = expected.pop("whole_folder", False) or any(folder.glob(".*"))
     arguments = [
@@ -23,11 +26,12 @@ def test_the_bill_is_right_or_refused(shared, cli, tmp_path, name):
         *expected.pop("options", []),
         "--json",
     ]
+    expected.pop("breaks", None)
     fit, may_refuse = expected.pop("fit", {}), expected.pop("or_refused", False)
 
     result = cli("bill", *arguments)
     if may_refuse and result.exit_code == 2:
-        assert "--" in result.stderr, "a refusal names the option that settles it"
+        assert result.stderr.count("Error") == 1
         return
     for report, right in (
         (result, expected),

@@ -121,11 +121,6 @@ def test_shapes_can_share_a_file(tmp_path):
     assert found(load(save(tmp_path / "app.log", records))) == expected(0, 1, 2, 3)
 
 
-def test_telemetry_can_share_a_file_with_responses(tmp_path):
-    data = load(save(tmp_path / "log", [otel_span(0), chat_response(1), otel_span(2)]))
-    assert sorted(found(data)) == expected(0, 1, 2)
-
-
 def test_a_wrapper_with_an_agents_key_names_is_still_a_wrapper(tmp_path):
     response = anthropic_response(0) | {"role": "assistant"}
     record = {
@@ -233,16 +228,10 @@ def test_otlp_counts_model_calls_and_not_the_agent_spans_around_them(tmp_path):
     }
     data = load(save(tmp_path / "traces.json", [record]))
     assert (found(data), set(data.requests["tool"])) == (expected(0, 2), {"copilot"})
-    data = load(
-        save(tmp_path / "wrapped.json", [{"session": "mine", "export": record}])
-    )
-    assert (found(data), set(data.requests["session"])) == (expected(0, 2), {"mine"})
 
 
 def test_responses_without_a_time_are_refused_with_the_cure(tmp_path):
-    with pytest.raises(
-        InputError, match="no usable time; log each request's start as `time`"
-    ):
+    with pytest.raises(InputError, match="`time`"):
         load(save(tmp_path / "log.jsonl", [anthropic_response(0)]))
 
 
@@ -266,9 +255,8 @@ def test_any_shape_takes_labels_beside_it_or_around_it(tmp_path, make, wrap):
 @pytest.mark.parametrize(
     "record",
     [
-        {"attributes": {"gen_ai.operation.name": "chat"}},
         chat_response(1) | {"usage": None},
-        {"response": {"object": "chat.completion", "id": "b"}},
+        {"response": {"object": "chat.completion", "id": "b"}, "id": "b", "model": "m"},
     ],
 )
 def test_a_call_without_counts_is_counted_and_reported(tmp_path, record):

@@ -1,4 +1,4 @@
-"""One grammar of dates and times: logs and tables undo `strftime` on every spelling."""
+"""Logs and tables undo `strftime` on every spelling."""
 
 import random
 from datetime import UTC, datetime, timedelta, timezone
@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from cachegap.errors import InputError
-from cachegap.sources import load, tables
+from cachegap.sources import load
 from sample_logs import save
 
 SPELLINGS = [
@@ -47,7 +47,7 @@ def test_logs_and_tables_undo_strftime(tmp_path, spelling, padded):
     (path := tmp_path / "times.tsv").write_text(
         "\n".join(["time\tn", *(f"{t}\t1" for t in texts)]), "utf-8"
     )
-    assert tables.read(path).requests["time"].tolist() == moments
+    assert load(path).requests["time"].tolist() == sorted(moments)
     assert logged(tmp_path, *texts) == sorted(moments)
 
 
@@ -70,7 +70,7 @@ def logged(folder, *times):
     ],
 )
 def test_a_stamp_is_never_guessed(tmp_path, text):
-    with pytest.raises(InputError, match=r"--day-first|no usable time"):
+    with pytest.raises(InputError, match=r"--day-first|not a date"):
         logged(tmp_path, text)
 
 

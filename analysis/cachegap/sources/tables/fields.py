@@ -194,9 +194,10 @@ def find(sheet: Sheet, known: Format, place: str, usage_places: list[str]) -> Fi
     around = [path for usage in usage_places or [""] for path in outward(usage)]
     is_flat = not any(around) and (known is PLAIN or known.is_totals)
     fields = Fields(sheet, known, place, is_flat, chosen_by_user(sheet))
-    fields.add(known.fields, [place])
     wrappers = sorted(around, key=len)
     beside = [inside(path, "metadata") for path in wrappers]
+    fields.add({"session": "session"}, wrappers)
+    fields.add(known.fields, [place])
     fields.add(formats.LABEL_NAMES, [*wrappers, *beside])
     if is_flat and known is PLAIN:
         fields.add(formats.TABLE_NAMES, [""])

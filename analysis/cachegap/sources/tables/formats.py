@@ -67,7 +67,7 @@ LABEL_NAMES = {
 # What a response says of itself. The object nearest to the counts comes first.
 RESPONSE_NAMES = {
     "request": "id response_id response.id response_metadata.id "
-    "response_metadata.request_id",
+    "response_metadata.request_id request_id",
     "span": "id span_id run_id",
     "model": "model model_version model_name model_id response_metadata.model_name "
     "response_metadata.model response.model_id",
@@ -117,16 +117,22 @@ SIGNS = (
     ("model", r"embed", "chain", "main/embedding"),
     ("model", r"embed", "reset", True),
 )
-# Lists in which each item is a record. It inherits the other keys of its parent.
-LISTS_OF_CALLS = frozenset(
-    {"resourceSpans", "scopeSpans", "spans", "resourceLogs", "scopeLogs", "logRecords"}
-    | {"observations", "steps"}
-)
+# Lists of records, each with a key that its items have. They inherit the parent's labels.
+LISTS_OF_CALLS = {
+    "resourceSpans": "scopeSpans",
+    "scopeSpans": "spans",
+    "spans": "spanId",
+    "resourceLogs": "scopeLogs",
+    "scopeLogs": "logRecords",
+    "logRecords": "attributes",
+    "observations": "startTime",
+    "steps": "usage",
+}
 # Lists of the events of one stream.
 STREAMS = ("events", "chunks", "output_body_json")
 # What stands under these keys was said, or is a setting. It is never searched.
 CONTENT = _words(
-    "content contents text parts messages system instructions tools tool_calls "
+    "generations content contents text parts messages system instructions tools tool_calls "
     "tool_result tool_results tool_use_result arguments args choices candidates "
     "logprobs input inputs output outputs prompt completion input_body_json "
     "input_messages output_messages model_map_information"

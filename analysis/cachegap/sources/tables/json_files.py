@@ -14,8 +14,9 @@ from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 from cachegap.sources.logs import damage
 from cachegap.sources.tables import records, unwrap
+from cachegap.sources.tables.formats import CONTENT, LABEL_NAMES
 from cachegap.sources.tables.grid import IsKnown
-from cachegap.sources.tables.sheet import Sheet
+from cachegap.sources.tables.sheet import Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered, Record
 
 _DOCUMENT_START = re.compile(r"[^\s,]")
@@ -102,11 +103,15 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
             lists = {key: list(column.values()) for key, column in document.items()}
         elif all(any(map(is_known, row)) for row in labels):  # rows, under their names
             return ({0: key} | row for key, row in document.items())
-    tables = [key for key in lists if unwrap.holds_records(key, lists[key])]
-    if len(tables) == 1 and not unwrap.has_usage(document):
-        return unwrap.children(document, tables[0])
-    if tables or unwrap.has_usage(document) or not lists:
-        return [document]
+    tables = [key for key in lists if unwrap.holds_records(lists[key])]
+    tables = [key for key in tables if normalised(key) not in CONTENT]
+    own_times = _times_in(document)
+    if len(tables) == 1 and (not own_times or _times_in(lists[tables[0]][0])):
+        return unwrap.children(
+            {k: v for k, v in document.items() if k not in own_times}, tables[0]
+        )
+    if tables or not lists or (own_times and "gaps" not in lists):
+        return [document]  # which is one row
     if any(map(is_known, lists)) or len(lists) == 1:
         shared = unwrap.inherited(document)
         return (shared | row for row in _zipped(lists, zip_longest(*lists.values())))
@@ -116,3 +121,10 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
 def _zipped(headers: Iterable[Any], rows: Iterable[Any]) -> Iterator[Record]:
     for row in rows:
         yield dict(zip(map(str, headers), _as_record(row).values(), strict=False))
+
+
+def _times_in(record: Record) -> set[str]:
+    """The keys under which it has a time of its own."""
+    names = f"{LABEL_NAMES['time']} {LABEL_NAMES['logged']} created created_at".split()
+    timed = (key for key in record if normalised(key) in names)
+    return {key for key in timed if not isinstance(record[key], list | dict)}

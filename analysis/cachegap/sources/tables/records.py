@@ -34,6 +34,9 @@ MAX_LITERAL = 100_000  # characters; Python's parser needs a hundred bytes for e
 KEPT_WHOLE = ("hash_ids", "iterations")
 NESTED_TEXT = r"^(\{|\[\s*\{|event:|data:)"
 
+# Lists of these, from Bedrock, Gemini and others: the keys of a part's name and count.
+_PARTS_OF_A_COUNT = {"ttl": "inputTokens", "modality": "tokenCount", "type": "count"}
+
 Keys = tuple[Any, ...]  # a path; a row without headers has numbers for keys
 
 
@@ -80,7 +83,7 @@ def unnested(sheet: Sheet) -> Sheet:
 def _record(keys: list[Any], cells: Iterable[Any]) -> unwrap.Record:
     record = dict(zip(keys, cells, strict=True))
     return record | {
-        key: _parsed(record[key]) for key in LISTS_OF_CALLS & record.keys()
+        key: _parsed(record[key]) for key in LISTS_OF_CALLS.keys() & record
     }
 
 
@@ -96,7 +99,7 @@ def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]
 
     def with_lists_opened() -> Iterator[Numbered]:
         for number, record in records:
-            if LISTS_OF_CALLS.isdisjoint(record):
+            if LISTS_OF_CALLS.keys().isdisjoint(record):
                 yield number, record
             else:
                 yield from zip(repeat(number), unwrap.calls(record))
@@ -121,9 +124,9 @@ def _flattened(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, list[
     key = keys[-1] if keys else ""
     types = set(map(type, values))
     is_open = _is_open(key)
-    if key == "choices" and types == {list}:  # Moonshot streams its counts in the first
+    if key == "choices" and list in types:  # Moonshot streams its counts in the first
         usages = [
-            v[0].get("usage") if v and type(v[0]) is dict else None for v in values
+            v[0].get("usage") if unwrap.holds_records(v) else None for v in values
         ]
         yield from _flattened(usages, (*keys[:-1], "choice", "usage"))
         return
@@ -173,15 +176,15 @@ def _opened(key: Any, value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("event:", "data:")):
         return unwrap.assembled(unwrap.events_in(value)) or value
     value = _parsed(value)
-    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+    if not unwrap.holds_records(value):
         return value
     items = [item for item in value if isinstance(item, dict)]
     if normalised(str(key)) in STREAMS:
         return unwrap.assembled(items)
     if all("key" in item and "value" in item for item in items):
         return {str(item["key"]): _untyped(item["value"]) for item in items}
-    for name in ("ttl", "modality"):  # Bedrock's and Gemini's parts of a count
-        if all(name in item for item in items):
+    for name, count in _PARTS_OF_A_COUNT.items():
+        if all(name in item and count in item for item in items):
             return {str(item[name]): item for item in items}
     return value
 

@@ -13,27 +13,25 @@ from cachegap.sources.tables.shapes import Cached
 from cachegap.sources.tables.sheet import Column
 from cachegap.sources.tables.usage import Usage
 
+Seen = list[tuple[str, np.ndarray]]  # roles, and counts or sums
 Counts = dict[str, np.ndarray]  # by role, for all the rows of a sheet
 # Numbers each row's maker of models. A gateway passes on each maker's counts as they came.
 Makers = Callable[[], np.ndarray]
 
 
-def read(usages: list[Usage], makers: Makers) -> tuple[Counts, list[np.ndarray]]:
+def read(usages: list[Usage], makers: Makers) -> tuple[Counts, Seen]:
     """The table's counts, and every count and sum that another column may repeat."""
     tokens: Counts = {}
-    seen: list[np.ndarray] = []
+    seen: Seen = []
     done: Any = np.False_
     for usage in usages:
         logged = _logged(usage)
         disjoint = _disjoint(usage, logged, makers)
-        seen += [*logged.values(), *disjoint.values()]
+        seen += [*logged.items(), *disjoint.items()]
         if logged.keys() != disjoint.keys():
             context = total_input(disjoint)
-            seen += [
-                context,
-                context + disjoint["output"],
-                context - disjoint.get("uncached", 0),
-            ]
+            seen += [("input", context), ("total", context + disjoint["output"])]
+            seen += [("cached", context - disjoint.get("uncached", 0))]
         if len(usages) == 1:
             return disjoint, seen
         is_better = usage.rows & (~done | (_detail(disjoint) > _detail(tokens)))

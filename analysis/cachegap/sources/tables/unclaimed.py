@@ -10,6 +10,7 @@ from cachegap.sources.tables.cells import floats, holds_numbers
 from cachegap.sources.tables.fields import Fields, is_content
 from cachegap.sources.tables.formats import is_about_other_things
 from cachegap.sources.tables.sheet import Column
+from cachegap.sources.tables.tokens import Seen
 from cachegap.sources.tables.usage import Usage
 
 _ABOUT_TOKENS = re.compile(
@@ -57,9 +58,7 @@ def looks_like_tokens(key: str) -> bool:
     return bool(_ABOUT_TOKENS.search(words)) and not is_about_other_things(key)
 
 
-def ask_about(
-    others: Iterable[Column], read: list[np.ndarray], has_reads: bool
-) -> None:
+def ask_about(others: Iterable[Column], read: Seen, has_reads: bool) -> None:
     """Ask about each that holds counts, unless it only repeats those that were `read`."""
     for column in others:
         ignore = ("--ignore", column.argument)
@@ -79,16 +78,15 @@ def ask_about(
             column.ask(column.matches(_COUNT_IN_TEXT), question, *ignore)
 
 
-def _ask_about_numbers(column: Column, read: list[np.ndarray]) -> None:
+def _ask_about_numbers(column: Column, read: Seen) -> None:
     values = floats(column.cells)
     is_news = column.matches("[1-9]")
     if "token" not in column.key and np.isin(values[column.filled], (0, 1)).all():
         return  # a flag
     if not _PRICED_APART.search(column.key):
-        is_repeat = np.logical_or.reduce(
-            [values == counts for counts in read] or [False]
-        )
-        is_news &= ~is_repeat
+        for role, counts in read:
+            if "cach" not in column.key or role not in ("input", "output", "total"):
+                is_news &= values != counts
     likely = (
         role for words, role in _LIKELY_ROLES.items() if re.search(words, column.key)
     )

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from cachegap.errors import InputError
-from cachegap.sources.tables.formats import CONTENT, LISTS_OF_CALLS, USAGE_OBJECTS
-from cachegap.sources.tables.sheet import normalised
+from cachegap.sources.tables.formats import LISTS_OF_CALLS
 
 Record = dict[Any, Any]
 Numbered = tuple[int, Record]  # with its line or row
@@ -19,13 +18,8 @@ _INHERITED_OBJECTS = ("resource", "trace", "metadata")
 _EVENT_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 
 
-def holds_records(key: str, items: Any) -> bool:
-    is_list = isinstance(items, list) and items and isinstance(items[0], dict)
-    return bool(is_list) and normalised(key) not in CONTENT
-
-
-def has_usage(record: Record) -> bool:
-    return any(normalised(str(key)) in USAGE_OBJECTS for key in record)
+def holds_records(items: Any) -> bool:
+    return isinstance(items, list) and bool(items) and isinstance(items[0], dict)
 
 
 def inherited(parent: Record) -> Record:
@@ -43,15 +37,14 @@ def children(parent: Record, key: str) -> list[Record]:
 
 
 def calls(record: Record) -> Iterator[Record]:
-    """The records in its lists of calls, or else the record itself."""
-    lists = [
-        key for key in LISTS_OF_CALLS & record.keys() if holds_records(key, record[key])
-    ]
-    if not lists:
-        yield record
-    for key in sorted(lists):
-        for child in children(record, key):
-            yield from calls(child)
+    """The records in its list of calls, or else the record itself."""
+    for key, proof in LISTS_OF_CALLS.items():
+        inner = children(record, key) if holds_records(record.get(key)) else []
+        if any(proof in child for child in inner):
+            for child in inner:
+                yield from calls(child)
+            return
+    yield record
 
 
 def events_in(text: str) -> Iterator[Any]:

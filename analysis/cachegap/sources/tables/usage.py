@@ -104,11 +104,11 @@ def _usage_places(sheet: Sheet) -> list[str]:
 
 def _holds_usage(sheet: Sheet, path: str) -> bool:
     """An input count alone may be an estimate, or a part of another count."""
-    if path.rpartition(".")[2] in USAGE_OBJECTS:
-        return True
+    if "gen_ai" in path:  # a span's keys, in a flat table
+        return False
     has_output = any(at(sheet, path, shape.keys["output"]) for shape in _NESTED_SHAPES)
-    is_listed = "gen_ai" in path or "ai.usage" in path  # a span's keys, in a flat table
-    return has_output and not is_listed and not is_about_other_things(path)
+    is_named = path.rpartition(".")[2] in USAGE_OBJECTS
+    return is_named or (has_output and not is_about_other_things(path))
 
 
 def _shapes_at(
