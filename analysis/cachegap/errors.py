@@ -4,7 +4,7 @@ import shlex
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the cause and, where there is one, the cure."""
+    """Input that cannot be used. The message names the cause, and any cure."""
 
 
 class TooLittleData(ValueError):
@@ -26,7 +26,8 @@ class Unclear(InputError):
         self.questions, self.options = questions, options
 
     def __str__(self) -> str:
-        return "\n".join([*self.questions, f"Likeliest: {shlex.join(self.options)}"])
+        likeliest = [f"Likeliest: {shlex.join(self.options)}"] if self.options else []
+        return "\n".join(self.questions + likeliest)
 
     @classmethod
     def joined(cls, errors: "list[Unclear]") -> "Unclear":

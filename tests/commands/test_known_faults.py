@@ -29,7 +29,7 @@ def test_the_bill_is_right_or_refused(shared, cli, tmp_path, name):
     expected.pop("breaks", None)
     fit, may_refuse = expected.pop("fit", {}), expected.pop("or_refused", False)
 
-    result = cli("bill", *arguments)
+    result = cli("bill" if expected else "fit", *arguments)
     if may_refuse and result.exit_code == 2:
         assert result.stderr.count("Error") == 1
         return

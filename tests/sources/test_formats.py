@@ -1,6 +1,7 @@
 """Each named format gives the totals that were worked out for its sample."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +27,9 @@ def totals(requests):
 @pytest.mark.parametrize("name", TIMED)
 def test_a_sample_gives_its_totals(name):
     requests, expected = load(SAMPLES / name).requests, EXPECTED[name]
+    # Of an ARN, only the model's name is kept.
+    models = [re.sub("^arn:.*/", "", model) for model in expected["models"]]
+    expected = expected | {"models": models}
     assert totals(requests).items() <= expected.items()
     assert requests["session_no"].nunique() == (expected["sessions"] or 1)
     if name != "ollama.jsonl":  # which logs only a reply's end

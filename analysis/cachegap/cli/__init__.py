@@ -35,7 +35,7 @@ class _Refusing(click.Group):
         except BrokenPipeError:
             raise
         except Unclear as unclear:
-            warn(f"Error: {unclear}")
+            warn("Error: " + "\n".join(unclear.questions))
             if unclear.options:
                 command = _command(ctx.meta["typed"], unclear.options)
                 warn(f"\nIf these answers are right, run:\n  {command}")

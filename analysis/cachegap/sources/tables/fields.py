@@ -26,6 +26,7 @@ _KNOWN_HEADERS = {
         *(names for table in NAMES for names in table.values()),
         *(names for shape in TABLE_SHAPES for names in shape.keys.values()),
         *(known.proof for known in FORMATS),
+        *formats.LISTS_OF_CALLS,
     )
     for name in names.split()
 }

@@ -121,7 +121,7 @@ SIGNS = (
 LISTS_OF_CALLS = {
     "resourceSpans": "scopeSpans",
     "scopeSpans": "spans",
-    "spans": "spanId",
+    "spans": "attributes",
     "resourceLogs": "scopeLogs",
     "scopeLogs": "logRecords",
     "logRecords": "attributes",

@@ -110,7 +110,8 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
         return unwrap.children(
             {k: v for k, v in document.items() if k not in own_times}, tables[0]
         )
-    if tables or not lists or (own_times and "gaps" not in lists):
+    has_objects = "attributes" in document or "usage" in document
+    if tables or not lists or has_objects or (own_times and "gaps" not in lists):
         return [document]  # which is one row
     if any(map(is_known, lists)) or len(lists) == 1:
         shared = unwrap.inherited(document)

@@ -69,29 +69,23 @@ def to_sheet(
 
 def unnested(sheet: Sheet) -> Sheet:
     """A table whose cells hold objects, or their JSON, is read as its records are."""
-    if not any(map(_holds_objects, sheet.headers, sheet.arrays)):
+    if not any(map(_holds_objects, sheet.arrays)):
         return sheet
     keys = [header or number for number, header in enumerate(sheet.headers)]
     table = pa.table(sheet.arrays, list(map(str, range(len(keys)))))
     rows = (row for batch in table.to_batches(BATCH) for row in batch.to_pylist())
-    numbered = enumerate(_record(keys, row.values()) for row in rows)
+    numbered = enumerate(
+        dict(zip(keys, map(_parsed, row.values()), strict=True)) for row in rows
+    )
     flat = to_sheet(sheet.path, sheet.options, numbered, sheet.place)
     sheet.headers, sheet.arrays, sheet.place = flat.headers, flat.arrays, flat.place
     return sheet
 
 
-def _record(keys: list[Any], cells: Iterable[Any]) -> unwrap.Record:
-    record = dict(zip(keys, cells, strict=True))
-    return record | {
-        key: _parsed(record[key]) for key in LISTS_OF_CALLS.keys() & record
-    }
-
-
-def _holds_objects(header: str, cells: pa.Array) -> bool:
-    if cells.type not in (pa.string(), pa.large_string()):
+def _holds_objects(cells: pa.Array) -> bool:
+    if cells.type != pa.string():
         return pa.types.is_nested(cells.type)
-    is_open = _is_open(header) and cells.nbytes > 0
-    return is_open and pc.match_substring_regex(cells, NESTED_TEXT).true_count > 0
+    return pc.match_substring_regex(cells, NESTED_TEXT).true_count > 0
 
 
 def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]]:

@@ -17,7 +17,8 @@ def columns(fields: Fields, rows: Rows, is_call: np.ndarray) -> Rows:
         if len(column.text.filter(is_call).unique()) < is_call.sum():
             return {"session": column.text}
     has_own_clock = not (rows["time"] > FIRST_REAL_TIME).any()
-    file = str(np.asarray(rows["record"]).sum())
+    whole = np.asarray(rows["record"]).sum()  # which tells this file from others
+    file = str(whole)
     if fields["document"]:
         session = fields["document"][0].text
     elif rows.keys() & {"hash_ids", "prefix", "prefix_tokens"}:
@@ -32,10 +33,14 @@ def columns(fields: Fields, rows: Rows, is_call: np.ndarray) -> Rows:
                 "(see --column session=NAME)."
             )
         return {}
-    if has_own_clock and "hash_ids" in rows:  # its blocks are no other file's
-        own = pc.replace_substring_regex(rows["hash_ids"], r"(\S+)", rf"{file[:9]}-\1")
-        return {"session": session, "hash_ids": own}
-    return {"session": session}
+    if not has_own_clock:
+        return {"session": session}
+    own = {"session": session, "record": rows["record"] + whole}
+    if "hash_ids" in rows:  # its blocks are no other file's
+        own["hash_ids"] = pc.replace_substring_regex(
+            rows["hash_ids"], r"(\S+)", rf"{file[:9]}-\1"
+        )
+    return own
 
 
 def _one_each(rows: Rows) -> pa.Array:

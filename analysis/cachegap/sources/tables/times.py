@@ -188,7 +188,7 @@ def _is_day_first(column: Column, stamps: list[str], stamp: np.ndarray) -> bool:
                 "may have the year or the day first. Write years with four digits or, if "
                 "it is the day, pass --day-first."
             )
-            column.ask(may_be_year, question, "--day-first")
+            column.ask(may_be_year, question)
         elif not day_first and not (second > 12).any():
             question = "may have the day or the month first: pass --day-first or --month-first."
             column.ask(first != second, question, "--month-first")

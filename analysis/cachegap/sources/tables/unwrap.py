@@ -39,9 +39,9 @@ def children(parent: Record, key: str) -> list[Record]:
 def calls(record: Record) -> Iterator[Record]:
     """The records in its list of calls, or else the record itself."""
     for key, proof in LISTS_OF_CALLS.items():
-        inner = children(record, key) if holds_records(record.get(key)) else []
-        if any(proof in child for child in inner):
-            for child in inner:
+        items = record[key] if holds_records(record.get(key)) else []
+        if any(isinstance(item, dict) and proof in item for item in items):
+            for child in children(record, key):
                 yield from calls(child)
             return
     yield record
