@@ -1,14 +1,12 @@
-"""Time `cachegap bill` on the same requests saved in several ways, each against a CSV with ISO dates.
+"""Time `cachegap bill` on the same requests, saved in several ways.
 
     python benchmarks/tables.py [--requests 200000]
 
-Times are medians and include start-up. A first run has no read cache, and the second has what the first
-left. Every way must give the same totals.
+Times are medians and include start-up. Every way must give the same totals.
 """
 
 import argparse
 import json
-import shutil
 import statistics
 import sys
 import tempfile
@@ -128,40 +126,20 @@ def main() -> None:
         for name, save in WAYS.items():
             Path(scratch, name).mkdir()
             save(rows, Path(scratch, name))
-        for _ in range(
-            arguments.repeats
-        ):  # in turns, so that a busy moment costs every way alike
-            for name in WAYS:
-                shutil.rmtree(home, ignore_errors=True)
-                for which in ("first", "second"):
-                    runs[name, which].append(
-                        done := run(
-                            [CACHEGAP, "bill", "--json", f"{scratch}/{name}"], home
-                        )
-                    )
-                    if [json.loads(done.output)[key] for key in COUNTS] != rows[
-                        COUNTS
-                    ].sum().tolist():
-                        sys.exit(f"{name} gave other totals")
-    walls = {
-        key: statistics.median(each.wall for each in done) for key, done in runs.items()
-    }
+        # In turns, so that a busy moment costs every way alike.
+        for name in list(WAYS) * arguments.repeats:
+            done = run([CACHEGAP, "bill", "--json", f"{scratch}/{name}"], home)
+            runs[name].append(done)
+            report = json.loads(done.output)
+            if [report[key] for key in COUNTS] != rows[COUNTS].sum().tolist():
+                sys.exit(f"{name} gave other totals")
+    walls = {name: statistics.median(done.wall for done in runs[name]) for name in WAYS}
     print(f"{len(rows):,} requests, equal totals\n")
-    print(
-        "| saved as | first run (s) | its CPU (s) | over ISO CSV | second run (s) |\n"
-        + "|---" * 5
-        + "|"
-    )
-    for name in WAYS:
-        first, processor = (
-            walls[name, "first"],
-            statistics.median(each.processor for each in runs[name, "first"]),
-        )
-        ratio = first / walls[next(iter(WAYS)), "first"]
-        print(
-            f"| {name} | {first:.2f} | {processor:.2f} | {ratio:.1f} |"
-            f" {walls[name, 'second']:.2f} |"
-        )
+    print("| saved as | time (s) | CPU (s) | over ISO CSV |\n|---|---|---|---|")
+    for name, wall in walls.items():
+        processor = statistics.median(done.processor for done in runs[name])
+        ratio = wall / walls["CSV, ISO dates"]
+        print(f"| {name} | {wall:.2f} | {processor:.2f} | {ratio:.1f} |")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ class InputError(ValueError):
 
 
 class TooLittleData(ValueError):
-    """The data is valid but cannot support the estimate. The message says why, as a sentence."""
+    """Valid data that cannot support the estimate. The message is a sentence on why."""
 
 
 class NoData(InputError):

@@ -131,7 +131,8 @@ def test_a_count_is_never_lost_in_silence(calls, more):
 
 def test_one_refusal_asks_everything_and_its_command_works(cli, tmp_path):
     (tmp_path / "a.csv").write_text(
-        "sent,input_tokens,reused_tokens,answer_out_tokens\n01/02/2026 10:00,900,800,50\n"
+        "sent,input_tokens,reused_tokens,answer_out_tokens\n"
+        "01/02/2026 10:00,900,800,50\n"
     )
     (tmp_path / "b.csv").write_text(timed("uncached,odd_tokens", "5,7"))
     arguments = ["bill", tmp_path, "--json"]

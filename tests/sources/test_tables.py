@@ -1,4 +1,4 @@
-"""Users' files: each gives the clean file's result, or a message that says what settles it."""
+"""Users' files: each gives the clean file's result, or a message with the cure."""
 
 import gzip
 import io

@@ -80,8 +80,8 @@ def _lines(path: Path, text: Iterator[str]) -> Iterator[str]:
         rest.write(beginning)
         if rest.tell() > MAX_RECORD:
             raise InputError(
-                f"{path} has a line longer than {MAX_RECORD >> 20} MB. Save it with one "
-                "record on each line, as `jq -c '.[]'` does."
+                f"{path} has a line longer than {MAX_RECORD >> 20} MB. Save it with "
+                "one record on each line, as `jq -c '.[]'` does."
             )
     yield rest.getvalue()
 

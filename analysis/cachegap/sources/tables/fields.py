@@ -1,4 +1,4 @@
-"""Which format a sheet is in, and which columns play each role: by exact names alone."""
+"""Which format a sheet is in, and which columns play each role, by exact names."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from cachegap.sources.tables.sheet import Column, Sheet, normalised
 NAMES = (formats.LABEL_NAMES, formats.RESPONSE_NAMES, formats.TABLE_NAMES)
 ROLES = {"usage", *COUNT_ROLES}.union(*NAMES)
 TIME_ROLES = ("time", "logged", "created")
-# A header for one of these may end in its unit or zone, as `gap_ms` and `Time (UTC)` do.
+# A header for one of these may end in its unit or zone: `gap_ms`, `Time (UTC)`.
 _MEASURED = (*TIME_ROLES, "end", "date", "latency", "gap", "vague_gap")
 _SUFFIXES = {*SECONDS_IN, "in", "utc", "iso", "local"}
 _KNOWN_HEADERS = {
@@ -63,7 +63,7 @@ def is_known(header: str, options: ReadOptions) -> bool:
 
 
 def inside(place: str, key: str) -> str:
-    """The path of a key in the object at `place`, or beside it if it starts with ".."."""
+    """The path of a key in the object at `place`, or beside it after two dots."""
     if key.startswith(".."):
         place, key = place.rpartition(".")[0], key[2:]
     return f"{place}.{key}".strip(".")
@@ -191,7 +191,7 @@ class Fields:
 
 
 def find(sheet: Sheet, known: Format, place: str, usage_places: list[str]) -> Fields:
-    """The format's own fields come first, then the user's labels, then the response's."""
+    """The format's fields come first, then the user's labels, then the response's."""
     around = [path for usage in usage_places or [""] for path in outward(usage)]
     is_flat = not any(around) and (known is PLAIN or known.is_totals)
     fields = Fields(sheet, known, place, is_flat, chosen_by_user(sheet))

@@ -1,4 +1,4 @@
-"""Envelopes: the named formats, each with the keys that prove it and where its fields are.
+"""The named formats: the keys that prove each, and where its fields are.
 
 Paths are in snake_case, and stand for any other spelling too. Of several paths for one
 role, the first that is filled counts. Beside the request table's columns, roles are:
@@ -95,10 +95,11 @@ TABLE_NAMES = {
     "date": "date day",
     "requests": "requests calls num_requests request_count",
     "gap": "gap gaps gap_length gap_duration gap_time request_gap time_gap "
-    "inter_arrival inter_arrival_time interarrival interarrival_time inter_request_time "
-    "time_since_last time_since_last_request time_between_requests",
+    "inter_arrival inter_arrival_time interarrival interarrival_time "
+    "inter_request_time time_since_last "
+    "time_since_last_request time_between_requests",
     # These are the gaps only in a table with neither times nor tokens.
-    "vague_gap": "interval intervals wait waits wait_time pause pauses delay delta idle",
+    "vague_gap": "interval intervals wait waits wait_time pause pauses delay idle",
     "unit": "unit units",
 }
 
@@ -117,7 +118,7 @@ SIGNS = (
     ("model", r"embed", "chain", "main/embedding"),
     ("model", r"embed", "reset", True),
 )
-# Lists of records, each with a key that its items have. They inherit the parent's labels.
+# Lists of records, each with a key that its items have. They inherit labels.
 LISTS_OF_CALLS = {
     "resourceSpans": "scopeSpans",
     "scopeSpans": "spans",
@@ -132,7 +133,8 @@ LISTS_OF_CALLS = {
 STREAMS = ("events", "chunks", "output_body_json")
 # What stands under these keys was said, or is a setting. It is never searched.
 CONTENT = _words(
-    "generations content contents text parts messages system instructions tools tool_calls "
+    "content contents text parts messages system instructions tools tool_calls "
+    "generations "
     "tool_result tool_results tool_use_result arguments args choices candidates "
     "logprobs input inputs output outputs prompt completion input_body_json "
     "input_messages output_messages model_map_information"
@@ -214,7 +216,7 @@ TELEMETRY = Format(
     },
     # Other spans, such as an agent's, restate the counts of the calls inside them.
     only={
-        "attributes.gen_ai.operation.name": "chat|text_completion|generate_content|embed",
+        "attributes.gen_ai.operation.name": "chat|completion|generate_content|embed",
         "attributes.openinference.span.kind": "LLM|EMBEDDING",
         "attributes.event.name": r"^gen_ai\.|api_re(quest|sponse)$|sse_event$",
     },
@@ -248,7 +250,8 @@ LANGFUSE = Format(
                 Cached.UNKNOWN,
                 input="input",
                 read="input_cached_tokens input_cache_read cache_read_input_tokens",
-                write="input_cache_creation input_cache_write cache_creation_input_tokens",
+                write="input_cache_creation input_cache_write "
+                "cache_creation_input_tokens",
                 output="output",
                 thoughts="output_reasoning_tokens output_reasoning",
                 total="total",

@@ -51,7 +51,7 @@ def _ask_for_times(fields: Fields) -> None:
     timed = [column for column in sheet.columns if holds_times(column)]
     problem = (
         " has tokens but no `time` column. Log each request's start as `time`, or name "
-        "the column with --column time=NAME, or a column of gaps with --column gap=NAME."
+        "the column with --column time=NAME, or one of gaps with --column gap=NAME."
     )
     if not timed:
         is_usage = any("token" in key or key == "uncached" for key in sheet.by_key)
@@ -100,8 +100,8 @@ def read(fields: Fields) -> pa.Table:
     weights = [other for other in sheet.columns if other.key in _WEIGHTS]
     if weights and "gap" not in fields.chosen:
         question = (
-            f": column {weights[0].name} may say how often each gap occurred. Give each "
-            f"gap its own row, or pass --column {column.number} to count each row once."
+            f": column {weights[0].name} may say how often each gap occurred. Give "
+            f"each gap a row, or pass --column {column.number} to count each row once."
         )
         sheet.ask(question, "--column", str(column.number))
     unit = sheet.options.unit

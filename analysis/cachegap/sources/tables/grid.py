@@ -1,4 +1,4 @@
-"""Rows of text as people leave them: with a title, units, comments and a row of totals."""
+"""Rows of text as people leave them: with a title, units, comments and totals."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""What tells a row from the others: its id, and a hash of its cells as they are written."""
+"""What tells a row from the others: its id, and a hash of its cells as written."""
 
 from contextlib import suppress
 
@@ -27,10 +27,10 @@ def read(fields: Fields) -> Rows:
 
 
 def is_saved_by_us(fields: Fields) -> bool:
-    """Whether this is a request table or an archive that another program saved again."""
+    """Whether this is a table of ours that another program saved again."""
     for column in fields["request"][:1]:
         if column.key == "request":
-            # Other programs' numbers fit a signed integer, and half of all hashes do not.
+            # Other programs' numbers fit a signed integer. Half of all hashes do not.
             least = 2**32 if "write_unknown" in fields.sheet.by_key else 2**63
             largest = floats(column.text.drop_null()[:100]).max(initial=0)
             return column.cells.type == pa.uint64() or least <= largest <= 2**64

@@ -47,7 +47,7 @@ RESPELLED: dict[str, Callable[[str], str | None]] = {
     "provider": str.lower,
     "miss_reason": _REASONS.get,
 }
-# Users have columns of these names too. One changes prices only if it has no other words.
+# Users have such columns too. One changes prices only if it has no other words.
 _PROVIDERS_WORDS = {
     "tier": "|".join(PRICING_TIERS),
     "speed": "|".join(PRICING_TIERS),
@@ -112,7 +112,7 @@ def categories(role: str, names: pa.Array) -> pd.Categorical:
 
 
 def _pricing(fields: Fields) -> Rows:
-    """`tier` and `region`. A provider's word changes the price, and a user's does not."""
+    """`tier` and `region`. A provider's word changes the price, and no user's does."""
     labels = {}
     if regions := _for_prices(fields, "region"):
         lower = pc.utf8_lower(first_filled(regions).cast(pa.string()))
@@ -159,11 +159,13 @@ def _is_priced(column: Column) -> bool:
     )
     if priced and len(priced) == len(names):
         column.sheet.warn(
-            f"{quoted(priced[0])} in column {column.name} changes the price (see --ignore)."
+            f"{quoted(priced[0])} in column {column.name} changes the price "
+            "(see --ignore)."
         )
     elif priced:
         column.sheet.warn(
-            f"column {column.name} changes no price. If it should, pass --column {role}={role}."
+            f"column {column.name} changes no price. "
+            f"If it should, pass --column {role}={role}."
         )
     return len(priced) == len(names)
 

@@ -1,4 +1,4 @@
-"""The one path: a file or DataFrame, its sheet, its format, and its part of the table."""
+"""The one path: a file or DataFrame, its sheet, its format, and then its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,7 +67,8 @@ def _to_part(sheet: Sheet) -> Part:
     if {"miss_rate", "cost_ratio"} <= sheet.by_key.keys():
         raise NoData(f"{sheet.path} is a report of cachegap's, and not its data.")
     missing = {
-        name: f"{sheet.path} has no column {quoted(name)}. It has {listed(sheet.columns)}."
+        name: f"{sheet.path} has no column {quoted(name)}. "
+        f"It has {listed(sheet.columns)}."
         for role, name in fields.requested(sheet.options)
         if name and role != "usage" and not fields.named(sheet, name)
     }

@@ -156,7 +156,7 @@ def _has_json(values: list[Any], types: set[type]) -> bool:
 
 
 def _parsed(text: Any) -> Any:
-    """JSON, or Python's rendering of it, as pandas saves a cell. Anything else stays."""
+    """JSON, or Python's rendering of it, as pandas saves a cell. Else unchanged."""
     if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(text)

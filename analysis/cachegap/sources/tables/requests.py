@@ -49,7 +49,7 @@ def read(fields: Fields, usages: list[Usage]) -> pa.Table:
 def _tokens(fields: Fields, usages: list[Usage], rows: Rows) -> Rows:
     @cache
     def makers() -> np.ndarray:
-        """A number for each row, which is the same for models whose names start alike."""
+        """A number for each row: the same for models whose names start alike."""
         models = rows.get("model", pa.nulls(len(fields.sheet))).cast(pa.string())
         starts = labels.renamed(
             models, lambda name: name.rpartition("/")[2][:3].lower()

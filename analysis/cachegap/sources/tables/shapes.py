@@ -157,7 +157,8 @@ AI_SDK = Shape(
         "output_token_details.reasoning_tokens output_tokens.reasoning",
         "total": "total_tokens",
     },
-    proof="cached_input_tokens input_token_details.cache_read_tokens input_tokens.total",
+    proof="cached_input_tokens input_token_details.cache_read_tokens "
+    "input_tokens.total",
 )
 # Before version 6, it passed on Anthropic's input as it came, and the rest beside it.
 _BESIDE = "..provider_metadata.anthropic."
@@ -187,7 +188,8 @@ OPENTELEMETRY = Shape(
         f"{_IN_SPAN}cache_read_input_tokens {_IN_SPAN}usage.cache_read_input_tokens "
         "llm.token_count.prompt_details.cache_read",
         "write": "gen_ai.usage.cache_creation.input_tokens "
-        "gen_ai.usage.cache_write.input_tokens gen_ai.usage.cache_creation_input_tokens "
+        "gen_ai.usage.cache_write.input_tokens "
+        "gen_ai.usage.cache_creation_input_tokens "
         "ai.usage.input_token_details.cache_write_tokens "
         f"{_IN_SPAN}cache_creation_input_tokens "
         "llm.token_count.prompt_details.cache_write",
@@ -214,7 +216,7 @@ API_SHAPES = (
 
 
 def _counted(bare: str, with_tokens: str = "") -> str:
-    """Each name as `x_tokens`, `tokens_x` and `x_token_count`, and `bare` ones alone."""
+    """Each name as `x_tokens`, `tokens_x` and so on, and the `bare` ones alone."""
     spellings = ("{}_tokens", "tokens_{}", "{}_token_count", "total_{}_tokens")
     names = f"{bare} {with_tokens}".split()
     return " ".join(

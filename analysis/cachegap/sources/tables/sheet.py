@@ -1,4 +1,4 @@
-"""A file's rows as named columns, whatever the container, and what we say about them."""
+"""A file's rows as named columns, whatever the container, and their messages."""
 
 import re
 import unicodedata

@@ -128,8 +128,9 @@ def _numbers(column: Column) -> Moments:
         likely = "d" if is_serial.all() else "s"
         if column.sheet.options.unit is None:
             question = (
-                "is no time since 1970. For times from another start, pass --unit (d for "
-                f"a spreadsheet's dates). For gaps, pass --column gap={column.argument}."
+                "is no time since 1970. For times from another start, pass --unit (d "
+                "for a spreadsheet's dates). For gaps, pass "
+                f"--column gap={column.argument}."
             )
             column.ask(is_odd, question, "--unit", likely)
         unit = stated_unit(column, column.sheet.options.unit or likely) or 1
@@ -174,7 +175,7 @@ def _texts(column: Column) -> Moments:
 
 
 def _is_day_first(column: Column, stamps: list[str], stamp: np.ndarray) -> bool:
-    """The order of dates such as 01/02/2026. `stamp` has each row's place in `stamps`."""
+    """The order of dates such as 01/02/2026. `stamp` places each row in `stamps`."""
     dates = [_NUMERIC_DATE.match(text) for text in stamps]
     numbers = [(int(d[1]), int(d[3]), int(d[4])) if d else (0, 0, 0) for d in dates]
     first, second, year = np.array(numbers)[stamp].T
@@ -185,12 +186,12 @@ def _is_day_first(column: Column, stamps: list[str], stamp: np.ndarray) -> bool:
         may_be_year = (first >= 20) & (first <= date.today().year % 100) & (year <= 31)
         if may_be_year.all() and not has_dots:
             question = (
-                "may have the year or the day first. Write years with four digits or, if "
-                "it is the day, pass --day-first."
+                "may have the year or the day first. Write years with four digits or, "
+                "if it is the day, pass --day-first."
             )
             column.ask(may_be_year, question)
         elif not day_first and not (second > 12).any():
-            question = "may have the day or the month first: pass --day-first or --month-first."
+            question = "may have the day or month first: --day-first or --month-first?"
             column.ask(first != second, question, "--month-first")
     month = second if day_first else first
     column.refuse(month > 12, "has day and month swapped (see --day-first).")

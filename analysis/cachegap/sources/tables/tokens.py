@@ -15,7 +15,7 @@ from cachegap.sources.tables.usage import Usage
 
 Seen = list[tuple[str, np.ndarray]]  # roles, and counts or sums
 Counts = dict[str, np.ndarray]  # by role, for all the rows of a sheet
-# Numbers each row's maker of models. A gateway passes on each maker's counts as they came.
+# Numbers each row's maker of models. A gateway passes on counts as they came.
 Makers = Callable[[], np.ndarray]
 
 
@@ -61,8 +61,8 @@ def _ask_which(usages: list[Usage], usage: Usage, rows: np.ndarray) -> None:
     if rows.any():
         first = next(other.place for other in usages if other.rows[rows.argmax()])
         question = (
-            f"is of another call than {first!r}, or disagrees with it. Say which is the "
-            "call's own with --column usage=PATH, or save each call as a record."
+            f"is of another call than {first!r}, or disagrees with it. Say which is "
+            "the call's own with --column usage=PATH, or save each call as a record."
         )
         _first_column(usage).ask(rows, question, "--column", f"usage={first}")
 

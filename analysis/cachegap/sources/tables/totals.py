@@ -12,7 +12,7 @@ DAY, HOUR, MINUTE = (np.timedelta64(minutes, "m") for minutes in (1440, 60, 1))
 
 
 def columns(fields: Fields, rows: Rows, is_daily: bool) -> Rows:
-    """What marks the rows as totals, and tells them apart. Nothing if they are requests."""
+    """What marks the rows as totals, and tells them apart. Nothing for requests."""
     if fields["sums"]:
         return {"sums": counts(fields["sums"][0])}
     if not (fields.known.is_totals or is_daily or fields["requests"]):

@@ -1,4 +1,4 @@
-"""Counts that no role claims. They are never read by a guess, and never dropped: we ask."""
+"""Counts that no role claims. They are neither guessed at nor dropped: we ask."""
 
 import re
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def looks_like_tokens(key: str) -> bool:
 
 
 def ask_about(others: Iterable[Column], read: Seen, has_reads: bool) -> None:
-    """Ask about each that holds counts, unless it only repeats those that were `read`."""
+    """Ask about each that holds counts, unless it repeats one that was `read`."""
     for column in others:
         ignore = ("--ignore", column.argument)
         is_hit_rate = not has_reads and _HIT_RATE.search(column.key)

@@ -1,4 +1,4 @@
-"""One record for each call: lists of calls are taken apart, and streams put together."""
+"""One record for each call: lists are taken apart, and streams put together."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ def holds_records(items: Any) -> bool:
 
 
 def inherited(parent: Record) -> Record:
-    """What holds for all the records inside. The parent's id names their conversation."""
+    """What holds for the records inside. The parent's id names their conversation."""
     return {
         "document_id" if key == "id" else key: value
         for key, value in parent.items()
@@ -76,7 +76,7 @@ def _update(reply: Record, event: Record) -> None:
 
 
 def stream_event(record: Record, depth: int = 3) -> Record | None:
-    """The start or the counts of one of Anthropic's streams, in up to three wrappers."""
+    """The start or the counts of a stream of Anthropic's, in up to three wrappers."""
     if record.get("type") in ("message_start", "message_delta"):
         return record
     inner = (value for value in record.values() if depth and isinstance(value, dict))
@@ -102,7 +102,7 @@ def with_streams_joined(path: Path, records: Iterable[Numbered]) -> Iterator[Num
             unfinished.remove(conversation)
         elif event:
             raise InputError(
-                f"{path}: record {number} ends a stream, but not the last to start. Log "
+                f"{path}: record {number} ends a stream, but not the latest. Log "
                 "a `session` beside each event, or log each reply whole."
             )
         else:

@@ -20,7 +20,7 @@ from cachegap.sources.tables.shapes import (
 )
 from cachegap.sources.tables.sheet import Column, Sheet, normalised
 
-# Gateways give Anthropic's names to other counts, so in a flat table they prove nothing.
+# Gateways give Anthropic's names to other counts, so in a table they prove nothing.
 _FLAT_SHAPES = (OPENAI_RESPONSES, OPENTELEMETRY, *TABLE_SHAPES)
 _NESTED_SHAPES = (*API_SHAPES, *INPUT_ROLES.values())
 _INPUT_KEYS = {key for shape in _NESTED_SHAPES for key in shape.keys["input"].split()}

@@ -57,7 +57,7 @@ def read(path: Path, options: ReadOptions, is_known: grid.IsKnown) -> Sheet:
 
 
 def _inspect(path: Path) -> int:
-    """Refuse what is too large, and count the error cells, which Calamine leaves empty."""
+    """Refuse what is too large, and count error cells, which Calamine leaves empty."""
     error_cells, most = 0, unpacking.most_unpacked(path.stat().st_size)
     with zipfile.ZipFile(path) as package:
         if sum(member.file_size for member in package.infolist()) > most:
