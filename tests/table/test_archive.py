@@ -16,8 +16,8 @@ from cachegap import archive
 from cachegap.archive import Collected, collect
 from cachegap.errors import InputError
 from cachegap.schema import ARCHIVE_KEY, TOKENS
-from cachegap.sources import load, tables
-from cachegap.table import combine
+from cachegap.sources import load
+from cachegap.table import assemble, stored
 from sample_logs import (
     copilot_row,
     copilot_shutdown,
@@ -51,12 +51,12 @@ def logs(numbers, **columns):
 
 
 def data(numbers, **columns):
-    return combine([logs(numbers, **columns)])
+    return assemble([logs(numbers, **columns)])
 
 
 def read(*sources):
-    return combine(
-        [s if isinstance(s, pd.DataFrame) else tables.read(s).requests for s in sources]
+    return assemble(
+        [s if isinstance(s, pd.DataFrame) else stored.read(s) for s in sources]
     )
 
 
@@ -86,16 +86,16 @@ def varied():
 
 
 def test_collecting_twice_changes_nothing(path):
-    assert collect(combine(varied()), path) == Collected(3, 1, 3)
+    assert collect(assemble(varied()), path) == Collected(3, 1, 3)
     before = path.read_bytes()
-    for again in (combine(varied()), read(path), read(path, *varied()), combine([])):
+    for again in (assemble(varied()), read(path), read(path, *varied()), assemble([])):
         assert collect(again, path) == Collected(0, 0, 3)
     assert path.read_bytes() == before
     assert read(path).totals["sums"].tolist() == [4]
 
 
 def test_an_archive_may_start_empty(path):
-    assert collect(combine([]), path) == Collected(0, 0, 0)
+    assert collect(assemble([]), path) == Collected(0, 0, 0)
     assert collect(data([0]), path) == Collected(1, 0, 1)
 
 
@@ -170,7 +170,7 @@ def test_planted_secrets_never_reach_it(path):
         "/home/hunter2/llm",
         "arn:aws:bedrock:eu:hunter2:foundation-model/claude-x",
     ]
-    collect(combine([planted]), path)
+    collect(assemble([planted]), path)
     own = [
         "arn:aws:bedrock:eu:1:application-inference-profile/hunter2",
         "projects/1/locations/us/models/hunter2",
@@ -183,7 +183,7 @@ def test_planted_secrets_never_reach_it(path):
 
 
 def test_duckdb_can_filter_it(path, tmp_path):
-    collect(combine(varied()), path)
+    collect(assemble(varied()), path)
     filtered = tmp_path / "filtered.parquet"
     duckdb.sql(f"COPY (FROM '{path}' WHERE chain = 'main') TO '{filtered}'")
     assert (len(read(filtered).requests), len(read(filtered).totals)) == (2, 1)
@@ -255,18 +255,18 @@ def test_a_version_1_archive_still_reads_and_matches_its_logs(path):
     path.write_bytes(VERSION_1.read_bytes())
     assert_frame_equal(
         read(path).requests[["time", *TOKENS]],
-        combine(varied()).requests[["time", *TOKENS]],
+        assemble(varied()).requests[["time", *TOKENS]],
     )
-    assert collect(combine(varied()), path) == Collected(0, 0, 3)
+    assert collect(assemble(varied()), path) == Collected(0, 0, 3)
 
 
 def test_a_newer_version_is_refused(path):
     pq.write_table(
-        pq.read_table(VERSION_1).replace_schema_metadata({ARCHIVE_KEY: "3"}), path
+        pq.read_table(VERSION_1).replace_schema_metadata({ARCHIVE_KEY: "4"}), path
     )
     before = path.read_bytes()
     for use in (lambda: read(path), lambda: collect(data([7]), path)):
-        with pytest.raises(InputError, match=r"version 3.*Upgrade"):
+        with pytest.raises(InputError, match=r"version 4.*Upgrade"):
             use()
     assert path.read_bytes() == before
 
