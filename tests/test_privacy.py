@@ -5,13 +5,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from cachegap import load
+from cachegap.archive import collect
 from cachegap.privacy import shareable
 from cachegap.study import Study
 from cachegap.table import combine
 from cachegap.table.pseudonyms import public_model
 
 SECRET = "xylophone"
-SESSION = "0b1e7a52-93c4-4c0e-8f6d-2f1d4a9be771"
 
 
 def data(**columns):
@@ -52,16 +53,23 @@ def test_addresses_and_paths_are_hidden_but_stay_apart(column):
     assert shown[column].nunique() == 3
 
 
-def test_what_a_reader_needs_stays_readable():
-    kept = {
-        "prefix_version": ["long prompt v1.2"],
-        "session": [SESSION],
-        "contributor": ["c14"],
-    }
-    assert shareable(data(**kept)).requests[list(kept)].to_dict("list") == kept
-    assert shareable(data(contributor=["Ann"], named=[True])).requests[
-        "contributor"
-    ].tolist() == ["Ann"]
+def test_a_book_shows_exactly_the_labels_that_an_archive_keeps(tmp_path):
+    texts = ["555-123-4567", "Ann Lee is ill", "ann@acme.com", "acme-prod", "c14"]
+    texts += ["success", "v1.2", "batch", "gpt-5", "codex"]
+    columns = ["contributor", "session", "tool", "model", "outcome", "project", "tier"]
+    own = data(**dict.fromkeys([*columns, "prefix_version"], texts))
+    collect(own, archive := tmp_path / "archive.parquet")
+    shown = shareable(own).requests
+    for rows in (load(archive).requests, shareable(load(archive)).requests):
+        assert rows[columns].to_csv() == shown[columns].to_csv()
+    assert set(shown["outcome"]) & set(texts) == {"success"}
+    assert set(shown["prefix_version"]) & set(texts) == {"v1.2"}
+    assert not {"ann@acme.com", "acme-prod"} & set(shown["model"])
+
+
+def test_a_chosen_name_stays_readable(tmp_path):
+    collect(data(model=["gpt-5"]), archive := tmp_path / "archive.parquet", name="Ann")
+    assert shareable(load(archive)).requests["contributor"].tolist() == ["Ann"]
 
 
 def test_deployments_are_hidden_and_priced_as_before(tmp_path):
@@ -86,6 +94,9 @@ def test_deployments_are_hidden_and_priced_as_before(tmp_path):
         before.groups["cost"].dropna()
     )
     assert len(after.groups) == 7
+    collect(own, archive := tmp_path / "archive.parquet")
+    archived = Study(load(archive), prices).bill_by("model").groups
+    assert archived["cost"].sum() == pytest.approx(before.groups["cost"].sum())
 
 
 def test_warnings_keep_their_meaning_and_lose_their_files():

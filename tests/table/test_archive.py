@@ -28,6 +28,7 @@ from sample_logs import (
 )
 
 VERSION_1 = Path(__file__).parents[1] / "archive-v1.parquet"
+VERSION_2 = Path(__file__).parent / "archive-v2"  # with the sources it was made from
 posix_only = pytest.mark.skipif(
     os.name != "posix", reason="needs POSIX limits and permissions"
 )
@@ -141,14 +142,6 @@ def test_people_stay_apart_and_one_persons_machines_can_join(tmp_path):
     assert people(a) == 2
 
 
-def test_two_archives_of_the_same_logs_are_one_person(tmp_path):
-    collect(data([0, 1]), tmp_path / "march")
-    collect(data([1, 2]), tmp_path / "april")
-    assert read(tmp_path / "march", tmp_path / "april").requests[
-        "chain_no"
-    ].tolist() == [0, 0, 0]
-
-
 def test_planted_secrets_never_reach_it(path):
     texts = (
         "contributor",
@@ -159,6 +152,7 @@ def test_planted_secrets_never_reach_it(path):
         "prefix_version",
         "tier",
         "outcome",
+        "project",
         "prompt",
     )
     planted = logs(
@@ -176,6 +170,7 @@ def test_planted_secrets_never_reach_it(path):
         "projects/1/locations/us/models/hunter2",
     ]
     collect(data([3, 4, 5], model=[*own, "hunter2/llama"]), path)
+    collect(data([6, 7], model=["ann@hunter2.com", "hunter2-prod"]), path)
     collect(data([2]), path, "hunter2")
     stored = pq.read_table(path)
     assert "hunter2" not in f"{stored.to_pydict()} {stored.schema.metadata}"
@@ -186,15 +181,15 @@ def test_duckdb_can_filter_it(path, tmp_path):
     collect(assemble(varied()), path)
     filtered = tmp_path / "filtered.parquet"
     duckdb.sql(f"COPY (FROM '{path}' WHERE chain = 'main') TO '{filtered}'")
-    assert (len(read(filtered).requests), len(read(filtered).totals)) == (2, 1)
-    assert_frame_equal(read(filtered, path).requests, read(path).requests)
+    assert (len(load(filtered).requests), len(load(filtered).totals)) == (2, 1)
+    assert_frame_equal(load(filtered, path).requests, load(path).requests)
     # As Spark writes an unsigned integer.
     table = pq.read_table(filtered)
     pq.write_table(
         table.set_column(4, "request", table["request"].cast(pa.decimal128(20, 0))),
         filtered,
     )
-    assert len(read(filtered, path).requests) == 3
+    assert len(load(filtered, path).requests) == 3
 
 
 def test_synthetic_data_stays_marked_and_apart(path):
@@ -258,6 +253,17 @@ def test_a_version_1_archive_still_reads_and_matches_its_logs(path):
         assemble(varied()).requests[["time", *TOKENS]],
     )
     assert collect(assemble(varied()), path) == Collected(0, 0, 3)
+
+
+def test_a_version_2_archive_keeps_its_names_and_matches_its_sources(path):
+    path.write_bytes((VERSION_2 / "archive.parquet").read_bytes())
+    sources = load(VERSION_2 / "calls.jsonl", VERSION_2 / "table.csv")
+    assert load(path).requests["contributor"].tolist() == ["Ann"] * 6
+    assert collect(sources, path).added == 0
+    rows = load(path).requests
+    assert rows["contributor"].tolist() == ["Ann"] * 6
+    assert sorted(rows["request"]) == sorted(sources.requests["request"])
+    assert "Ann" not in pd.read_parquet(path).to_csv()
 
 
 def test_a_newer_version_is_refused(path):

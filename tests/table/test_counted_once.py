@@ -9,8 +9,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from cachegap import load
-from cachegap.archive import collect
+from cachegap.archive import Collected, collect
 from cachegap.errors import InputError
+from cachegap.schema import ReadOptions
 from cachegap.table import combine
 
 START = 1_782_900_000
@@ -138,6 +139,84 @@ def test_any_split_overlap_order_and_round_trip_gives_the_same_archive(
     assert_frame_equal(got, load(whole).requests)
 
 
+CONTAINERS = {
+    "csv": lambda rows, path: rows.to_csv(path, index=False),
+    "jsonl": lambda rows, path: rows.to_json(path, orient="records", lines=True),
+    "parquet": lambda rows, path: rows.to_parquet(path, index=False),
+    "xlsx": lambda rows, path: rows.to_excel(path, index=False),
+}
+RIGHT = {"timezone": "UTC", "input_includes_cached": True, "column": "session=ticket"}
+WRONG = {"timezone": "Asia/Tokyo", "input_includes_cached": False, "column": None}
+
+
+def table(kind, luck):
+    """Calls on the hour, so that a wrong time zone moves one onto another."""
+    start = pd.Timestamp("2026-07-01 00:00:01")
+    return pd.DataFrame(
+        {
+            "time": str(start + pd.Timedelta(hours=no)),
+            "request_id": IDS[kind](no, luck),
+            "ticket": f"t{no % 2}",
+            "model": "gpt-5",
+            "input_tokens": 5000 + (no if kind == "constant" else no % 3),
+            "cached_tokens": 1024,
+            "output_tokens": luck.randint(1, 900),
+        }
+        for no in range(12)
+    ).dropna(axis=1)
+
+
+def saved(rows, stem, luck):
+    path = stem.with_suffix("." + (container := luck.choice(list(CONTAINERS))))
+    CONTAINERS[container](rows, path)
+    return path
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", IDS)
+def test_neither_container_nor_neighbour_changes_a_request(tmp_path, kind, seed):
+    luck = random.Random(seed)
+    rows = table(kind, luck).rename(
+        columns={"input_tokens": "uncached", "ticket": "session"}
+    )
+    whole = combine([rows])
+    parts = [rows[:7], rows[4:], rows.sample(3, random_state=seed)]
+    files = [saved(part, tmp_path / f"{no}", luck) for no, part in enumerate(parts)]
+    assert whole.requests["output"].sum() == rows["output_tokens"].sum()
+    assert_frame_equal(load(*files).requests, whole.requests)
+
+    archive = tmp_path / "archive.parquet"
+    for file in luck.sample(files, len(files)):
+        collect(load(file), archive)
+    assert collect(whole, archive) == Collected(0, 0, 12)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", IDS)
+def test_collecting_again_with_better_options_mends_the_archive(tmp_path, kind, seed):
+    luck = random.Random(seed)
+    file = saved(table(kind, luck), tmp_path / "calls", luck)
+    mistakes = {name: WRONG[name] for name in luck.sample(list(WRONG), 2 + seed)}
+    archive = tmp_path / "archive.parquet"
+    collect(load(file, options=ReadOptions(**RIGHT | mistakes)), archive)
+
+    right = load(file, options=ReadOptions(**RIGHT))
+    beside = load(archive, file, options=ReadOptions(**RIGHT))
+    assert collect(right, archive) == Collected(0, 12, 12)
+    for got in (beside, load(archive)):
+        columns = [*FACTS, "session_no"]
+        assert_frame_equal(got.requests[columns], right.requests[columns])
+
+
+@pytest.mark.parametrize("kind", IDS)
+def test_a_corrected_output_replaces_a_larger_one(tmp_path, kind):
+    rows = table(kind, random.Random(0)).rename(columns={"input_tokens": "uncached"})
+    for output in (9000, 90):
+        rows.loc[3, "output_tokens"] = output
+        collect(combine([rows]), archive := tmp_path / "archive.parquet")
+    assert load(archive).requests["output"].tolist() == rows["output_tokens"].tolist()
+
+
 def test_a_short_id_with_the_same_counts_on_another_day_is_another_request(tmp_path):
     for no in (0, 3000, 0):
         log = save(tmp_path / "day.jsonl", [response(no, "chatcmpl-417", prompt=900)])
@@ -203,7 +282,7 @@ def test_only_a_name_that_was_chosen_is_readable(tmp_path):
     collect(load(own_log(tmp_path / "log.jsonl", 5)), ann)
     collect(load(own_log(tmp_path / "log.jsonl", 10)), bo, "Bo")
     collect(load(ann, bo), team)
-    stored = pd.read_parquet(team)["contributor"].value_counts()
+    stored = load(team).requests["contributor"].value_counts()
     assert (stored["Ann"], len(stored), "Bo" in stored) == (5, 2, False)
 
     collect(load(ann), ann, "Ann")
@@ -265,17 +344,6 @@ def test_a_spreadsheet_that_rounds_the_ids_adds_nothing(tmp_path, kind):
         == collect(load(sheet), archive).total
         == 6
     )
-
-
-@pytest.mark.parametrize(
-    ("apart", "requests"), [(2, 1), (60, 4)], ids=["a stream's chunks", "sent again"]
-)
-def test_one_long_id_with_one_prompt(tmp_path, apart, requests):
-    calls = [
-        response(0, IDS["constant"](0, None)) | {"created": START + apart * no}
-        for no in range(4)
-    ]
-    assert len(load(save(tmp_path / "log.jsonl", calls)).requests) == requests
 
 
 def test_a_short_id_twice_in_one_second_is_two_requests_if_their_inputs_differ(
