@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -63,7 +64,7 @@ def collect(
             raise InputError(
                 f"Synthetic and real requests cannot share {path}. Name another file."
             )
-        known = People(**held.attrs)
+        known = msgspec.convert(held.attrs, People)
         rows, known.names = gathered([held, incoming])
         del held, incoming
         before = rows[rows["reading"] == STORED]
@@ -94,7 +95,7 @@ def withdraw(path: str | Path, name: str) -> None:
     It does not come back from other archives that still have it.
     """
     with _opened(path) as (archive, held):
-        known = People(**held.attrs)
+        known = msgspec.convert(held.attrs, People)
         rows, known.names = gathered([held])
         forms = {name.strip(), pseudonym(name.strip())} & set(
             rows["contributor"].unique()
@@ -104,7 +105,7 @@ def withdraw(path: str | Path, name: str) -> None:
         rows = with_label(rows, known, forms, f"p-{secrets.token_hex(8)}")
         data = settled(rows, known.names)
         stored.write(
-            archive, _as_stored(data, known.names, held["synthetic"].any()), known
+            archive, _as_stored(data, known.names, bool(held["synthetic"].any())), known
         )
 
 

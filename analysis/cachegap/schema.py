@@ -1,4 +1,4 @@
-"""The request table's column names and the reading options. Light: log workers import it."""
+"""The table's column names and the reading options. Light: log workers import it."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,8 @@ TEXT_DEFAULTS = {
     "model": "unknown",
     "trigger": "other",
 }
-# Labels are columns that the table has only if the data does. These are the user's own, to group by.
+# Labels are columns that the table has only if the data does.
+# These are the user's own, to group by.
 GROUP_LABELS = ("prefix", "prefix_version", "tier", "outcome")
 TEXT_LABELS = (
     *GROUP_LABELS,
@@ -24,7 +25,7 @@ TEXT_LABELS = (
     "region",  # where it was served, if that has a price of its own
     "agent_version",
     "miss_reason",  # the provider's own, one of MISS_REASONS
-    "events",  # the EVENTS since the chain's previous request, in that order, joined by "+"
+    "events",  # the EVENTS since the previous request, in that order, joined by "+"
     "hash_ids",  # the ids of the prompt's blocks, joined by spaces
 )
 NUMBER_LABELS = ("latency", "prefix_tokens")
@@ -92,7 +93,7 @@ BOOK_MANIFEST = ".cachegap-files"
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What settles a table, a gap file or an API log that could be read in more than one way."""
+    """What settles a file that could be read in more than one way."""
 
     column: str | None = None
     unit: str | None = None
@@ -104,7 +105,7 @@ class ReadOptions:
     cache: bool = True
 
     def ignores(self, name: str) -> bool:
-        """Whether `ignore` names this column or field, an object that holds it, or its last parts."""
+        """Whether `ignore` names this field, an object around it, or its last parts."""
         path = f".{name.strip().casefold()}."
         return any(
             f".{part.strip().casefold()}." in path

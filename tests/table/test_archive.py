@@ -1,4 +1,4 @@
-"""`collect`: what an archive holds, who it belongs to, and that nothing can damage it."""
+"""`collect`: what an archive holds, and that nothing can damage it."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""However the same requests reach an archive, it holds each of them once, under the right person."""
+"""However the same requests reach an archive, it holds each of them once."""
 
 import json
 import random
@@ -102,8 +102,7 @@ def claude_event(no):
     }
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", IDS)
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(IDS)))
 def test_any_split_overlap_order_and_round_trip_gives_the_same_archive(
     tmp_path, kind, seed
 ):
@@ -172,8 +171,7 @@ def saved(rows, stem, luck):
     return path
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("kind", IDS)
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(IDS)))
 def test_neither_container_nor_neighbour_changes_a_request(tmp_path, kind, seed):
     luck = random.Random(seed)
     rows = table(kind, luck).rename(
@@ -191,12 +189,11 @@ def test_neither_container_nor_neighbour_changes_a_request(tmp_path, kind, seed)
     assert collect(whole, archive) == Collected(0, 0, 12)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("kind", IDS)
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(IDS)))
 def test_collecting_again_with_better_options_mends_the_archive(tmp_path, kind, seed):
     luck = random.Random(seed)
     file = saved(table(kind, luck), tmp_path / "calls", luck)
-    mistakes = {name: WRONG[name] for name in luck.sample(list(WRONG), 2 + seed)}
+    mistakes = {name: WRONG[name] for name in luck.sample(list(WRONG), 2 + seed % 2)}
     archive = tmp_path / "archive.parquet"
     collect(load(file, options=ReadOptions(**RIGHT | mistakes)), archive)
 

@@ -107,7 +107,7 @@ def _numbers(rows: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def _order(rows: pd.DataFrame) -> np.ndarray:
-    """The rows' positions by chain and time. One sort on all five keys is far slower."""
+    """The rows' positions by chain and time. One sort on five keys is far slower."""
     chain, time = rows["chain_no"].to_numpy(), microseconds(rows["time"])
     order = np.argsort(time)
     order = order[np.argsort(chain[order], kind="stable")]

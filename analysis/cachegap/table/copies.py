@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from cachegap.arrays import microseconds
+from cachegap.arrays import microseconds, repeated
 from cachegap.schema import AGENTS, COLUMNS, LABELS, TEXT_DEFAULTS, TEXT_LABELS, TOKENS
 from cachegap.table.identity import row_hashes
 
@@ -14,31 +14,31 @@ USAGE = [*TOKENS, "input", "sums", "output_partial", "end"]
 
 def counted_once(rows: pd.DataFrame) -> pd.DataFrame:
     """One row for each request: its best placed copy, with the best copy's counts."""
-    copies = rows[rows["request"].duplicated(keep=False)]
+    copies = rows.iloc[repeated(rows["request"].to_numpy())].sort_index()
     if copies.empty:
         return rows
     copies = copies.sort_values("reading", ascending=False, kind="stable")
-    records = copies["record"][copies["record"] != 0].groupby(copies["request"]).first()
-
     # Most copies are exact, and need no choosing.
     copies["content"] = row_hashes(copies, (*COLUMNS, *LABELS, "sums"))
     distinct = copies.drop_duplicates("content")
-    is_contested = distinct["request"].duplicated(keep=False)
-    contested = distinct[is_contested]
-    counts_order = _preferences_for_counts(contested)
-    place_order = _preferences_for_place(contested, rows) | counts_order
-    best_counts, best_place = (
-        _best(contested, counts_order),
-        _best(contested, place_order),
-    )
+    contested = distinct[distinct["request"].duplicated(keep=False)]
+    by_counts = _preferences_for_counts(contested)
+    best_counts = _best(contested, by_counts)
+    best_place = _best(contested, _preferences_for_place(contested, rows) | by_counts)
 
-    kept = distinct.index[~is_contested].append(best_place)
-    once = rows.drop(copies.index.difference(kept, sort=False))
-    once.loc[best_place, USAGE] = rows.loc[best_counts, USAGE].set_axis(best_place)
-    once.loc[kept, "record"] = records.reindex(
-        rows.loc[kept, "request"], fill_value=0
-    ).to_numpy()
-    return once
+    is_kept = ~rows.index.isin(copies.index) | rows.index.isin(best_place)
+    is_kept |= rows.index.isin(distinct.index.difference(contested.index, sort=False))
+    once = rows[is_kept]
+    if not best_place.equals(best_counts):
+        once.loc[best_place, USAGE] = rows.loc[best_counts, USAGE].set_axis(best_place)
+    # An export has no record, and must not erase that of the request's source.
+    written = copies[copies["record"] != 0].drop_duplicates("request")
+    records = written.set_index("request")["record"].reindex(
+        once["request"], fill_value=0
+    )
+    return once.assign(
+        record=once["record"].where(once["record"] != 0, records.to_numpy())
+    )
 
 
 def _best(copies: pd.DataFrame, preferences: dict[str, pd.Series]) -> pd.Index:
@@ -83,12 +83,11 @@ def _preferences_for_place(
 
 def _continuation_rank(copies: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """Of the chains that share a history, the first to go on after it ranks first."""
-    chain = pd.Series(row_hashes(copies, CHAIN), copies.index)
-    is_shared = chain.groupby(copies["request"]).transform("nunique") > 1
-    rivals = rows[rows["session"].isin(copies.loc[is_shared, "session"])]
-    times = pd.Series(microseconds(rivals["time"])).groupby(row_hashes(rivals, CHAIN))
-    histories = {name: (*sorted(set(own)), math.inf) for name, own in times}
-    ranks = {history: rank for rank, history in enumerate(sorted(histories.values()))}
-    return chain.map({name: ranks[own] for name, own in histories.items()}).where(
-        is_shared, 0
-    )
+    places = copies.drop_duplicates(["request", *CHAIN])
+    sessions = places.loc[places["request"].duplicated(keep=False), "session"]
+    rivals = rows.loc[rows["session"].isin(sessions), [*CHAIN, "time"]]
+    chain = rivals.groupby(CHAIN).ngroup()
+    times = pd.Series(microseconds(rivals["time"]), rivals.index).groupby(chain)
+    histories = [(*sorted(set(own.tolist())), math.inf) for _, own in times]
+    ranks = pd.Series(histories, dtype=object).rank(method="dense")
+    return chain.map(ranks).reindex(copies.index)

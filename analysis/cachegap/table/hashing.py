@@ -1,4 +1,4 @@
-"""Fast 64-bit hashes of texts and of rows. Archives store them, so their values must never change."""
+"""64-bit hashes of texts and rows. Archives store them, so they must never change."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ def mix(values: np.ndarray) -> np.ndarray:
 
 
 def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """One uint64 for each text, from its length and its first 1024 UTF-8 bytes, eight at a time."""
+    """One uint64 for each text, from its length and its first 1024 UTF-8 bytes."""
     hashes = np.empty(len(texts), np.uint64)
     for first in range(0, len(texts), _BLOCK):
         block = pa.chunked_array(
@@ -46,7 +46,7 @@ def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def fingerprint(columns: Iterable[tuple[str, np.ndarray]], length: int) -> np.ndarray:
-    """A hash of each row of named numeric columns. A zero counts as an absent column does."""
+    """A hash of each row of named numeric columns. A zero counts as absent."""
     total = np.zeros(length, np.uint64)
     for name, values in columns:
         salt = hash_texts(pa.array([name]))[0] | np.uint64(1)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cachegap.arrays import microseconds
+from cachegap.arrays import microseconds, repeated
 from cachegap.schema import INPUT, LONG_ID, TEXT_DEFAULTS, TOKENS
 from cachegap.table.hashing import fingerprint, hash_texts, mix
 
@@ -40,43 +40,44 @@ def logged_ids(
 
 
 def identified(rows: pd.DataFrame) -> pd.DataFrame:
-    """Stacked rows, with an identity in `request` for those whose id is not enough.
-
-    Such a row is known by its content, together with its short id or else its number
-    among the equal rows of its file. Equal records are numbered in the same way.
-    """
-    request, record = rows["request"].copy(), rows["record"].copy()
-    is_total = rows["is_logged"] & (rows["sums"] > 0) & (request != 0)
+    """Stacked rows, with an identity in `request` for those whose id is not enough."""
+    is_total = rows["is_logged"] & (rows["sums"] > 0) & (rows["request"] != 0)
     by_content = ~rows["has_id"] & ~is_total
+    rows = rows.assign(weak_id=rows["weak_id"] | by_content)
+    for name, chosen, identify in (
+        ("request", by_content, _by_content),
+        ("request", is_total, _by_subject),
+        ("record", rows["record"] != 0, _by_record),
+    ):
+        if chosen.any():
+            rows.loc[chosen, name] = identify(rows[chosen])
+    return rows
 
-    local = rows.loc[by_content, [*CONTENT, "request", "file", "end", "output"]]
-    local["content"] = row_hashes(local, CONTENT)
-    number = _twin_numbers(local, "content").where(
-        local["request"] == 0, local["request"]
-    )
-    request[by_content] = joined(local["content"].to_numpy(), number.to_numpy())
 
-    totals = rows[is_total]
-    number = _twin_numbers(totals, "request")
-    subject = joined(totals["request"].to_numpy(), number.to_numpy())
+def _by_content(rows: pd.DataFrame) -> np.ndarray:
+    """With the row's short id, or else its number among equal rows."""
+    content, ids = row_hashes(rows, CONTENT), rows["request"].to_numpy()
+    return joined(content, np.where(ids != 0, ids, _twin_numbers(rows, content)))
+
+
+def _by_subject(totals: pd.DataFrame) -> np.ndarray:
+    ids = totals["request"].to_numpy()
+    subject = joined(ids, _twin_numbers(totals, ids))
     counts = row_hashes(totals, (*TOKENS, "sums"))
-    request[is_total] = (subject & SUBJECT_BITS) | (counts & ~SUBJECT_BITS)
-
-    written = rows.loc[record != 0, ["record", "file", "end", "output"]]
-    record[record != 0] = written["record"] + mix(
-        _twin_numbers(written, "record").to_numpy()
-    )
-    return rows.assign(
-        request=request, record=record, weak_id=rows["weak_id"] | by_content
-    )
+    return (subject & SUBJECT_BITS) | (counts & ~SUBJECT_BITS)
 
 
-def _twin_numbers(rows: pd.DataFrame, key: str) -> pd.Series:
-    """Numbers from 0 the rows of a file that are equal in `key`, whatever their order."""
-    twins = rows[rows[key].duplicated(keep=False)]
-    twins = twins.sort_values(["end", "output"], na_position="first")
-    numbers = twins.groupby(["file", key]).cumcount()
-    return numbers.reindex(rows.index, fill_value=0).astype(np.uint64)
+def _by_record(rows: pd.DataFrame) -> np.ndarray:
+    records = rows["record"].to_numpy()
+    return records + mix(_twin_numbers(rows, records))
+
+
+def _twin_numbers(rows: pd.DataFrame, hashes: np.ndarray) -> np.ndarray:
+    """Numbers from 0 the rows of a file that have one hash, whatever their order."""
+    twins = rows[["file", "end", "output"]].assign(hash=hashes).iloc[repeated(hashes)]
+    twins = twins.sort_index().sort_values(["end", "output"], na_position="first")
+    numbers = twins.groupby(["file", "hash"]).cumcount()
+    return numbers.reindex(rows.index, fill_value=0).to_numpy(np.uint64)
 
 
 def joined(content: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cachegap.arrays import microseconds
+from cachegap.arrays import microseconds, repeated
 from cachegap.schema import AGENTS, TEXT_DEFAULTS
 from cachegap.table.identity import joined, row_hashes
 
@@ -14,7 +14,7 @@ def matched(rows: pd.DataFrame) -> pd.DataFrame:
 
     # A record that was read again, perhaps with better options, follows that reading.
     written = rows.loc[rows["record"] != 0, ["record", "reading"]]
-    written = written[written["record"].duplicated(keep=False)]
+    written = written.iloc[repeated(written["record"].to_numpy())].sort_index()
     latest = written.groupby("record")["reading"].transform("idxmax")
     reread = latest[latest != latest.index]
     parted = _reused_ids(facts, reread.index)
@@ -46,9 +46,18 @@ def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
     is enough if the id is weak, or if the rows lie in one table or API log. The
     earliest request keeps the id, so the order of reading does not matter.
     """
-    is_copy = rows["request"].duplicated(keep=False) & (rows["sums"] == 0)
-    needed = ["request", "moment", "input", "chain", "file", "weak_id", "is_logged"]
-    copies = rows.loc[is_copy & ~rows.index.isin(superseded), needed]
+    needed = [
+        "request",
+        "moment",
+        "input",
+        "sums",
+        "chain",
+        "file",
+        "weak_id",
+        "is_logged",
+    ]
+    copies = rows[needed].iloc[repeated(rows["request"].to_numpy())]
+    copies = copies[(copies["sums"] == 0) & ~copies.index.isin(superseded)]
     copies["content"] = row_hashes(copies, ["moment", "input"])
     copies = copies[_varies(copies, "content", ["request"])]
 

@@ -65,7 +65,9 @@ def holders(rows: pd.DataFrame) -> pd.Series:
     """For each unclaimed row whose request is also somebody's, that person."""
     people = rows["contributor"]
     is_open = people.isin(list(filter(is_unclaimed, people.cat.categories)))
-    requests = rows["request"][is_open & ~is_open.all()]
+    if is_open.all() or not is_open.any():
+        return people[:0]
+    requests = rows["request"][is_open]
     held = rows.loc[~is_open, ["request", "contributor"]]
     held = held[held["request"].isin(requests)].sort_values("contributor")
     holder = held.drop_duplicates("request").set_index("request")["contributor"]

@@ -8,13 +8,17 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 
+import numpy as np
 import pandas as pd
 
 from cachegap.schema import EVENTS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
 
 # "h-" stands for a name, "p-" for a person, and "u-" for the person of some logs.
 _PSEUDONYM = r"[hpu]-[0-9a-f]{16}"
-_PATH = r"(?i)^(?:~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w|(?:^|/)(?:home/|users/|arn:|ft:|projects/)"
+_PATH = (
+    r"(?i)^(?:~|\.\.?)?/|^~\w*/|\\|//|[\s:=]~?/\w"
+    r"|(?:^|/)(?:home/|users/|arn:|ft:|projects/)"
+)
 # The part of a path, ARN, Vertex name or fine-tune that names only the model.
 _MODEL_IN_PATH = re.compile(
     r"(?:^|/)(?:arn:.*:(?:foundation-model|inference-profile)"
@@ -148,9 +152,11 @@ def tidied(column: pd.Series) -> pd.Categorical:
     """
     label, names = str(column.name), column.cat.categories.to_series()
     is_path = names.str.contains(f"{_PATH}|/" if label == "model" else _PATH)
-    names[is_path] = names[is_path].map(model_name if label == "model" else pseudonym)
+    if is_path.any():
+        shorten = model_name if label == "model" else pseudonym
+        names[is_path] = names[is_path].map(shorten)
     is_hidden = names.str.contains(f"{_PSEUDONYM}|{_HIDDEN_WORD}")
-    if is_hidden.any():
+    if is_hidden.any() and not is_hidden.all():
         plain = {public_label(label, name): name for name in names[~is_hidden]}
         names[is_hidden] = [plain.get(name, name) for name in names[is_hidden]]
     return renamed(column, pd.Index(names))
@@ -161,15 +167,16 @@ def mapped(column: pd.Series, rename: Callable[[str], str]) -> pd.Categorical:
     return renamed(column, pd.Index(names, dtype="str"))
 
 
-def renamed(
-    column: pd.Series, names: pd.Index, missing: str | None = None
-) -> pd.Categorical:
+def renamed(column: pd.Series, names: pd.Index) -> pd.Categorical:
     """As `rename_categories`, but two names may become one, and they are sorted."""
-    names = names.append(pd.Index([missing], dtype="str"))  # for the code -1
-    return pd.Categorical(names.rename(None)).take(column.cat.codes.to_numpy())
+    if names.identical(column.cat.categories) and names.is_monotonic_increasing:
+        return pd.Categorical(column)
+    codes = column.cat.codes.to_numpy()
+    return pd.Categorical(names.rename(None)).take(codes, allow_fill=True)
 
 
 def only_used(column: pd.Series) -> pd.Categorical:
-    """As `remove_unused_categories`, which sorts every row."""
-    is_used = column.value_counts(sort=False).to_numpy() > 0
-    return renamed(column, column.cat.categories.where(is_used))
+    """As `remove_unused_categories`, which is slow because it sorts every row."""
+    names = column.cat.categories
+    counts = np.bincount(column.cat.codes.to_numpy(int) + 1, minlength=len(names) + 1)
+    return renamed(column, names.where(counts[1:] > 0))

@@ -86,9 +86,9 @@ def _numbers(frame: pd.DataFrame, place: int) -> pd.DataFrame:
     rows["file"] = frame.get("file", -1 - place)
     rows["record"] = column("record", np.uint64)
 
-    formats = frame.get("format", pd.Series(pd.NA, frame.index, "category"))
+    formats = _text(frame, "format")
     is_vouched = formats.isin(AGENTS) | formats.isna()
-    rows["request"], rows["has_id"] = logged_ids(frame, is_vouched.to_numpy())
+    rows["request"], rows["has_id"] = logged_ids(frame, is_vouched)
     is_hashed = "request" in frame and frame["request"].dtype == np.uint64
     rows["is_hashed"] = rows["has_id"] & is_hashed
     rows["is_logged"] = ~is_vouched & ~rows["is_hashed"]
@@ -103,13 +103,17 @@ def _numbers(frame: pd.DataFrame, place: int) -> pd.DataFrame:
 
 def _texts(frames: Sequence[pd.DataFrame], name: str) -> pd.Categorical:
     """One column of all the frames. A missing or empty text becomes the default."""
+    column = union_categoricals([_text(frame, name) for frame in frames])
     default = "table" if name == "format" else TEXT_DEFAULTS.get(name)
-    parts = []
-    for frame in frames:
-        texts = frame.get(name, pd.Series(pd.NA, frame.index, "category"))
-        texts = texts.astype("category")
-        categories = texts.cat.categories.astype("str")
-        parts.append(
-            renamed(texts, categories.where(categories != "", default), default)
-        )
-    return union_categoricals(parts)
+    if default and column.isna().any():
+        return column.set_categories(column.categories.union([default])).fillna(default)
+    return column
+
+
+def _text(frame: pd.DataFrame, name: str) -> pd.Categorical:
+    if name not in frame:
+        missing = np.full(len(frame), -1, np.int8)
+        return pd.Categorical.from_codes(missing, pd.Index([], dtype="str"))
+    texts = frame[name].astype("category")
+    names = texts.cat.categories.astype("str")
+    return renamed(texts, names.where(names != ""))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -78,7 +79,9 @@ def read(path: Path) -> pd.DataFrame | None:
             owner = marks.get(OLD_OWNER_KEY, b"").decode()
             rows, people = _upgraded(rows, version, owner)
         rows["model"] = pseudonyms.mapped(rows["model"], pseudonyms.with_listed_words)
-    rows["format"] = pd.Series("archive", rows.index, "category")
+    rows["format"] = pd.Categorical.from_codes(
+        np.zeros(len(rows), int), pd.Index(["archive"])
+    )
     rows.attrs = msgspec.structs.asdict(people)
     return rows
 
@@ -122,7 +125,7 @@ def _check(table: pa.Table, length: int) -> None:
 def _upgraded(
     rows: pd.DataFrame, version: int, owner: str
 ) -> tuple[pd.DataFrame, People]:
-    """Formats 1 and 2 had other ids for some requests, and format 2 names in its rows."""
+    """Older formats had other ids for some requests, and names in their rows."""
     rows = rows.assign(**{flag: False for flag in FLAGS if flag not in rows})
     has_agents_id = rows["tool"].isin(AGENTS) & ~rows["weak_id"] & ~rows["secondhand"]
     rows["stale"] |= ~has_agents_id | (version == 1)

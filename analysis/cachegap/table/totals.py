@@ -44,7 +44,7 @@ def without_repeats_in_sessions(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _hand_on(rows: pd.DataFrame, turns: pd.DataFrame, calls: pd.DataFrame) -> None:
-    """Gives what only a turn has seen to the first call of its chain to end after it."""
+    """Gives what only a turn has seen to the next call of its chain to end."""
     ends = calls[["chain", "until"]].reset_index(names="call").sort_values("until")
     heirs = pd.merge_asof(
         turns,
