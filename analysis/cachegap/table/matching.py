@@ -28,12 +28,17 @@ def matched(rows: pd.DataFrame) -> pd.DataFrame:
     is_telemetry = (rows["secondhand"] & has_input) | may_be_telemetry
     _pair(facts, is_telemetry, ["tool", "session", "input", "read", "sums"])
 
-    # A row that has no id to go by is known by its time and counts.
-    _pair(facts, is_stale, ["moment", "output", "input"], has_input)
-    _pair(
-        facts, is_stale, ["moment", "output", "read"], has_read
-    )  # if writes were missed
-    _pair(facts, is_stale, ["moment", "model"], rows["sums"] > 0)  # if its day went on
+    # A row that has no id to go by is known by its time and counts. Older releases
+    # missed some counts, so fewer are asked for where the time is exact.
+    is_exact = facts["moment"] % 1000 > 0
+    for counts, among in (
+        (["output", "input"], has_input),
+        (["output", "read"], has_read),
+        (["output"], is_exact & (rows["output"] > 0)),
+        (["input"], is_exact & has_input),
+        (["model"], rows["sums"] > 0),  # a total grows until its day is over
+    ):
+        _pair(facts, is_stale, ["moment", *counts], among)
     for is_loose in (is_stale, is_weak):
         _pair(facts, is_loose, ["moment", "output", "input", "session", "model"])
     return rows.assign(request=facts["request"])
@@ -91,7 +96,7 @@ def _pair(
 
     Rows whose id is on both sides are already paired.
     """
-    if not (is_loose & among).any() or is_loose.all():
+    if is_loose.all() or not (is_loose & among).any():
         return
     columns = rows[["request", "time", *same]]
     loose, firm = columns[is_loose & among], columns[~is_loose & among]
