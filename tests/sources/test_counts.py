@@ -167,6 +167,11 @@ def test_what_input_means_is_settled_for_each_maker_and_file(table, tmp_path):
     assert both["uncached"].tolist() == [3, 900, 100]
 
 
+def test_a_null_count_costs_no_other(calls):
+    nulled = {"usage": CLAUDE | {"input_tokens": None}}
+    assert calls({"usage": CLAUDE}, nulled)["read"].tolist() == [800, 800]
+
+
 def test_an_option_for_a_table_does_not_change_openais_counts(calls):
     assert sums(calls({"usage": CHAT}, input_includes_cached=False)) == RIGHT
 

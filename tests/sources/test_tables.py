@@ -80,6 +80,7 @@ def short(value):
         "# unit: ms\n12500\n0\n256000\n",
         "Last 30 days\ngap\n12.5\n0\n256\n",
         workbook([["My pauses (ms)"], ["gap"], [12500], [0], [256000]]),
+        "note,gap\n,-\na,12.5\nb,0\nc,256\n",
         "gap_ms\n12500\n0\n256000\n",
         "gapMs\n12 500\n0\n256 000\n",
         "gap\nms\n12500\n0\n256000\n",

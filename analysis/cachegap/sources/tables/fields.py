@@ -81,8 +81,8 @@ def is_content(place: str) -> bool:
 
 def at(sheet: Sheet, place: str, keys: str) -> list[Column]:
     """The columns with these keys, in the object at `place`."""
-    paths = _paths(place, keys)
-    return [column for path in paths for column in sheet.by_key.get(path, ())]
+    present = filter(sheet.by_key.__contains__, _paths(place, keys))
+    return [column for path in present for column in sheet.by_key[path]]
 
 
 @lru_cache(maxsize=4096)

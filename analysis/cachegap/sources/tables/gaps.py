@@ -55,7 +55,10 @@ def _ask_for_times(fields: Fields) -> None:
     )
     if not timed:
         is_usage = any("token" in key or key == "uncached" for key in sheet.by_key)
-        raise (InputError if is_usage else NoData)(f"{sheet.path}{problem}")
+        # A lone record with tokens is more often a setting than a call.
+        raise (InputError if is_usage and len(sheet) > 1 else NoData)(
+            f"{sheet.path}{problem}"
+        )
     sheet.ask(problem, "--column", f"time={timed[0].argument}")
     fields.chosen["time"] = timed[:1]
 

@@ -46,7 +46,8 @@ def filled(row: Row) -> list[str]:
 
 
 def is_blank_or_comment(row: Row) -> bool:
-    return not any(filled(row)) or re.match(_COMMENT, filled(row)[0]) is not None
+    first = next(filter(None, map(str.strip, row)), "#")
+    return re.match(_COMMENT, first) is not None
 
 
 def is_note(line: str) -> bool:
@@ -93,9 +94,13 @@ def _title(rows: Sequence[Row]) -> str:
 
 
 def _is_units(cells: Row) -> bool:
-    names = set(map(normalised, cells))
-    is_rule = names == {""} and len(cells) > 1  # a row of dashes
-    return is_rule or bool(names - {""} and names <= {*SECONDS_IN, "tokens", "utc", ""})
+    """Whether each cell is a unit, or a dash in place of one."""
+    return bool(cells) and set(map(normalised, cells)) <= {
+        *SECONDS_IN,
+        "tokens",
+        "utc",
+        "",
+    }
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

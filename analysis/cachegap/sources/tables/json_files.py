@@ -15,7 +15,7 @@ from cachegap.schema import ReadOptions
 from cachegap.sources.logs import damage
 from cachegap.sources.tables import records, unwrap
 from cachegap.sources.tables.formats import CONTENT, LABEL_NAMES
-from cachegap.sources.tables.grid import IsKnown
+from cachegap.sources.tables.grid import IsKnown, is_blank_or_comment
 from cachegap.sources.tables.sheet import Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered, Record
 
@@ -52,6 +52,8 @@ def _lines(lines: Iterable[str], damaged: list[int]) -> Iterator[Numbered]:
         try:
             record = decode(line)
         except (ValueError, RecursionError):
+            if is_blank_or_comment([line]):
+                continue
             for saved in damage.salvage(line.encode(errors="replace")):
                 if saved is None:
                     damaged.append(number)

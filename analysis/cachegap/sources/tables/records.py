@@ -92,8 +92,9 @@ def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]
     """Batches of records that are one call each."""
 
     def with_lists_opened() -> Iterator[Numbered]:
+        lists = set(LISTS_OF_CALLS)
         for number, record in records:
-            if LISTS_OF_CALLS.keys().isdisjoint(record):
+            if lists.isdisjoint(record):
                 yield number, record
             else:
                 yield from zip(repeat(number), unwrap.calls(record))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cachegap.schema import TOKENS
 from cachegap.sources.tables import fields
 from cachegap.sources.tables.cells import holds_numbers
 from cachegap.sources.tables.fields import any_filled, at, inside
@@ -12,6 +13,7 @@ from cachegap.sources.tables.formats import USAGE_OBJECTS, Format, is_about_othe
 from cachegap.sources.tables.shapes import (
     API_SHAPES,
     COUNT_ROLES,
+    DISJOINT,
     INPUT_ROLES,
     OPENAI_RESPONSES,
     OPENTELEMETRY,
@@ -118,36 +120,41 @@ def _shapes_at(
     unread: np.ndarray,
     chosen: dict[str, list[Column]],
 ) -> Iterator[Usage]:
-    """Each row takes the first shape that fits it."""
+    """Each row takes the first shape whose input it has or, with none, whose counts."""
+    present = [_as_present(sheet, place, shape, chosen) for shape in shapes]
+    for roles in (("input",), (*TOKENS, "write")):
+        for usage in filter(None, present):
+            columns = (
+                column for role in roles for column in usage.columns.get(role, ())
+            )
+            rows = unread & usage.rows & any_filled(sheet, columns)
+            if rows.any():
+                yield replace(usage, rows=rows)
+                unread = unread & ~rows
+
+
+def _as_present(
+    sheet: Sheet, place: str, shape: Shape, chosen: dict[str, list[Column]]
+) -> Usage | None:
+    """The shape's columns, with the rows that have its proof. None if it is absent."""
+    inputs = at(sheet, place, shape.keys.get("input", ""))
+    is_given = shape in TABLE_SHAPES and not chosen.keys().isdisjoint(INPUT_ROLES)
+    proof = at(sheet, place, shape.proof)
+    if not (inputs or is_given or shape is DISJOINT) or (shape.proof and not proof):
+        return None
     taken = [column for columns in chosen.values() for column in columns]
-    for shape in shapes:
-        proof = at(sheet, place, shape.proof)
-        is_absent = shape not in TABLE_SHAPES and not at(
-            sheet, place, shape.keys["input"]
-        )
-        if is_absent or (shape.proof and not proof):
-            continue
-        columns = {
-            role: [c for c in at(sheet, place, keys) if c not in taken and _is_count(c)]
-            for role, keys in shape.keys.items()
-        }
-        needs_input = "input" in columns
-        for role in chosen.keys() & COUNT_ROLES:
-            if role in INPUT_ROLES:
-                shape = replace(shape, cached=INPUT_ROLES[role].cached)
-            columns["input" if role in INPUT_ROLES else role] = chosen[role]
-        columns = {role: some for role, some in columns.items() if some}
-        telling = (
-            ("input", "uncached") if place else ("input",) if needs_input else columns
-        )
-        rows = unread & any_filled(
-            sheet, (c for r in telling for c in columns.get(r, ()))
-        )
-        if shape.proof:
-            rows &= any_filled(sheet, proof)
-        if rows.any():
-            yield Usage(place, shape, columns, rows)
-            unread = unread & ~rows
+    columns = {
+        role: [c for c in at(sheet, place, keys) if c not in taken and _is_count(c)]
+        for role, keys in shape.keys.items()
+    }
+    for role in chosen.keys() & COUNT_ROLES:
+        if role in INPUT_ROLES:
+            shape = replace(shape, cached=INPUT_ROLES[role].cached)
+        columns["input" if role in INPUT_ROLES else role] = chosen[role]
+    rows = any_filled(sheet, proof) if proof else np.ones(len(sheet), bool)
+    return Usage(
+        place, shape, {role: some for role, some in columns.items() if some}, rows
+    )
 
 
 def _is_count(column: Column) -> bool:
