@@ -182,7 +182,8 @@ def test_duckdb_can_filter_it(path, tmp_path):
     filtered = tmp_path / "filtered.parquet"
     duckdb.sql(f"COPY (FROM '{path}' WHERE chain = 'main') TO '{filtered}'")
     assert (len(load(filtered).requests), len(load(filtered).totals)) == (2, 1)
-    assert_frame_equal(load(filtered, path).requests, load(path).requests)
+    facts = ["request", "time", *TOKENS, "chain_no"]
+    assert_frame_equal(load(filtered, path).requests[facts], load(path).requests[facts])
     # As Spark writes an unsigned integer.
     table = pq.read_table(filtered)
     pq.write_table(

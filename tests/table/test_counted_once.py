@@ -300,8 +300,11 @@ def test_totals_without_a_session_stay_beside_requests_without_one():
     ("then", "now"),
     [
         (
-            {"request": "msg", "read": 100, "output": 30},
-            {"request": ["msg", "msg/2"], "read": [40, 60]},
+            {"request": "msg_01Ab3dEf9hIjKlM", "read": 100, "output": 30},
+            {
+                "request": ["msg_01Ab3dEf9hIjKlM", "msg_01Ab3dEf9hIjKlM/2"],
+                "read": [40, 60],
+            },
         ),
         (
             {"uncached": 100, "output": 30},

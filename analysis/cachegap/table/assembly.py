@@ -70,7 +70,8 @@ def settled(copies: pd.DataFrame, names: Mapping[str, str]) -> Data:
     readable = [name for name in names.values() if not pseudonyms.is_pseudonym(name)]
     rows = rows.assign(named=rows["contributor"].isin(readable), **_numbers(rows))
 
-    columns = [*COLUMNS, *filter(rows.__contains__, LABELS), "session_no", "chain_no"]
+    labels = [name for name in LABELS if name in rows and rows[name].notna().any()]
+    columns = [*COLUMNS, *labels, "session_no", "chain_no"]
     order = _order(rows)
     is_total = rows["sums"].to_numpy()[order] > 0
     written = rows.loc[rows["record"] != 0, ["request", "record"]]

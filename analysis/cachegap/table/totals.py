@@ -137,7 +137,9 @@ def refuse_overlaps(rows: pd.DataFrame) -> None:
     is_short = rows["end"] - rows["time"] < HALF_A_DAY
     is_day = is_total & (rows["time"] == midnight + HALF_A_DAY) & ~is_short
     spans["time"] = rows["time"].mask(is_day, midnight)
-    spans["end"] = rows["end"].fillna(rows["time"] + is_day * HALF_A_DAY)
+    spans["end"] = rows["end"].fillna(
+        rows["time"].mask(is_day, midnight + 2 * HALF_A_DAY)
+    )
     spans = spans.sort_values("time")
     totals = spans[is_total[spans.index]].drop_duplicates()
     requests = spans[(~is_total & (rows["input"] > 0))[spans.index]]
