@@ -39,9 +39,18 @@ def matched(rows: pd.DataFrame) -> pd.DataFrame:
         (["model"], rows["sums"] > 0),  # a total grows until its day is over
     ):
         _pair(facts, is_stale, ["moment", *counts], among)
-    for is_loose in (is_stale, is_weak):
-        _pair(facts, is_loose, ["moment", "output", "input", "session", "model"])
-    return rows.assign(request=facts["request"])
+    in_full = ["moment", "output", "input", "session", "model"]
+    _pair(facts, is_stale, in_full)
+
+    # A row that has lost its id gives way to one that has it.
+    before = facts["request"].copy()
+    _pair(facts, is_weak, in_full)
+    has_lost_id = is_weak & (facts["request"] != before)
+    return rows.assign(
+        request=facts["request"],
+        stale=is_stale | has_lost_id,
+        weak_id=is_weak & ~has_lost_id,
+    )
 
 
 def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
