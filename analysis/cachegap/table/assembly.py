@@ -88,7 +88,7 @@ def settled(copies: pd.DataFrame, names: Mapping[str, str]) -> Data:
 def _numbers(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     """Numbers sessions and chains by their start. Those with only totals come last."""
     after_any_time = 1 << 60
-    starts = microseconds(rows["time"]) + (rows["sums"] > 0) * after_any_time
+    starts = (rows["sums"] > 0) * after_any_time + microseconds(rows["time"])
     by_chain = starts.groupby([rows[name] for name in (*totals.SESSION, "chain")])
     chains = by_chain.min().rename("start").reset_index()
     by_session = chains.groupby(totals.SESSION)
@@ -152,7 +152,9 @@ def _gap_sources(frames: Sequence[pd.DataFrame]) -> list[Source]:
         )
         for place, frame in enumerate(frames)
     ]
-    formats = pd.concat(files).groupby("format")["file"] if files else []
+    if not files:
+        return []
+    formats = pd.concat(files).groupby("format")["file"]
     return [
         Source(str(name), own.nunique(), len(own), None, None) for name, own in formats
     ]

@@ -1,6 +1,7 @@
 """The readers' frames end to end, with one type for each column."""
 
 from collections.abc import Sequence
+from typing import Any, Final
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from cachegap.table.pseudonyms import renamed
 
 # The values of `reading`, which says how recently a row was read from its source.
 STORED, EXPORTED, FRESH = range(3)
-TIME = "datetime64[us, UTC]"
+TIME: Final = "datetime64[us, UTC]"
 FIRST_TIME = pd.Timestamp(0, tz="UTC")
 LAST_TIME = pd.Timestamp(year=LAST_YEAR, month=1, day=1, tz="UTC")
 COUNTS = (*TOKENS, "sums")
@@ -48,7 +49,7 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def possible(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that can be requests. An impossible detail counts as not logged."""
-    limits = {
+    limits: dict[str, tuple[Any, Any]] = {
         "end": (FIRST_TIME, LAST_TIME),
         "latency": (0, MAX_SECONDS),
         "prefix_tokens": (0, MAX_TOKENS),

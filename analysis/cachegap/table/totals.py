@@ -88,7 +88,7 @@ def without_outdated_totals(rows: pd.DataFrame) -> pd.DataFrame:
     totals = rows[rows["sums"] > 0]
     totals = totals.assign(
         person=_people(rows)[totals.index],
-        subject=totals["request"] & SUBJECT_BITS,
+        subject=totals["request"].to_numpy() & SUBJECT_BITS,
         last=totals.groupby("file")["time"].transform("max"),
     )
     subject = ["person", "subject", "model", "time"]
