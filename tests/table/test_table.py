@@ -83,7 +83,8 @@ def test_impossible_values_never_reach_the_table():
         ]
     )
     assert (seconds(data.requests), data.skipped_lines) == ([3], 3)
-    assert data.requests[["end", "latency"]].isna().all(axis=None)
+    assert data.requests["end"].isna().all()
+    assert "latency" not in data.requests
 
 
 def plain_hash(text):
