@@ -34,13 +34,13 @@ def coverage_by_size(
 def predict_miss_rate(turns: Turns, others: Replay) -> float:
     """m from gaps, context sizes and tiers alone.
 
-    The expiry curve and the share of a live context that is read come from `others`, as
-    does the prefix that a cold request finds cached. For a seller that `others` lacks,
+    The share of a live context that is read comes from `others`, as does the prefix
+    that a cold request finds cached. For a seller that `others` lacks,
     those shares come from all of its requests.
     """
     known, read = others.turns, np.zeros(len(turns))
     overdue = turns.gap - tiers.LIFETIMES[turns.tier_before]
-    for seller, curve in (expiry.USUAL | others.returns.expiry).items():
+    for seller, curve in expiry.USUAL.items():
         ours, theirs = (each.sold_by(seller) for each in (turns, known))
         theirs |= not theirs.any()
         live = theirs & known.linked & ~known.past_lifetime

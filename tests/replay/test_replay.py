@@ -14,7 +14,7 @@ import tiny
 from cachegap import bootstrap
 from cachegap.billing.turns import Turns
 from cachegap.policies import NONE, PLAIN, RECORDED, keepwarm
-from cachegap.replay import Pings, Replay, expiry
+from cachegap.replay import Pings, Replay
 from cachegap.simulation import traffic
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
 
@@ -185,17 +185,6 @@ def test_counterfactuals_match_traffic_served_under_the_other_policy(tool):
     assert bias[0].abs().max() < (0.012 if tool == "api" else 0.008)
     assert bias[4].between(0, 0.015).all(), "an error on pings must not favour them"
     assert checks["without_replay"].abs().median() > 0.04
-
-
-def test_soft_expiry_is_recovered():
-    rng = np.random.default_rng(0)
-    overdue = rng.lognormal(5, 2, 20_000)
-    alive = (rng.exponential(120, 20_000) > overdue) | (rng.random(20_000) < 0.1)
-    curve = expiry.fit(overdue, alive, expiry.USUAL["anthropic"])
-    assert (curve.grace, curve.floor) == (
-        pytest.approx(120, rel=0.2),
-        pytest.approx(0.1, abs=0.021),
-    )
 
 
 def test_no_interval_from_a_handful_of_sessions_and_none_that_claims_certainty():

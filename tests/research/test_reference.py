@@ -100,8 +100,6 @@ def test_the_bundled_summaries_are_those_of_the_ensemble(shared):
         pd.testing.assert_frame_equal(
             measured, published(f"ensemble/{name}"), rtol=0.02, atol=1e-3, obj=name
         )
-    for seller, curve in study.replay.returns.expiry.items():
-        assert vars(curve) == pytest.approx(vars(expiry.USUAL[seller]), rel=0.2)
 
 
 def test_the_bill_command_gives_every_expected_total(shared, cli):

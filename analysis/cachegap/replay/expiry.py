@@ -11,7 +11,6 @@ from cachegap import bootstrap, gaps, tiers
 from cachegap.billing.turns import Turns
 
 BAND_EDGES = (60.0, 300.0, 360.0, 600.0, 1800.0, 3600.0)
-GRACES, FLOORS = np.geomspace(5, 20_000, 49), np.linspace(0, 0.3, 16)
 
 
 def hits_by_gap(
@@ -65,40 +64,10 @@ class SoftExpiry:
         )
 
 
-# Fitted to the public ensemble, and rounded.
+# Fitted once to the public ensemble, and rounded. Fitting each user's own moved the
+# hour's saving by 0.2 points.
 USUAL = {
     "anthropic": SoftExpiry(25, 0.02),
     "openai": SoftExpiry(450, 0.06),
     "other": SoftExpiry(1000, 0.0),
 }
-
-
-def fit(
-    overdue: NDArray[np.float64],
-    alive: NDArray[np.bool_],
-    prior: SoftExpiry | None = None,
-) -> SoftExpiry:
-    """The most likely curve on a grid.
-
-    `prior` counts for eight gaps: it decides only on scarce data.
-    """
-    slot, seconds = pd.factorize(np.exp(np.round(np.log(overdue), 1)))
-    hits, misses = (np.bincount(slot, seen, len(seconds)) for seen in (alive, ~alive))
-    if prior:
-        imagined = prior.grace * np.array([0.5, 1, 2, 30])
-        seconds = np.append(seconds, imagined)
-        hits, misses = (
-            np.append(hits, 2 * prior.alive(imagined)),
-            np.append(misses, 2 - 2 * prior.alive(imagined)),
-        )
-    chance = FLOORS[:, None] + (1 - FLOORS[:, None]) * np.exp(
-        -seconds / GRACES[:, None, None]
-    )
-    # A living entry can still be missed, and a dead one refreshed by a request that was
-    # not logged.
-    chance = chance.clip(1e-4, 0.95)
-    grace, floor = np.unravel_index(
-        (np.log(chance) @ hits + np.log1p(-chance) @ misses).round(6).argmax(),
-        chance.shape[:2],
-    )
-    return SoftExpiry(float(GRACES[grace]), float(FLOORS[floor]))

@@ -59,12 +59,7 @@ class Returns:
         self.linked = traffic.linked[rows] & ~(late & ~intact & changed)
         was_alive = self.linked & ~unmarked & (~late | intact)
 
-        self.expiry: dict[str, expiry.SoftExpiry] = {}
-        for no in np.unique(seller) if soft else ():
-            seen, name = late & self.linked & (seller == no), tiers.SELLERS[no]
-            self.expiry[name] = expiry.fit(
-                overdue[seen], was_alive[seen], expiry.USUAL[name]
-            )
+        self.expiry = expiry.USUAL if soft else {}
         # An application whose log shows no late hits is promised only the lifetime.
         self._lingers_with = np.where(
             self.linked & ~(application & unmarked), seller, -1
