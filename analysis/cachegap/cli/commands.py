@@ -3,7 +3,6 @@
 Each imports what it needs only when it runs, so that `--help` answers at once.
 """
 
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -215,7 +214,7 @@ def collect(
         archive.withdraw(out, withdraw)
         print("The name is withdrawn. Its requests stay, under a random id.")
         return
-    data = replace(read("cachegap.archive", **reading), paths=tuple(reading["data"]))
+    data = read("cachegap.archive", **reading)
     from cachegap import archive
     from cachegap.reports import output
 

@@ -76,7 +76,11 @@ def load(
     if data.requests.empty and data.totals.empty and data.bare_gaps.empty:
         names = [*map(str, paths), *("the DataFrame" for _ in frames)]
         raise InputError(nothing_usable(names, data, bool(logs)))
-    return replace(data, gap_files=tuple(gathered.gap_files))
+    return replace(
+        data,
+        gap_files=tuple(gathered.gap_files),
+        paths=None if frames else tuple(map(Path, paths)),
+    )
 
 
 def read_logs(

@@ -81,69 +81,51 @@ def _whose_logs(
 ) -> str:
     """The person of the rows that name nobody. `known` learns where their logs lie."""
     logs = rows[rows["contributor"] == YOU]
-    homes = {_home(path) for path in paths or [Path.home()]}
-    is_own = homes == {Path.home().resolve()}
-    is_home = logs["tool"].isin(AGENTS).any() and all(map(Path.is_dir, homes))
+    homes = sorted({_home(path) for path in paths or [Path.home()]})
+    is_own_home = paths is not None and homes == [Path.home().resolve()]
+    is_a_home = logs["tool"].isin(AGENTS).any() and all(map(Path.is_dir, homes))
 
-    def place(person: str) -> str:
-        return pseudonym(f"{person} {platform.node()} {sorted(map(str, homes))}")
+    def mark(person: str) -> str:
+        """A hash of this place, which only someone with the person's id could guess."""
+        return pseudonym(f"{person} {platform.node()} {list(map(str, homes))}")
 
-    residents = [
-        person for mark, person in known.places.items() if mark == place(person)
-    ]
+    residents = [id_ for hashed, id_ in known.places.items() if hashed == mark(id_)]
     resident = known.name(residents[0]) if residents and paths is not None else None
-    placed = {known.name(person) for person in known.places.values()}
-    owner = known.name(known.owner)
-
-    # The person who has some of these requests already. A session may have been
-    # copied from another's home, so a few requests in common prove nothing.
     holder = people.continued(rows, people.holders(rows)).get(YOU)
-    held = rows.loc[rows["contributor"] == holder, "request"]
-    has_most = held.isin(logs["request"]).mean() > 0.5
-    is_elsewhere = is_home and not is_own and holder in placed and holder != resident
-
-    newcomer = _as_id(people.stand_in(logs))
-    if label:
-        if (holder and (is_own or holder == resident)) or (
-            holder and not is_elsewhere and (has_most or is_unnamed(holder))
-        ):
-            person = holder
-        elif resident and is_home and is_unnamed(resident):
-            person = resident
-        else:
-            person = label if label in known.names.values() else newcomer
-    elif resident or (holder and (has_most or not is_elsewhere)):
-        person = resident or str(holder)
+    # A session may have been copied to another person's home, so that proves nothing.
+    is_another_home = is_a_home and not is_own_home and bool(known.places)
+    owner, newcomer = known.name(known.owner), _as_id(people.stand_in(logs))
+    if holder and (holder == resident or not is_another_home):
+        person = holder
+    elif resident and (not label or (is_a_home and is_unnamed(resident))):
+        person = resident
+    elif label:
+        person = label if label in known.names.values() else newcomer
     elif not owner:
         person = newcomer
-    elif (
-        paths is None
-        or (is_own and owner not in placed)
-        or (not is_home and is_unnamed(owner))
-    ):
-        person = owner
+    elif paths is None or (not is_a_home and is_unnamed(owner)):
+        person = owner  # one more table, for an archive that names nobody
+    elif is_own_home and not known.places:
+        person = owner  # of an archive from before places were kept
     else:
-        raise Unclear(
-            [
-                "The archive has not had logs from this place, so whose are they? If"
-                " they are of the person whom it last collected, add --contributor"
-                f" {known.owner}. If they are someone else's, give them a --name, or"
-                " let them be a new person without one."
-            ],
-            ["--contributor", newcomer],
+        question = (
+            "The archive has not had logs from this place, so whose are they? If they"
+            " are of the person whom it last collected, add --contributor"
+            f" {known.owner}. If they are someone else's, give them a --name, or let"
+            " them be a new person without one."
         )
-
+        raise Unclear([question], ["--contributor", newcomer])
     known.owner = people.ids_by_name(known.names).get(person, person)
-    if paths is not None and (is_home or label):
-        for mark in map(place, residents):
-            del known.places[mark]
-        known.places[place(known.owner)] = known.owner
+    if paths is not None and (is_a_home or label):
+        for earlier in residents:
+            del known.places[mark(earlier)]
+        known.places[mark(known.owner)] = known.owner
     return person
 
 
 def _home(path: Path) -> Path:
     """The path, or the user's home if it lies in a hidden folder there, as logs do."""
-    path, home = path.resolve(), Path.home().resolve()
+    path, home = path.expanduser().resolve(), Path.home().resolve()
     is_hidden = path.is_relative_to(home) and str(path.relative_to(home)).startswith(
         "."
     )

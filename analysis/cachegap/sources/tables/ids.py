@@ -4,12 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cachegap.sources.tables.cells import floats
 from cachegap.sources.tables.fields import Fields
 from cachegap.sources.tables.sheet import Column, Rows, Sheet, first_filled
-from cachegap.table.hashing import hash_texts, mix
+from cachegap.table.hashing import fingerprint, hash_texts
 
 
 def read(fields: Fields) -> Rows:
@@ -49,13 +48,11 @@ def _hashes(column: Column) -> pa.Array | None:
 
 def _records(sheet: Sheet) -> np.ndarray:
     """No reading option changes these, so an archive knows a row that it has."""
-    hashes = np.zeros(len(sheet), np.uint64)
-    texts = [pa.repeat("", len(sheet))]
-    for cells in sheet.arrays:
-        if pa.types.is_primitive(cells.type) and cells.type != pa.null():
-            numbers = np.nan_to_num(np.asarray(cells).astype(np.float64))
-            hashes += mix(numbers.view(np.uint64))
-        else:
-            texts.append(cells.cast(pa.string()))
-    joined = pc.binary_join_element_wise(*texts, "\0", null_handling="skip")
-    return hashes + hash_texts(joined)
+    columns = zip(sheet.headers, map(_as_numbers, sheet.arrays), strict=True)
+    return fingerprint(columns, len(sheet))
+
+
+def _as_numbers(cells: pa.Array) -> np.ndarray:
+    if pa.types.is_primitive(cells.type) and cells.type != pa.null():
+        return np.nan_to_num(np.asarray(cells).astype(np.float64))
+    return hash_texts(cells.cast(pa.string()).fill_null(""))
