@@ -45,26 +45,10 @@ MISS_REASONS = (
     *("previous_message_not_found", "unavailable"),
 )
 EVENTS = (
-    *(
-        "tool_loaded",
-        "tools_changed",
-        "mcp_changed",
-        "system_changed",
-        "mode_changed",
-        "effort_changed",
-    ),
-    *(
-        "speed_changed",
-        "upgrade",
-        "resume",
-        "rewind",
-        "image",
-        "retry",
-        "command",
-        "new_turn",
-        "new_day",
-    ),
-    *("remote_control", "many_blocks"),
+    *("tool_loaded", "tools_changed", "mcp_changed", "system_changed", "mode_changed"),
+    *("effort_changed", "speed_changed", "upgrade", "resume", "rewind", "image"),
+    *("retry", "command", "new_turn", "new_day", "remote_control", "many_blocks"),
+    "hook_context",
 )
 AGENTS = ("claude-code", "codex", "copilot", "gemini", "opencode", "pi")
 # The values of `tool` that name a public program, and so stay readable in archives.

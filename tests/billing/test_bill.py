@@ -193,7 +193,9 @@ def test_each_cause_by_hand():
     assert misses.rates(turns)["value"]["structural"] == pytest.approx(
         17_000 / turns.context.sum()
     )
-    assert misses.costliest(turns)["cause"].tolist() == [
+    assert misses.costliest(turns, 10, bill.compute(turns).broken)[
+        "cause"
+    ].tolist() == [
         "model switch",
         "expiry",
         "changed prefix",

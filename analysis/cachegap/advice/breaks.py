@@ -1,145 +1,135 @@
-"""What each break of the cache is called, and how to avoid it."""
+"""The misses that are worth telling someone about, and when a remedy is warranted."""
 
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cachegap.formatting import count, dollars
+from cachegap.advice.remedies import REMEDIES, WORDS
+from cachegap.billing import breaks, misses
+from cachegap.billing.period import Period
+from cachegap.billing.turns import Turns
+from cachegap.formatting import count, dollars, percent, short
+from cachegap.resources import published
 
-# Each event in words, and then what the user can do about it, if anything. Without an
-# event, a break goes by the part that changed.
-BREAKS: dict[str, tuple[str, ...]] = {
-    "upgrade": ("an upgrade of the agent", "Start a new session after an upgrade."),
-    "resume": ("resuming a session", "Leave sessions open over a short break."),
-    "tool_loaded": (
-        "loading a deferred tool",
-        "Ask for your tools in the first prompt.",
-    ),
-    "lifetime_changed": (
-        "a change of cache lifetime",
-        "Keep one lifetime for a whole session.",
-    ),
-    "speed_changed": (
-        "a change of speed or service tier",
-        "Choose the speed as a session starts.",
-    ),
-    "effort_changed": ("a change of effort", "Set the effort as a session starts."),
-    "remote_control": (
-        "turning on remote control",
-        "Turn on remote control at the start.",
-    ),
-    "tools_changed": ("a change of tools", "Change tools only between sessions."),
-    "mcp_changed": ("a change of MCP servers", "Connect MCP servers at the start."),
-    "system_changed": (
-        "a change of instructions",
-        "Edit instructions only between sessions.",
-    ),
-    "mode_changed": ("a change of mode", "Choose the permission mode at the start."),
-    "many_blocks": (
-        "a step of 20 or more blocks",
-        "Ask for fewer than ten tool calls at once.",
-    ),
-    "image": ("adding an image", "Add images early in a session."),
-    "thinking_dropped": (
-        "a new turn that drops earlier thinking",
-        "Use a model that keeps its thinking.",
-    ),
-    "rewind": ("a rewind", "Rewind soon after the mistake."),
-    "command": ("a slash command", "Run commands that change settings early."),
-    "retry": ("a retry after an error",),
-    "new_day": ("a change of date",),
-    "new_turn": (
-        "a new turn",
-        "Keep the prompt steady between turns.",
-        (
-            "Upgrade the agent. Remove any hook or plugin that edits the system prompt"
-            " or puts the time in it."
-        ),
-    ),
-    "prefix_version": (
-        "a new version of the prefix",
-        "Finish conversations on the old prefix.",
-    ),
-    "context_shrank": (
-        "cutting earlier messages",
-        "Trim the history seldom, in large steps.",
-    ),
-    "unstored_tail": ("the provider not storing the last tokens",),
-    "routing": ("what looks like the provider's routing",),
-    "tools": ("a change of tools", "Send the same tools, in the same order."),
-    "system": ("a change of system prompt", "Keep the system prompt from changing."),
-    "messages": ("a change of messages", "Only append to the messages."),
-    "unknown": ("an unknown change",),
-}
-# The commonest remedies in a few words, for a team's table.
-LABELS = {
-    "new_turn": "steady the prompt",
-    "thinking_dropped": "use a newer model",
-    "tool_loaded": "load tools early",
-    "lifetime_changed": "keep one lifetime",
-}
-IN_AGENT: dict[tuple[str, str | None], str] = {
-    ("claude-code", "resume"): "Upgrade Claude Code if it is before 2.1.90.",
-    ("claude-code", "mcp_changed"): "Or upgrade, and turn tool search on.",
-    ("claude-code", "tool_loaded"): "Or upgrade Claude Code to 2.1.222.",
-    ("claude-code", "lifetime_changed"): "In Claude Code, set promptCacheTtl.",
-    (
-        "claude-code",
-        "thinking_dropped",
-    ): "In Claude Code: Opus 4.5, Sonnet 4.6 or later.",
-    ("codex", "thinking_dropped"): "In Codex: GPT-5.6 or later.",
-}
+# Fewer misses may be an accident, and one session may be an odd one.
+LEAST_MISSES, LEAST_SESSIONS = 3, 2
+# What has not happened for so long has stopped.
+RECENT = pd.Timedelta(days=14)
+# Shares of the input bill: one worth a new habit, and one worth telling with no remedy,
+# which is about twice what the typical user loses.
+WORTH_A_REMEDY, LARGE = 0.005, 0.10
+LEAST_DOLLARS = 0.10
+WHY_DROPPED = "Claude Code does this when a subscription passes its usage limit."
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One person's misses on one agent, from one cause, in a period.
+
+    `event` is None if the cause is unknown. `cost` is the dollars paid beyond the price
+    of a hit (NaN if no model has a price), and `rows` are positions in the turns.
+    """
+
+    contributor: str
+    agent: str
+    event: str | None
+    misses: int
+    cost: float
+    rows: NDArray[np.intp]
+    lead: str
+    steps: tuple[str, ...]
+
+
+def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
+    """The costliest first. The evidence is all of `turns`; the cost is the period's."""
+    in_period = (period or Period()).covers(turns.rows)
+    input_bill = np.bincount(turns.user, turns.cost * in_period)
+    lost = misses.explain(turns, breaks.attribute(turns))
+    lost = lost[breaks.is_miss(turns)[lost.index]]
+    lost = lost[(lost["cause"] == "changed prefix") | lost["event"].notna()]
+    # That a prompt was typed says when the cache missed, and not why.
+    causes = lost["event"].fillna("").replace("new_turn", "")
+    present, told = _on_present_setup(turns), []
+    for (user, cause), evidence in lost.groupby([turns.user[lost.index], causes]):
+        billed = evidence[in_period[evidence.index]]
+        if billed.empty:
+            continue
+        event, rows = str(cause) or None, billed.index.to_numpy()
+        person, agent = billed.iloc[0][["contributor", "tool"]]
+        cost = billed["extra"][turns.prices.flag("priced", rows)].sum(min_count=1)
+        share = billed["extra"].sum() / (input_bill[user] or np.inf)
+        repeated = len(evidence) >= LEAST_MISSES
+        proven = repeated and evidence["session"].nunique() >= LEAST_SESSIONS
+        ongoing = present[evidence.index].any()
+        remedy = REMEDIES.get((agent, event or "")) if proven and ongoing else None
+        # A dropped lifetime is logged, so it needs no repeating to be believed.
+        notable = event == "lifetime_dropped" or (repeated and share >= LARGE)
+        if not (remedy or notable) or share < WORTH_A_REMEDY or cost < LEAST_DOLLARS:
+            continue
+        lead = [_what_happened(event, len(rows), cost, share)]
+        if event is None:
+            lead += [_beside_others(share), _where_to_look(billed)]
+        if event == "lifetime_dropped":
+            lead.append(WHY_DROPPED)
+        if not ongoing:
+            lead.append("It has not happened lately on the version and model in use.")
+        steps = (f"{remedy.step} See {remedy.source}",) if remedy else ()
+        told.append(
+            Finding(person, agent, event, len(rows), cost, rows, " ".join(lead), steps)
+        )
+    return sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
+
+
+def _on_present_setup(turns: Turns) -> NDArray[np.bool_]:
+    """Whether a request is recent, and on a version and model of the latest session."""
+    setup = ["user", *turns.rows.columns.intersection(["model", "agent_version"])]
+    rows = pd.DataFrame({name: turns[name] for name in setup[1:]})
+    rows["user"] = turns.user
+    time = turns.rows["time"]
+    latest = time.groupby(turns.user).transform("idxmax").to_numpy(np.intp)
+    ends_chain = np.roll(turns.first, -1)
+    in_use = ends_chain & (turns.session == turns.session[latest])
+    kind = rows.groupby(setup).ngroup().to_numpy()
+    recent = time.array[latest] - time.array <= RECENT
+    return np.asarray(np.isin(kind, kind[in_use]) & recent)
+
+
+def _what_happened(event: str | None, times: int, cost: float, share: float) -> str:
+    why = f"after {WORDS[event]}" if event else "before it expired, for no known reason"
+    amount = "" if np.isnan(cost) else f"{dollars(cost)}, or "
+    return (
+        f"The cache missed {count(times, 'time')} {why}."
+        f" That cost {amount}{percent(share)} of the input bill."
+    )
+
+
+def _beside_others(share: float) -> str:
+    others = published("ensemble/members")["cost of changed prefix"].dropna()
+    return (
+        f"Among {len(others)} public users of coding agents, misses before expiry"
+        f" typically take {percent(others.median())}, and"
+        f" {(others > share).sum() or 'none'} lost more than this."
+    )
+
+
+def _where_to_look(billed: pd.DataFrame) -> str:
+    session = billed.groupby("session", observed=True)["extra"].sum().idxmax()
+    return (
+        f"To look into it, add `--session {shlex.quote(short(session, 200))}` to"
+        " `cachegap bill`, and ask what changed just before each miss: a hook, a plugin"
+        " or a gateway may be rewriting the prompt."
+    )
+
+
+LABELS: dict[str, str] = {}
 
 
 def cause_words(event: str | None, part: str) -> str:
-    """A break as a noun phrase."""
-    return BREAKS[event or part][0]
+    return WORDS[event] if event else "an unknown change"
 
 
 def advice_for(event: str | None, part: str, tool: str) -> tuple[str, ...]:
-    """The steps by which a user of the agent `tool` can avoid a break; none if they
-    cannot.
-    """
-    authors_only = tool != "api" and event in (None, "context_shrank")
-    if authors_only or (tool, event) == (
-        "gemini",
-        "thinking_dropped",
-    ):  # no such Gemini model is known
-        return ()
-    return BREAKS[event or part][1:] + (
-        (IN_AGENT[tool, event],) if (tool, event) in IN_AGENT else ()
-    )
-
-
-def breaks_table(breaks: pd.DataFrame) -> pd.DataFrame:
-    """`Bill.breaks` with a row for each event and part, the costliest first, and how to
-    avoid each.
-    """
-    rows = []
-    for _, same in breaks.groupby(["event", "part"], dropna=False):
-        (event, part, tool), extra = (
-            same.iloc[0][["event", "part", "tool"]],
-            same["extra"].sum(min_count=1),
-        )
-        evidence = "both" if len(same) > 1 else same["evidence"].iloc[0]
-        cost = (
-            count(same["tokens"].sum(), "token") if pd.isna(extra) else dollars(extra)
-        )
-        remedy = (
-            " ".join(advice_for(event, part, tool))
-            or f"No cure for {cause_words(event, part)}."
-        )
-        rows.append(
-            (
-                extra,
-                event or "unknown",
-                part,
-                evidence,
-                count(same["requests"].sum()),
-                cost,
-                remedy,
-            )
-        )
-    table = pd.DataFrame(
-        rows,
-        columns=["", "broken after", "part", "evidence", "times", "cost", "remedy"],
-    )
-    return table.sort_values("", ascending=False).drop(columns="")
+    return REMEDIES.get((tool, event or ""), ())[:1]

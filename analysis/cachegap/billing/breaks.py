@@ -1,6 +1,6 @@
-"""What broke the cache: for each changed prefix, the part of the prompt, the event, and
-the evidence.
-"""
+"""What broke the cache: for each changed prefix, the event and the part changed."""
+
+import math
 
 import numpy as np
 import pandas as pd
@@ -9,41 +9,29 @@ from numpy.typing import NDArray
 from cachegap.billing.turns import CHANGED, Turns, extra_cost, previous
 from cachegap.schema import TEXT_DEFAULTS
 
+Mask = NDArray[np.bool_]
 KIND = ["part", "event", "evidence"]
-REASON_PARTS = {
-    "tools_changed": "tools",
-    "system_changed": "system",
-    "messages_changed": "messages",
+LOGGED_PARTS = ("tools", "system", "messages")
+# The part of the prompt that each event would change.
+PARTS = {
+    event: part
+    for part, names in {
+        "system": "resume speed_changed system_changed mode_changed",
+        "tools": "tool_loaded lifetime_changed remote_control"
+        " tools_changed mcp_changed",
+        "messages": "hook_context many_blocks image rewind thinking_dropped",
+        "unknown": "upgrade effort_changed command retry new_day new_turn",
+    }.items()
+    for event in names.split()
 }
-# Events that providers document as breaking a cache, or that were measured to, and the
-# part that each changes. Of several events before one miss, the first that is blamed
-# here takes it.
-KNOWN = {
-    "upgrade": "unknown",
-    "resume": "system",
-    "tool_loaded": "tools",
-    "lifetime_changed": "tools",
-    "speed_changed": "system",
-    "effort_changed": "unknown",
-    "remote_control": "tools",
-    "tools_changed": "tools",
-    "mcp_changed": "tools",
-    "system_changed": "system",
-    "mode_changed": "system",
-    "many_blocks": "unknown",
-    "image": "messages",
-    "thinking_dropped": "messages",
-}
-SUSPECTS = {"rewind": "messages"} | dict.fromkeys(
-    ("command", "retry", "new_day", "new_turn"), "unknown"
-)
-PARTS = KNOWN | SUSPECTS | {"routing": "unknown", "unstored_tail": "unknown"}
+# These come with every typed prompt, so only other triggers can be their comparison.
+OF_EVERY_PROMPT = ["thinking_dropped", "new_turn"]
 DROPS_THINKING = r"claude-3|haiku-4|sonnet-4(?![-.][6-9])|opus-4(?![-.][5-9])"
-
 # At five times the usual rate, four in five of the misses after an event are its doing.
-BLAME = 5
-# A smaller loss is no miss. Best-effort caches often lag some thousands of tokens
-# behind.
+TIMES_USUAL = 5
+# How often chance alone may convict any of the events that are tried.
+FALSE_ALARMS = 0.05
+# A smaller loss is no miss. Best-effort caches often lag by some thousands of tokens.
 MISS_TOKENS, BEST_EFFORT_MISS_TOKENS = 1024, 4096
 
 
@@ -55,147 +43,145 @@ def attribute(turns: Turns) -> pd.DataFrame:
     `tokens` cost beyond a read, at stand-in rates where the model has no price.
     """
     at = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
-    event, usual = _blame(turns, at)
-    missed, best_effort = is_miss(turns)[at], ~turns.sold_by("anthropic")[at]
+    missed, best_effort = is_miss(turns), ~turns.sold_by("anthropic")
+    event = _blame(turns, missed)[at]
     # Without a session, the request before may belong to another conversation.
-    conversation = ~turns.equals("session", TEXT_DEFAULTS["session"])[at]
-    shrank = turns.context[at] < turns.context[at - 1]
+    conversation = ~turns.equals("session", TEXT_DEFAULTS["session"])
+    shrank = turns.context < previous(turns.context)
     # Within a turn an agent only appends, so a best-effort cache that misses now and
     # then lost the entry.
-    routed = best_effort & turns.equals("trigger", "tool")[at] & (usual < 0.5)
-    for name, evident in (
-        ("context_shrank", shrank),
-        ("unstored_tail", best_effort & ~missed),
-        ("routing", routed),
-    ):
-        event[evident & conversation & pd.isna(event)] = name
-    event[(turns.relabelled("prefix_version") | turns.relabelled("prefix"))[at]] = (
-        "prefix_version"
-    )
+    mid_turn = could_break(turns) & turns.equals("trigger", "tool")
+    balance = np.bincount(turns.user, mid_turn * np.where(missed, -1, 1))
+    for name, evident in {
+        "context_shrank": shrank,
+        "unstored_tail": best_effort & ~missed,
+        "routing": best_effort & mid_turn & (balance > 0)[turns.user],
+    }.items():
+        event[(evident & conversation)[at] & pd.isna(event)] = name
+    relabelled = turns.relabelled("prefix_version") | turns.relabelled("prefix")
+    event[relabelled[at]] = "prefix_version"
 
     part = pd.Series(event).map(PARTS).fillna("unknown").to_numpy(object, copy=True)
-    # The first prompt holds the tools and the system prompt, so a longer read shows
-    # that both are intact.
-    starts = np.flatnonzero(~turns.linked)
-    deep = turns["read"][at] >= turns.context[starts[np.searchsorted(starts, at) - 1]]
-    part[deep & conversation & (shrank | ~best_effort)] = "messages"
-    evidence = np.where(
-        (part != "unknown") | pd.notna(event), "inferred", "none"
-    ).astype(object)
-    for reason, named in REASON_PARTS.items() if "miss_reason" in turns.rows else ():
-        given = turns.equals("miss_reason", reason)[at]
-        part[given], evidence[given] = named, "provider"
-    found = {
-        "row": at,
-        "part": part,
-        "event": pd.Series(event, dtype=object),
-        "evidence": evidence,
-    }
-    return pd.DataFrame(
-        found | {"tokens": turns.lost[at], "extra": extra_cost(turns, at)}
+    deep = turns["read"] >= _first_prompt(turns)
+    part[(deep & conversation & (shrank | ~best_effort))[at]] = "messages"
+    inferred = (part != "unknown") | pd.notna(event)
+    evidence = np.where(inferred, "inferred", "none").astype(object)
+    for name, logged in _logged_parts(turns).items():
+        part[logged[at]], evidence[logged[at]] = name, "provider"
+    return pd.DataFrame({"row": at, "part": part}).assign(
+        event=pd.Series(event, dtype=object),
+        evidence=evidence,
+        tokens=turns.lost[at],
+        extra=extra_cost(turns, at),
     )
 
 
-def summarise(turns: Turns, found: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `attribute` added up by part, event and evidence, the costliest first.
-
-    `extra` covers priced models only, and `tool` is the agent that lost most of the
-    tokens.
-    """
-    priced = found["extra"].where(turns.prices.flag("priced", found["row"].to_numpy()))
-    sums = ["requests", "tokens", "extra"]
-    found = found.assign(
-        requests=1, extra=priced, tool=turns.rows["tool"].array[found["row"].to_numpy()]
-    )
-    by_tool = (
-        found.groupby([*KIND, "tool"], dropna=False)[sums]
-        .sum(min_count=1)
-        .reset_index()
-    )
-    groups = by_tool.sort_values("tokens", kind="stable").groupby(KIND, dropna=False)
-    table = (
-        groups[sums]
-        .sum(min_count=1)
-        .assign(tool=groups["tool"].last().array)
-        .reset_index()
-    )
+def summarise(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `attribute` added up by kind, the costliest of priced models first."""
+    priced = turns.prices.flag("priced", broken["row"].to_numpy())
+    broken = broken.assign(requests=1, extra=broken["extra"].where(priced))
+    kinds = broken.groupby(KIND, dropna=False)[["requests", "tokens", "extra"]]
+    table = kinds.sum(min_count=1).reset_index()
     table["event"] = table["event"].astype(object).where(table["event"].notna(), None)
-    return table.sort_values(
-        ["extra", "tokens"], ascending=False, kind="stable", ignore_index=True
-    )
+    return table.sort_values(["extra", "tokens"], ascending=False, ignore_index=True)
 
 
-def is_miss(turns: Turns) -> NDArray[np.bool_]:
+def is_miss(turns: Turns) -> Mask:
     """Whether a request lost more than the last scrap of what was cached."""
     least = np.where(turns.sold_by("anthropic"), MISS_TOKENS, BEST_EFFORT_MISS_TOKENS)
     return np.asarray(turns.lost > np.minimum(least, turns.reusable // 2))
 
 
-def events(turns: Turns) -> dict[str, NDArray[np.bool_]]:
-    """For each event in order of precedence, the requests within the lifetime that came
-    straight after it.
-    """
-    new_turn = turns.equals("trigger", "human")
-    anthropic = turns.sold_by("anthropic")
-    drops = np.asarray(turns.rows["model"].cat.categories.str.contains(DROPS_THINKING))[
-        turns["model"]
-    ]
+def could_break(turns: Turns) -> Mask:
+    """Whether a request had a live entry to read, so that any loss is a break."""
+    return np.asarray((turns.cause == CHANGED) & ~turns.cache_off)
+
+
+def events(turns: Turns) -> dict[str, Mask]:
+    """For each event, the requests within the lifetime that came straight after it."""
+    typed, anthropic = turns.equals("trigger", "human"), turns.sold_by("anthropic")
+    drops = turns.rows["model"].str.contains(DROPS_THINKING).to_numpy(bool)
     # Other providers' models show it by a prompt that grew by less than the last reply.
-    drops |= ~anthropic & (turns.context < previous(turns.context + turns["output"]))
-    none = np.zeros(len(turns), bool)
+    shorter = turns.context < previous(turns.context + turns["output"])
+    # Dropping thinking leaves the first prompt as it was.
+    intact = turns["read"] > np.maximum(_first_prompt(turns) - MISS_TOKENS, 0)
     after = {
         "upgrade": turns.relabelled("agent_version"),
         "lifetime_changed": anthropic & (turns.tier != turns.tier_before),
-        "speed_changed": turns.changes("tier") if "tier" in turns.rows else none,
-        "thinking_dropped": new_turn & drops & (turns["read"] > 0),
-        "new_turn": new_turn,
+        "thinking_dropped": typed & intact & (drops | (shorter & ~anthropic)),
+        "new_turn": typed,
     }
+    if "tier" in turns.rows:
+        after["speed_changed"] = turns.changes("tier")
     if "events" in turns.rows:
-        at = np.flatnonzero(turns["events"] >= 0)
-        logged = pd.Series(
-            turns.rows["events"].cat.categories, dtype=str
-        ).str.get_dummies("+")
-        for name in logged.columns.intersection(list(PARTS)):
-            after.setdefault(name, none.copy())[at] |= logged[name].to_numpy(bool)[
-                turns["events"][at]
-            ]
+        labels = pd.Series(turns.rows["events"].cat.categories, dtype=str)
+        for name, has in labels.str.get_dummies("+").items():
+            logged = np.isin(turns["events"], np.flatnonzero(has))
+            after[str(name)] = logged | after.get(str(name), False)
     live = could_break(turns)
     return {name: after[name] & live for name in PARTS if name in after}
 
 
-def could_break(turns: Turns) -> NDArray[np.bool_]:
-    """Whether a request had a live entry to read, so that any loss is a
-    changed prefix.
+def _first_prompt(turns: Turns) -> NDArray[np.int64]:
+    """The size of the conversation's first prompt, which holds tools and system."""
+    return np.asarray(turns.context[~turns.linked][np.cumsum(~turns.linked) - 1])
+
+
+def _logged_parts(turns: Turns) -> dict[str, Mask]:
+    """For each part, the requests of which the provider said that it changed."""
+    parts = LOGGED_PARTS if "miss_reason" in turns.rows else ()
+    return {part: turns.equals("miss_reason", f"{part}_changed") for part in parts}
+
+
+def _blame(turns: Turns, missed: Mask) -> NDArray[np.object_]:
+    """The event to blame for each miss, judged on that person's use of that agent."""
+    after = pd.DataFrame(events(turns))
+    for part, logged in _logged_parts(turns).items():
+        others = [name for name in after if PARTS[str(name)] not in (part, "unknown")]
+        after.loc[logged, others] = False
+    event = np.full(len(turns), None, object)
+    requests = pd.DataFrame({"user": turns.user, "trigger": turns["trigger"]})
+    unexplained = could_break(turns).copy()
+    for suspects, alike in (
+        (after.drop(columns=OF_EVERY_PROMPT), ["user", "trigger"]),
+        *((after[[name]], ["user"]) for name in OF_EVERY_PROMPT),
+    ):
+        if not suspects[missed].any(axis=None):
+            continue
+        for _, group in requests[unexplained].groupby(alike):
+            at = group.index.to_numpy()
+            while name := _culprit(suspects.iloc[at], missed[at]):
+                guilty = suspects[name].to_numpy()[at]
+                event[at[guilty & missed[at]]] = name
+                unexplained[at[guilty]] = False
+                at = at[~guilty]
+    return event
+
+
+def _culprit(after: pd.DataFrame, missed: Mask) -> str | None:
+    """The event whose misses chance explains least, if it cannot explain them."""
+    requests, misses = len(missed), int(missed.sum())
+    tried, chances = after.sum(), {}
+    for name, own in after[missed].sum().items():
+        followed = tried[str(name)]
+        usual = (misses - own) / max(requests - followed, 1)
+        if own and own / followed >= TIMES_USUAL * usual:
+            chances[str(name)] = _chance(own, followed, misses, requests)
+    best = min(chances, key=chances.__getitem__, default=None)
+    return best if best and chances[best] * (tried > 0).sum() < FALSE_ALARMS else None
+
+
+def _chance(own: int, drawn: int, misses: int, requests: int) -> float:
+    """How often requests drawn at random hold `own` misses or more (Fisher's test).
+
+    SciPy has this, but importing its statistics would double a small bill's time.
     """
-    return np.asarray((turns.cause == CHANGED) & ~turns.cache_off)
 
+    def log_ways(n: int, k: int) -> float:
+        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
-def _blame(
-    turns: Turns, at: NDArray[np.intp]
-) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
-    """The event to blame at each of `at`, and how often that person's agent misses
-    after no event.
-    """
-    user = pd.factorize(turns["contributor"].astype(np.int64) * 2**20 + turns["tool"])[
-        0
-    ]
-    after, missed, unexplained = events(turns), is_miss(turns), could_break(turns)
-
-    def count(requests: NDArray[np.bool_]) -> NDArray[np.intp]:
-        return np.bincount(user[requests], minlength=user.max(initial=0) + 1)
-
-    quiet = unexplained & ~np.logical_or.reduce(list(after.values()))
-    # 1% until the data says otherwise.
-    usual = (count(quiet & missed) + 0.2) / (count(quiet) + 20)
-    event = np.full(len(at), None, object)
-    for name, requests in after.items():
-        requests = requests & unexplained
-        # The constants keep one coincidence from convicting an event that is not
-        # already known.
-        blamed = count(requests & missed) + (name in KNOWN) >= BLAME * (
-            count(requests) * usual + 0.25
-        )
-        guilty = requests & blamed[user]
-        event[(guilty & missed)[at]] = name
-        unexplained &= ~guilty
-    return event, usual[user[at]]
+    hits, all_ways = requests - misses, log_ways(requests, drawn)
+    return sum(
+        math.exp(log_ways(misses, k) + log_ways(hits, drawn - k) - all_ways)
+        for k in range(own, min(drawn, misses) + 1)
+    )

@@ -2,11 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cachegap import bootstrap
+from cachegap import bootstrap, tiers
 from cachegap.arrays import divide
 from cachegap.billing.period import Period
-from cachegap.billing.turns import CAUSES, NEW, RESET, Turns, extra_cost, previous
+from cachegap.billing.turns import (
+    CAUSES,
+    EXPIRY,
+    NEW,
+    RESET,
+    Turns,
+    extra_cost,
+    previous,
+)
 
 TERMS = ("missed", "structural", "covariance", "shared")
 
@@ -43,35 +52,56 @@ def rates(turns: Turns) -> pd.DataFrame:
     return table.assign(low=table["low"].clip(lower=0))
 
 
-def costliest(
-    turns: Turns,
-    count: int = 10,
-    broken: pd.DataFrame | None = None,
-    period: Period | None = None,
-) -> pd.DataFrame:
-    """The misses that cost most, indexed by their position in `turns`.
+def explain(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
+    """The requests that paid for tokens again, indexed by their position in `turns`.
 
-    `extra` is NaN where the model has no price. `broken` (from `Bill`) adds each one's
-    `event` and `part`.
+    `broken`, from `breaks.attribute`, gives `event` and `part`. What a dropped lifetime
+    cost, by expiry or by the change itself, has the event `lifetime_dropped`.
     """
-    missed = (turns.cause != RESET) & (2 * turns.lost > turns.reusable)
-    at = np.flatnonzero(missed & (period or Period()).covers(turns.rows))
-    extra = extra_cost(turns, at)
-    top = np.argsort(-extra, kind="stable")[:count]
-    at = at[top]
-    worst = turns.rows.loc[
-        at, ["time", "contributor", "tool", "session", "model"]
-    ].assign(
+    at = np.flatnonzero((turns.cause != RESET) & (turns.lost > 0))
+    lost = turns.rows.loc[at, ["time", "contributor", "tool", "session", "model"]]
+    lost = lost.assign(
         cause=np.array(CAUSES)[turns.cause[at]],
         gap=turns.gap[at],
         tokens=turns.lost[at],
-        extra=np.where(turns.prices.flag("priced", at), extra[top], np.nan),
-    )
-    return (
-        worst
-        if broken is None
-        else worst.join(broken.set_index("row")[["event", "part"]])
-    )
+        extra=extra_cost(turns, at),
+    ).join(broken.set_index("row")[["event", "part"]])
+    dropped = _lifetime_dropped(turns)
+    expired = previous(dropped) & (turns.cause == EXPIRY)
+    too_soon = expired[at] & (lost["gap"] <= tiers.ONE_HOUR.lifetime)
+    changed = (dropped | previous(dropped))[at] & (lost["event"] == "lifetime_changed")
+    lost.loc[too_soon | changed, "event"] = "lifetime_dropped"
+    return lost
+
+
+def _lifetime_dropped(turns: Turns) -> NDArray[np.bool_]:
+    """Whether Claude Code's main conversation wrote for 5 minutes in place of its hour.
+
+    A choice would last, and begin with a session. So the drop must come in mid-session,
+    or lie between spells on an hour that is the person's usual lifetime.
+    """
+    main = turns.equals("tool", "claude-code") & turns.equals("chain", "main")
+    hour = main & (turns.tier == tiers.TIERS.index(tiers.ONE_HOUR))
+    short = main & (turns.tier == tiers.TIERS.index(tiers.FIVE_MINUTES))
+    if not (hour.any() and short.any()):
+        return np.zeros(len(turns), bool)
+    time = turns.rows["time"]
+    on_hour = time.where(hour).groupby(turns.user)
+    between = (on_hour.transform("min") < time) & (time < on_hour.transform("max"))
+    usual = np.bincount(turns.user, hour) > np.bincount(turns.user, short)
+    mid_session = pd.Series(hour).groupby(turns["chain_no"]).cummax()
+    return np.asarray(short & (mid_session | (between & usual[turns.user])))
+
+
+def costliest(
+    turns: Turns, count: int, broken: pd.DataFrame, period: Period | None = None
+) -> pd.DataFrame:
+    """The dearest rows of `explain`. `extra` is NaN where the model has no price."""
+    missed = (2 * turns.lost > turns.reusable) & (period or Period()).covers(turns.rows)
+    lost = explain(turns, broken)
+    worst = lost[missed[lost.index]].nlargest(count, "extra")
+    priced = turns.prices.flag("priced", worst.index.to_numpy())
+    return worst.assign(extra=worst["extra"].where(priced))
 
 
 def decompose(turns: Turns) -> pd.DataFrame:

@@ -60,11 +60,7 @@ class Turns:
     def _outlive_five_minutes(self) -> NDArray[np.bool_]:
         """Claude's writes of unlogged lifetime that a person's hits show are 1-hour."""
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
-        user = (
-            self["contributor"].astype(np.int64) * len(self.rows["tool"].cat.categories)
-            + self["tool"]
-        )
-        user = user * 2 + self.equals("chain", "main")
+        user = self.user * 2 + self.equals("chain", "main")
         # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on
         # the longer.
         telling = (
@@ -113,6 +109,12 @@ class Turns:
             return np.zeros(len(self), bool)
         labelled = self[label] >= 0
         return np.asarray(self.changes(label) & labelled & previous(labelled))
+
+    @cached_property
+    def user(self) -> NDArray[np.intp]:
+        """A number for each person's use of each agent."""
+        agents = len(self.rows["tool"].cat.categories)
+        return self["contributor"].astype(np.intp) * agents + self["tool"]
 
     @cached_property
     def first(self) -> NDArray[np.bool_]:

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from cachegap import export, formatting
-from cachegap.advice.breaks import breaks_table
 from cachegap.billing import bill, misses, prices
 from cachegap.billing.bill import TERMS, Bill
 from cachegap.billing.period import Period
@@ -131,7 +130,7 @@ def show(
     worst = misses.costliest(turns, COSTLIEST, result.broken, period)
     notes = bill_notes(result, data, overrides)
     if form == "json":
-        tables = {"causes": result.causes, "breaks": result.breaks.drop(columns="tool")}
+        tables = {"causes": result.causes, "breaks": result.breaks}
         tables |= {
             "costliest": worst.assign(time=worst["time"].map(pd.Timestamp.isoformat)),
             "groups": result.groups,
@@ -155,7 +154,6 @@ def show(
         output.show(
             output.table(bill_table(result.groups, result.total, by), len(set(by))),
             output.table(causes_table(result)) if len(turns) else "",
-            output.table(breaks_table(result.breaks), 3, wrap="remedy"),
             output.table(costliest_table(worst, period.zone), 3),
             output.prose(*notes, *output.remarks(data)),
         )

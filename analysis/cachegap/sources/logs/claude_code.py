@@ -165,6 +165,7 @@ class Chain:
         self.latest = NO_CAUSE
         self.reset = False
         self.blocks = 0
+        self.hooked = False  # whether a tool's hook has added context in this turn
         self.events = Events()
 
     def begin_request(self) -> tuple[bool, str | None]:
@@ -173,6 +174,7 @@ class Chain:
             self.events.add("many_blocks")
         reset, events = self.reset, self.events.take()
         self.reset, self.blocks = False, 0
+        self.hooked &= not reset
         return reset, None if reset else events
 
 
@@ -284,6 +286,8 @@ class Transcript:
             note_command(line.content, chain)
         elif detail and detail.hook_event == "SessionStart":
             chain.events.add("resume")
+        elif detail and detail.type == "hook_additional_context":
+            chain.hooked |= detail.hook_event in ("PreToolUse", "PostToolUse")
         elif (
             detail
             and detail.type == "agent_progress"
@@ -335,6 +339,10 @@ class Transcript:
             and self.prompts.setdefault(line.parent_uuid, line.uuid) != line.uuid
         ):
             chain.events.add("rewind")
+        # The hook's text is rewritten, and so does its harm, when the next turn begins.
+        if typed and chain.hooked:
+            chain.events.add("hook_context")
+            chain.hooked = False
         return "human" if typed else "other"
 
 

@@ -1,0 +1,86 @@
+"""What each cause of a miss is called, and the remedies that a source supports."""
+
+from typing import NamedTuple
+
+# Each event as it follows "missed after".
+WORDS = {
+    "upgrade": "an upgrade of the agent",
+    "resume": "resuming a session",
+    "tool_loaded": "loading a tool in mid-session",
+    "lifetime_changed": "a change of cache lifetime",
+    "lifetime_dropped": "its lifetime dropped from 1 hour to 5 minutes",
+    "speed_changed": "a change of speed or service tier",
+    "effort_changed": "a change of effort",
+    "remote_control": "turning on remote control",
+    "tools_changed": "a change of tools",
+    "mcp_changed": "a change of MCP servers",
+    "system_changed": "a change of instructions",
+    "mode_changed": "a change of mode",
+    "hook_context": "a turn in which a hook added context",
+    "many_blocks": "many tool calls at once",
+    "image": "a turn with an image",
+    "thinking_dropped": "the model dropped its earlier thinking",
+    "rewind": "a rewind",
+    "command": "a slash command",
+    "retry": "a retry",
+    "new_day": "a change of date",
+    "new_turn": "a typed prompt",
+    "prefix_version": "a new version of the prompt",
+    "context_shrank": "earlier messages were cut",
+    "unstored_tail": "the provider left the last tokens unstored",
+    "routing": "the provider seemed to lose the cached copy",
+}
+CLAUDE_CODE = "https://code.claude.com/docs/en/prompt-caching"
+ANTHROPIC = "https://platform.claude.com/docs/en/build-with-claude/prompt-caching"
+
+
+class Remedy(NamedTuple):
+    step: str
+    source: str
+
+
+_STEADY_TOOLS = Remedy(
+    "Connect MCP servers and plugins as a session starts, and leave tool search on.",
+    CLAUDE_CODE,
+)
+# By agent and event. An agent's documents say nothing of other agents.
+REMEDIES = {
+    ("claude-code", "hook_context"): Remedy(
+        "Stop your PreToolUse and PostToolUse hooks from returning `additionalContext`."
+        " SessionStart and UserPromptSubmit hooks can add it safely.",
+        "https://github.com/anthropics/claude-code/issues/83913",
+    ),
+    ("claude-code", "lifetime_dropped"): Remedy(
+        "Setting `promptCacheTtl` in `~/.claude/settings.json` keeps one lifetime. It"
+        " needs Claude Code 2.1.242.",
+        CLAUDE_CODE,
+    ),
+    ("claude-code", "tool_loaded"): Remedy(
+        "Name the tools that you will need in your first prompt, so that they load"
+        " while the conversation is short.",
+        CLAUDE_CODE,
+    ),
+    ("claude-code", "tools_changed"): _STEADY_TOOLS,
+    ("claude-code", "mcp_changed"): _STEADY_TOOLS,
+    ("claude-code", "resume"): Remedy(
+        "Leave a session open over a short break.", CLAUDE_CODE
+    ),
+    ("claude-code", "effort_changed"): Remedy(
+        "Choose the effort as a session starts.", CLAUDE_CODE
+    ),
+    ("claude-code", "speed_changed"): Remedy(
+        "If you want fast mode, turn it on as a session starts.", CLAUDE_CODE
+    ),
+    ("claude-code", "thinking_dropped"): Remedy(
+        "Later models of the same family keep their thinking: from Sonnet 4.6, Opus 4.5"
+        " and Haiku 5.5. Compare their prices before you change.",
+        "https://platform.claude.com/docs/en/build-with-claude/thinking/reference"
+        "/context-and-caching",
+    ),
+    ("api", "prefix_version"): Remedy(
+        "Let each conversation finish on the prompt that it began with.", ANTHROPIC
+    ),
+    ("api", "context_shrank"): Remedy(
+        "Trim the history seldom, and in large steps.", ANTHROPIC
+    ),
+}
