@@ -19,18 +19,18 @@ class Tier:
     seller: str
 
 
-# Best-effort caches charge nothing to write and promise nothing; five minutes is their
-# usual minimum.
+# Best-effort caches charge nothing to write and promise nothing. Five minutes is their
+# usual minimum, and 30 is typical of OpenAI's extended retention.
 AUTOMATIC = Tier("automatic", "automatic", 300.0, 1.0, "other")
+RETAINED = Tier("automatic", "automatic", 1800.0, 1.0, "other")
 FIVE_MINUTES = Tier("5m", "5-minute", 300.0, 1.25, "anthropic")
 ONE_HOUR = Tier("1h", "1-hour", 3600.0, 2.0, "anthropic")
 THIRTY_MINUTES = Tier("30m", "30-minute", 1800.0, 1.25, "openai")
 TWELVE_HOURS = Tier("12h", "12-hour", 43200.0, 2.5, "openai")
 
-# Arrays hold a tier as its position here. A seller's default comes before its longer
-# tier.
-TIERS = (AUTOMATIC, FIVE_MINUTES, ONE_HOUR, THIRTY_MINUTES, TWELVE_HOURS)
-PAID = TIERS[1:]
+# A seller's default comes before its longer tier.
+PAID = (FIVE_MINUTES, ONE_HOUR, THIRTY_MINUTES, TWELVE_HOURS)
+# Arrays hold a tier as its position here.
+TIERS = (AUTOMATIC, *PAID, RETAINED)
 LIFETIMES = np.array([tier.lifetime for tier in TIERS])
 SELLERS = ("other", "anthropic", "openai")
-DEFAULT = {"other": AUTOMATIC, "anthropic": FIVE_MINUTES, "openai": THIRTY_MINUTES}

@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 from genai_prices import Usage, calc_price, data_snapshot
 
-from cachegap.billing import prices
-from cachegap.billing.models import minimum_tokens
+from cachegap.billing import on_sale, prices
 from cachegap.schema import WRITES
 
 DECEMBER = datetime(2026, 12, 15, 12, tzinfo=UTC)
@@ -124,7 +123,8 @@ def test_minimum_lengths():
         "gemini-2.5-pro",
         "x",
     )
-    assert list(map(minimum_tokens, names)) == [1024, 512, 4096, 2048, 2048, 512]
+    minimums = [on_sale.rules(name).minimum for name in names]
+    assert minimums == [1024, 512, 4096, 2048, 2048, 512]
 
 
 def test_the_list_is_loaded_only_for_what_is_not_remembered(tmp_path):

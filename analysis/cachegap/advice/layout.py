@@ -2,12 +2,14 @@
 fields to send.
 """
 
+import json
 from typing import Any
 
 from cachegap import tiers
-from cachegap.advice.settings import cache_control
+from cachegap.billing.on_sale import Rules
 from cachegap.formatting import count, duration, listing, number
 from cachegap.policies.layouts import Application, Breakpoints, Choice
+from cachegap.tiers import Tier
 
 RULES = {
     "anthropic": "Anthropic's rules",
@@ -55,6 +57,23 @@ def words(layout: Breakpoints) -> str:
     return f"cache {'only ' * (not layout.conversation)}{listing(parts)}"
 
 
+def _field(name: str, **value: str) -> str:
+    return f'`"{name}": {json.dumps(value)}`'
+
+
+def lifetime_steps(tier: Tier, rules: Rules) -> list[str]:
+    """The fields that put a whole request on one lifetime, in the host's API."""
+    if rules.api == "responses":
+        options = _field("prompt_cache_options", ttl=tier.name)
+        return [f"In the Responses API, send {options}."]
+    if rules.api == "converse":
+        ttl = {"ttl": tier.name} if len(rules.lifetimes) > 1 else {}
+        point = _field("cachePoint", type="default", **ttl)
+        return [f"In the Converse API, make every breakpoint {point}."]
+    control = _field("cache_control", type="ephemeral", ttl=tier.name)
+    return [f"Make every breakpoint {control}."]
+
+
 def steps(choice: Choice) -> tuple[str, ...]:
     """The best layout as an instruction, and the request fields that give it."""
     best, (shared, prefix) = choice.best, choice.ends
@@ -77,7 +96,10 @@ def steps(choice: Choice) -> tuple[str, ...]:
         if tier and there:
             openai = '`"prompt_cache_breakpoint": {"mode": "explicit"}`'
             marks.setdefault(
-                openai if choice.seller == "openai" else cache_control(tier), []
+                openai
+                if choice.seller == "openai"
+                else _field("cache_control", type="ephemeral", ttl=tier.name),
+                [],
             ).append(place)
     found = [
         f"Put {field} on the last block {listing(at)}." for field, at in marks.items()

@@ -38,6 +38,8 @@ class Listing(Struct):
     # With every modifier; if not, the rates only show their proportions.
     priced: bool = False
     free: bool = False
+    host: str = ""  # who billed the model, if not its maker
+    window: int | None = None  # the most tokens that the model takes
     days: list[int] = field(default_factory=lambda: [0])
     sizes: list[int] = field(default_factory=lambda: [0])
     rates: list[list[list[Rates]]] = field(default_factory=lambda: [[[{}]]])

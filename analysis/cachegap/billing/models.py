@@ -4,9 +4,6 @@ Each table is searched in order, by a model's name.
 """
 
 import re
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Providers that are the user's own machine.
 LOCAL = re.compile(
@@ -28,19 +25,12 @@ MULTIPLES = {
     # genai-prices has these only under OpenRouter, as anthropic/claude-opus-4.6-fast
     # and 4.7-fast.
     "fast": {"opus-4-[67]": 6.0},
-    # platform.claude.com/docs/en/about-claude/pricing: inference_geo "us", and Google's
-    # regional endpoints.
-    "us": {r"claude-[a-z]+-(4-[6-9]|[5-9])": 1.1},
+    # Processing in a named country or bloc, such as "us" or "eu", and on Google's
+    # regional endpoints. From platform.claude.com/docs/en/about-claude/pricing and
+    # developers.openai.com/api/docs/pricing.
+    "residency": {r"claude-[a-z]+-(4-[6-9]|[5-9])|gpt-(5-[4-9]\b|[6-9])": 1.1},
     "regional": {r"claude-[a-z]+-(4-[5-9]|[5-9])": 1.1},
 }
-
-# The shortest prefix that is cached, from each provider's guide to prompt caching.
-MINIMUM_TOKENS = {
-    r"opus-4-[56]|haiku-4-5|gemini-[3-9]": 4096,
-    r"opus-4-7|claude-3.*haiku|gemini-2": 2048,
-    r"(opus|sonnet)-4|sonnet-5(?!-\d\b)|claude-[34]|gpt-\d|codex|^o\d": 1024,
-}
-SMALLEST_MINIMUM = 512
 
 
 def plain_name(model: str) -> str:
@@ -48,14 +38,14 @@ def plain_name(model: str) -> str:
     return re.sub(r"\[.*\]$", "", str(model).strip().lower())
 
 
-def look_up(table: dict[str, T], model: str) -> T | None:
-    """The value of the first pattern in the model's name. Dots count as dashes."""
-    name = plain_name(model).rpartition("/")[2].replace(".", "-")
+def spelling(model: str) -> str:
+    """The name as our tables match it: without its host, and with dashes for dots."""
+    return plain_name(model).rpartition("/")[2].replace(".", "-")
+
+
+def look_up(table: dict[str, float], model: str) -> float | None:
+    """The value of the first pattern in the model's name."""
+    name = spelling(model)
     return next(
         (value for pattern, value in table.items() if re.search(pattern, name)), None
     )
-
-
-def minimum_tokens(model: str) -> int:
-    """The shortest prefix that the model caches or, if unknown, that any model does."""
-    return look_up(MINIMUM_TOKENS, model) or SMALLEST_MINIMUM

@@ -40,15 +40,8 @@ def look_up(offer: Offer) -> Listing:
             entries, named = plain, suffix[1]
         tiers = [tier for tier in tiers if tier != suffix[1]] + [named] * bool(named)
     if not entries:
-        return Listing()
-    region = offer.region.lower()
-    surcharge = (
-        "regional" if seller == "google" and region not in ("", "global") else region
-    )
-    # Its ids have their own entries.
-    is_surcharged = surcharge in ("us", "regional") and seller != "aws"
-    surcharges = models.MULTIPLES[surcharge] if is_surcharged else {}
-    times: float = models.look_up(surcharges, name) or 1.0
+        return Listing(host=seller)
+    times = _surcharge(name, seller, offer.region.lower())
 
     def multiples(when: datetime, size: int) -> Rates | None:
         product = dict.fromkeys(FIELDS, times)
@@ -75,12 +68,23 @@ def look_up(offer: Offer) -> Listing:
     return Listing(
         id=entries[0].id + (named and f"-{named}"),
         priced=multiples(moments[-1][0], 0) is not None,
+        host=seller,
+        window=entries[-1].context_window,
         days=[(day - EPOCH).days for day in days],
         sizes=sizes,
         rates=[
             [[rates(when, size) for size in sizes] for when in day] for day in moments
         ],
     )
+
+
+def _surcharge(name: str, seller: str, region: str) -> float:
+    """What a region multiplies every rate by. Bedrock's are in the list already."""
+    if seller == "google" and region not in ("", "global"):
+        return models.look_up(models.MULTIPLES["regional"], name) or 1.0
+    if seller != "aws" and len(region) == 2:
+        return models.look_up(models.MULTIPLES["residency"], name) or 1.0
+    return 1.0
 
 
 def _seller(name: str, provider: str) -> str:

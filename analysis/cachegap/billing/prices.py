@@ -1,8 +1,11 @@
 """The rates of each request: the price list's, or those of the user's price file."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +14,19 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import firsts, microseconds
+from cachegap.billing import on_sale
 from cachegap.billing.listing import Listing, Offer, Rates, listings
-from cachegap.billing.models import CLOSED, minimum_tokens, plain_name
+from cachegap.billing.models import CLOSED, plain_name
 from cachegap.errors import InputError
+from cachegap.formatting import DAY
 from cachegap.pricing_tiers import LONG
 from cachegap.schema import MAX_TOKENS, TEXT_DEFAULTS, TOKENS
 
 MILLION = 1e6
 RATES = [*TOKENS, "write_automatic"]
-FLAGS = {"seller": np.int8, "priced": bool, "known": bool, "minimum": np.int64}
+FLAGS = {"seller": np.int8, "priced": bool, "known": bool, "rules": np.int8}
+# Prices change every few months.
+STALE_DAYS = 90
 STANDARD = {"input": 1.0, "read": tiers.READ, "output": tiers.OUTPUT} | {
     f"write_{tier.name}": tier.write for tier in tiers.PAID
 }
@@ -53,10 +60,15 @@ class Prices:
         """A fact about each request's card.
 
         `priced`; `free`; `hour_long`; `seller`, as a position in `tiers.SELLERS`;
-        `known`, whether the data shows whose caching rules apply; or `minimum`, the
-        shortest prefix that is cached.
+        `known`, whether the data shows whose caching rules apply; or `rules`, as a
+        position in `on_sale.TABLE`.
         """
         return self.cards[name].to_numpy()[self.card[rows]]
+
+    def rule(self, name: str, rows: Any = slice(None)) -> NDArray[Any]:
+        """One of the numbers in `on_sale.Rules`, for each request."""
+        values = np.array([getattr(rules, name) for rules in on_sale.TABLE])
+        return values[self.flag("rules", rows)]
 
     def with_hour_long_writes(self, rows: NDArray[np.bool_]) -> "Prices":
         """The same, with `write_unknown` at the 1-hour rate for some requests."""
@@ -72,7 +84,7 @@ def assign(
 ) -> Prices:
     """The rates for each of `rows`, whose prompts are `context` tokens long."""
     size = _prompt_sizes(rows, context)
-    time, sellers = microseconds(rows["time"]), _sellers_by_writes(rows)
+    when, sellers = microseconds(rows["time"]), _sellers_by_writes(rows)
     offers, members = _offers(rows)
     card = np.zeros(len(rows), np.intp)
     cards: list[dict[str, Any]] = []
@@ -82,7 +94,7 @@ def assign(
     for offer, plain_offer, at in zip(offers, unmodified, members, strict=True):
         listing, plain = answers[offer], answers[plain_offer]
         listed, standard = listing.cards(), plain.cards()
-        places, used = pd.factorize(listing.card(time[at], size[at]))
+        places, used = pd.factorize(listing.card(when[at], size[at]))
         card[at] = len(cards) + places
         own = overrides.get(_row_for(offer.model, listing, overrides), {})
         seller = sellers.get(offer.model)
@@ -202,13 +214,14 @@ def _card(
         usual = modifiers["input"]
         own = {kind: rate * modifiers.get(kind, usual) for kind, rate in own.items()}
     known = bool(seller or listed or CLOSED.search(name))
+    rules = on_sale.rules(name, listing.host)
     # Data that names no model but logs writes is billed by Anthropic's multiples,
     # without being `known`.
-    if "claude" in name or (name == TEXT_DEFAULTS["model"] and seller == ""):
+    if name == TEXT_DEFAULTS["model"] and seller == "":
         seller = "anthropic"
-    elif "gpt" in name and listed.get("write_5m", 0) > listed.get("input", 0):
-        seller = "openai"
-    seller = seller or "other"
+    if seller and rules.seller == "other":
+        rules = on_sale.LATEST[seller]
+    seller = rules.seller
     if own and not listed and "output" not in own:
         raise InputError(
             f"The price file needs an output price for {name}, which no price list has."
@@ -228,9 +241,9 @@ def _card(
     rates["uncached"] = rates["write_automatic"] = rates.pop("input")
     listed_write = seller == "other" and "write_5m" in listed | own
     rates["write_unknown"] = rates[
-        "write_5m" if listed_write else f"write_{tiers.DEFAULT[seller].name}"
+        "write_5m" if listed_write else f"write_{rules.lifetimes[0].name}"
     ]
-    facts = (tiers.SELLERS.index(seller), priced, known, minimum_tokens(name))
+    facts = (tiers.SELLERS.index(seller), priced, known, on_sale.TABLE.index(rules))
     return rates | dict(zip(FLAGS, facts, strict=True))
 
 
@@ -242,6 +255,19 @@ def _at_average_price(cards: pd.DataFrame, tokens: NDArray[Any]) -> pd.DataFrame
         )
         cards.loc[~priced, RATES] *= average
     return cards
+
+
+def age_note() -> str | None:
+    """A warning once the price list is old. It has no date but that of its files."""
+    spec = find_spec("genai_prices")
+    assert spec and spec.origin
+    days = int((time.time() - Path(spec.origin).stat().st_mtime) / DAY)
+    if days <= STALE_DAYS:
+        return None
+    return (
+        f"The price list is at least {days:,} days old. For today's prices, run"
+        " `pip install --upgrade genai-prices`."
+    )
 
 
 def multipliers(model: str, when: datetime) -> dict[str, float]:

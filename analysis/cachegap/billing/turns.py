@@ -145,11 +145,7 @@ class Turns:
 
         One that writes nothing keeps the last.
         """
-        default = np.array(
-            [tiers.TIERS.index(tiers.DEFAULT[seller]) for seller in tiers.SELLERS],
-            np.int8,
-        )
-        tier = default[self.prices.flag("seller")]
+        tier = self.prices.rule("default").astype(np.int8)
         tier[self.prices.flag("hour_long")] = tiers.TIERS.index(tiers.ONE_HOUR)
         shown = self.first | self.changes("model") | (self["write_unknown"] > 0)
         # Where a request writes two lifetimes, the end of its context has the shorter.

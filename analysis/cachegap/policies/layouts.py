@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from cachegap import bootstrap, tiers
 from cachegap.arrays import Floats, microseconds
-from cachegap.billing.models import SMALLEST_MINIMUM
 from cachegap.replay import Replay
 from cachegap.replay.sharing import FIRST_TOKEN_US
 from cachegap.tiers import Tier
@@ -25,7 +24,7 @@ STRETCHES = 14
 # The shortest prefix that each seller's latest models cache.
 MINIMUM = {
     "openai": tiers.MINIMUM_TOKENS,
-    "anthropic": SMALLEST_MINIMUM,
+    "anthropic": 512,
     "other": tiers.MINIMUM_TOKENS,
 }
 # The cost of each layer (rows) in each stretch, on a tier or uncached. See

@@ -12,7 +12,7 @@ import pandas as pd
 
 from cachegap import formatting, theory, tiers
 from cachegap.arrays import Floats
-from cachegap.billing import prices
+from cachegap.billing import on_sale, prices
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError
 from cachegap.policies import layouts
@@ -105,7 +105,7 @@ def plan(
             f"No price list has the model “{formatting.short(model)}”. --prices can"
             " supply it."
         )
-    plain, minimum = card["uncached"], int(card["minimum"])
+    plain, minimum = card["uncached"], on_sale.TABLE[card["rules"]].minimum
 
     def layer_costs(tier: Tier | None, elsewhere: int | None) -> Floats:
         if tier is None:

@@ -70,9 +70,10 @@ class Policy:
                 ),
                 everything,
             )
-        if settable.any():
-            return "settable", settable
-        sold = sellers == self.main.seller
+        wanted = {self.main, self.subagents}
+        sold = np.array([wanted <= {*r.lifetimes} for r in replay.lanes["rules"]])
+        if (settable & sold).any():
+            return "settable", settable & sold
         return ("needs own code", sold) if sold.any() else ("not on sale", everything)
 
     def states(self) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, microseconds
+from cachegap.billing import on_sale
 from cachegap.billing.prices import MILLION
 from cachegap.billing.turns import Turns
 from cachegap.replay.reads import Returns
@@ -44,9 +45,10 @@ class Pings:
 class Replay:
     """The recorded requests, priced again under other cache settings.
 
-    A *lane* is the requests that share one setting: those of one person, agent, seller
-    and kind of chain, with priced and unpriced models apart. A *layout* gives each lane
-    a tier. A *cell* is one session's part of one lane.
+    A *lane* is the requests that share one setting: those of one person, agent and
+    kind of chain, on models with the same API and lifetimes on sale, and with priced
+    and unpriced models apart. A *layout* gives each lane a tier. A *cell* is one
+    session's part of one lane.
 
     Pings in the log are a policy too: `turns` leaves them out, and only AS_RECORDED
     pays for them. `shared_tokens` says that every request begins with the same tokens,
@@ -229,20 +231,24 @@ class Replay:
         tools, people = (
             turns.rows[name].cat.categories for name in ("tool", "contributor")
         )
-        shape = (len(people), len(tools), len(tiers.SELLERS), 2, 2)
+        terms = [(rules.api, rules.lifetimes) for rules in on_sale.TABLE]
+        same_terms = np.array([terms.index(pair) for pair in terms])[flag("rules")]
+        shape = (len(people), len(tools), len(terms), 2, 2)
         codes = (
             turns["contributor"],
             turns["tool"],
-            flag("seller"),
+            same_terms,
             self.subagent,
             flag("priced"),
         )
         lane, keys = pd.factorize(np.ravel_multi_index(codes, shape))
-        person, tool, seller, subagent, priced = np.unravel_index(keys, shape)
+        person, tool, row, subagent, priced = np.unravel_index(keys, shape)
+        sold = [on_sale.TABLE[no] for no in row]
         self.lanes = {
             "contributor": np.array(people, str)[person],
             "tool": np.array(tools, str)[tool],
-            "seller": np.array(tiers.SELLERS)[seller],
+            "rules": np.array(sold),
+            "seller": np.array([rules.seller for rules in sold]),
             "subagent": subagent == 1,
             "priced": priced == 1,
         }

@@ -20,8 +20,9 @@ def hits_by_gap(
     band = np.searchsorted(edges, turns.gap)
     bounds = np.array([0.0, *edges, np.inf])
     tables = []
-    for position, tier in enumerate(tiers.TIERS):
-        chosen = turns.linked & (turns.tier_before == position)
+    names = np.array([tier.name for tier in tiers.TIERS])
+    for name in dict.fromkeys(names.tolist()):
+        chosen = turns.linked & (names == name)[turns.tier_before]
         if chosen.any():
             cells = (turns[unit][chosen], band[chosen], len(edges) + 1)
             trials, hits = (
@@ -29,7 +30,7 @@ def hits_by_gap(
                 bootstrap.tally(*cells, turns.hit[chosen]),
             )
             counted = {
-                "tier": tier.name,
+                "tier": name,
                 "band": gaps.band_names(edges),
                 "from": bounds[:-1],
                 "to": bounds[1:],

@@ -35,7 +35,7 @@ class Traffic:
             )
 
         logged = "modelled" not in turns.rows
-        self.minimum, self.traced = turns.prices.flag("minimum"), label("hash_ids") >= 0
+        self.minimum, self.traced = turns.prices.rule("minimum"), label("hash_ids") >= 0
         self.prefix_tokens = np.nan_to_num(label("prefix_tokens")).clip(0).astype(float)
         described = (label("prefix") >= 0) | self.traced | (self.prefix_tokens > 0)
         self.application = application = (
