@@ -26,16 +26,32 @@ COUNTS = COLUMNS[-4:]
 FILES = 500
 
 
-def csv(dates: str, files: int = 1) -> Callable[[pd.DataFrame, Path], None]:
+def csv(
+    dates: str, files: int = 1, separator: str = ",", decimal: str = "."
+) -> Callable[[pd.DataFrame, Path], None]:
     def save(rows: pd.DataFrame, folder: Path) -> None:
-        rows, step = (
-            rows.assign(time=rows["time"].dt.strftime(dates)),
-            -(-len(rows) // files),
-        )
+        rows = rows.assign(time=rows["time"].dt.strftime(dates))
+        step = -(-len(rows) // files)
         for first in range(0, len(rows), step):
-            rows[first : first + step].to_csv(folder / f"{first}.csv", index=False)
+            rows[first : first + step].to_csv(
+                folder / f"{first}.csv", sep=separator, decimal=decimal, index=False
+            )
 
     return save
+
+
+def german_csv(rows: pd.DataFrame, folder: Path) -> None:
+    save = csv("%d.%m.%Y %H:%M:%S", separator=";", decimal=",")
+    save(rows.assign(latency=rows["output"] / 40), folder)
+
+
+def workbook(rows: pd.DataFrame, folder: Path) -> None:
+    rows = rows.assign(time=rows["time"].dt.tz_localize(None))
+    rows.to_excel(folder / "rows.xlsx", index=False)
+
+
+def json_array(rows: pd.DataFrame, folder: Path) -> None:
+    rows.to_json(folder / "rows.json", orient="records", date_format="iso")
 
 
 def lines(record: Callable[[Any], object]) -> Callable[[pd.DataFrame, Path], None]:
@@ -104,6 +120,9 @@ ISO = "%Y-%m-%dT%H:%M:%SZ"
 WAYS = {
     "CSV, ISO dates": csv(ISO),
     "CSV, US dates": csv("%m/%d/%Y %I:%M:%S %p"),
+    "CSV, German": german_csv,
+    "xlsx": workbook,
+    "JSON array": json_array,
     f"{FILES} CSV files": csv(ISO, FILES),
     "API responses": lines(response),
     "LiteLLM": lines(litellm),
