@@ -1,7 +1,6 @@
 """Cells as numbers, token counts, durations and flags."""
 
 import re
-import unicodedata
 from contextlib import suppress
 
 import numpy as np
@@ -64,9 +63,8 @@ def _decimal_mark(column: Column, whole: bool) -> str:
     if column.sheet.options.decimal:
         return column.sheet.options.decimal
     for mark, other in (",.", ".,"):
-        is_decimal = column.matches(rf"\d[{mark}]\d") & ~column.matches(
-            _thousands(mark)
-        )
+        is_decimal = column.matches(rf"\d[{mark}]\d")
+        is_decimal &= ~column.matches(_thousands(mark))
         if is_decimal.any() or column.matches(rf"[{other}]\d{{3}}[{other}]").any():
             return mark
     # Only the likes of 1.234 and 1,234 are left. Semicolons go with the decimal comma.
@@ -91,9 +89,7 @@ def plain(column: Column, whole: bool = False) -> pa.Array:
     for between in ("," if mark == "." else ".", " '’"):
         is_grouped = pc.match_substring_regex(cells, _thousands(between))
         joined = pc.replace_substring_regex(cells, rf"[{between}](\d{{3}})", r"\1")
-        cells = (
-            pc.if_else(is_grouped, joined, cells) if mask(is_grouped).any() else cells
-        )
+        cells = pc.if_else(is_grouped, joined, cells)
     if mark == ",":
         has_point = column.holding(cells).matches(r"\d\.\d")
         column.refuse(has_point, "has a decimal point among commas. See --decimal.")
@@ -144,7 +140,7 @@ def stated_unit(column: Column, given: str | None) -> float | None:
     in_header = unit_of(column.header)
     if given is None:
         return in_header
-    seconds = SECONDS_IN.get(unicodedata.normalize("NFKC", given).lower())
+    seconds = SECONDS_IN.get(normalised(given))
     if seconds is None:
         raise InputError(f"--unit {given} is not one of ns, us, ms, s, min, h and d.")
     if in_header not in (None, seconds):
@@ -162,7 +158,7 @@ def seconds_in(text: str, unit: float | None = None) -> float:
         return -seconds_in(text[1:], unit)
     text = text.lower()
     if clock := _CLOCK.fullmatch(text):
-        days, first, second, third, fraction = (float(n) for n in clock.groups("0"))
+        days, first, second, third, fraction = map(float, clock.groups("0"))
         if clock[4] or unit == SECONDS_IN["h"]:
             return 86400 * days + 3600 * first + 60 * second + third + fraction
         return 86400 * days + 60 * first + second + fraction

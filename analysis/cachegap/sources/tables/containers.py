@@ -24,7 +24,7 @@ MAX_TEXT = 4 << 30
 MAX_RECORD = 128 << 20
 MAX_ROWS = 100_000_000
 _JSON_START = re.compile(r"""\s*[\[{]\s*([\[{\]}"-]|[\d.e]+\s*[,\]])""")
-_LINE_OF_JSON = re.compile(r'^\{\s*"', re.MULTILINE)
+_LINE_OF_JSON = re.compile(r'^(\d{4}-[-\dT:.]+Z )?\{\s*"', re.MULTILINE)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -41,7 +41,8 @@ def read(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown) -> Sh
         lines = (line for line, cells in data_rows() if len(cells) == len(headers))
         return f"line {next(islice(lines, row, None), '?')}"
 
-    lines_above = max((n for n, _ in islice(_rows(data, separator), height)), default=0)
+    head = islice(_rows(data, separator), height)
+    lines_above = max((line for line, _ in head), default=0)
     try:
         arrays = _columns(data, separator, lines_above, len(headers) if body else 0)
     except pa.ArrowInvalid:
@@ -83,7 +84,7 @@ def _columns(data: bytes, separator: str, above: int, width: int) -> list[pa.Arr
 
     if not width:
         return []
-    names = [str(index) for index in range(width)]
+    names = list(map(str, range(width)))
     table = pa.csv.read_csv(
         pa.py_buffer(data),
         pa.csv.ReadOptions(
@@ -112,20 +113,25 @@ def _separator(path: Path, data: bytes, options: ReadOptions, is_known: IsKnown)
     present = [mark for mark in "\t;|," if mark.encode() in start] or [","]
     rows = {mark: _first_rows(data, mark) for mark in present}
     heads = {mark: grid.find_head(rows[mark], is_known) for mark in present}
-    best = max(present, key=lambda mark: (heads[mark].known, len(heads[mark].headers)))
-    if heads[best].known:
+    best = max(
+        present, key=lambda mark: (heads[mark].recognised, len(heads[mark].headers))
+    )
+    if heads[best].recognised:
         # Under a lone header, a comma can only be a part of a number.
         return best if len(heads[best].headers) > 1 else "\t"
     lines = start.decode(errors="replace").splitlines()[:HEAD_ROWS]
-    if grid.find_head([_words(line, is_known) for line in lines], is_known).known > 1:
+    if (
+        grid.find_head([_words(line, is_known) for line in lines], is_known).recognised
+        > 1
+    ):
         return SPACES
     for mark in "\t;|":
-        if any(
-            len(row) > 1 and any(map(grid.is_value, row)) for row in rows.get(mark, ())
-        ):
+        parted = (row for row in rows.get(mark, ()) if len(row) > 1)
+        if any(map(grid.is_value, chain(*parted))):
             return mark
     lines = [line.strip() for line in lines if not is_blank_or_comment([line])]
-    return _comma_or_space(path, [x for x in lines if re.search(r"\d", x)], options)
+    with_digits = [line for line in lines if re.search(r"\d", line)]
+    return _comma_or_space(path, with_digits, options)
 
 
 def _comma_or_space(path: Path, lines: list[str], options: ReadOptions) -> str:

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain, filterfalse, product
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
@@ -25,7 +28,7 @@ _KNOWN_HEADERS = {
     for names in (
         *(names for table in NAMES for names in table.values()),
         *(names for shape in TABLE_SHAPES for names in shape.keys.values()),
-        *(known.proof for known in FORMATS),
+        *(file_format.proof for file_format in FORMATS),
         *formats.LISTS_OF_CALLS,
     )
     for name in names.split()
@@ -48,8 +51,8 @@ def requested(options: ReadOptions) -> list[tuple[str, str]]:
     for item in filter(None, (options.column or "").split(",")):
         role, _, name = item.rpartition("=")
         if role and normalised(role) not in ROLES:
-            known = ", ".join(sorted(ROLES))
-            raise InputError(f"--column: {role[:80]!r} is not one of {known}.")
+            roles = ", ".join(sorted(ROLES))
+            raise InputError(f"--column: {role[:80]!r} is not one of {roles}.")
         pairs.append((normalised(role), name.strip()))
     return pairs
 
@@ -81,8 +84,8 @@ def is_content(place: str) -> bool:
 
 def at(sheet: Sheet, place: str, keys: str) -> list[Column]:
     """The columns with these keys, in the object at `place`."""
-    present = filter(sheet.by_key.__contains__, _paths(place, keys))
-    return [column for path in present for column in sheet.by_key[path]]
+    paths = _paths(place, keys)
+    return [column for path in paths for column in sheet.by_key.get(path, ())]
 
 
 @lru_cache(maxsize=4096)
@@ -91,7 +94,7 @@ def _paths(place: str, keys: str) -> list[str]:
 
 
 def any_filled(sheet: Sheet, columns: Iterable[Column]) -> np.ndarray:
-    rows = np.zeros(len(sheet), bool)
+    rows = ~sheet.all_rows()
     for column in columns:
         rows |= column.filled
     return rows
@@ -99,31 +102,29 @@ def any_filled(sheet: Sheet, columns: Iterable[Column]) -> np.ndarray:
 
 def recognise(sheet: Sheet) -> tuple[Format, str, np.ndarray]:
     """The format, the object that is in it, and the rows that have its keys."""
-    under: dict[str, list[Column]] = {}  # the columns at or below each path
+    under: dict[str, list[Column]] = {"": []}  # the columns at or below each path
     for column in sheet.columns:
         for path in outward(column.key):
             under.setdefault(path, []).append(column)
-    places = [""] + [
-        p for p in under if p and p not in sheet.by_key and not is_content(p)
-    ]
-    for known in FORMATS:
-        for place in places:
-            proofs = [
-                _paths(place, key.replace("|", " ")) for key in known.proof.split()
-            ]
-            if all(under.keys() & paths for paths in proofs):
-                columns = (c for path in proofs[0] for c in under.get(path, ()))
-                return known, place, any_filled(sheet, columns)
-    return PLAIN, "", np.ones(len(sheet), bool)
+    paths = filterfalse(is_content, under)
+    objects = [path for path in paths if not path or path not in sheet.by_key]
+    for file_format, place in product(FORMATS, objects):
+        proofs = [
+            _paths(place, key.replace("|", " ")) for key in file_format.proof.split()
+        ]
+        if all(under.keys() & paths for paths in proofs):
+            columns = chain(*(under.get(path, ()) for path in proofs[0]))
+            return file_format, place, any_filled(sheet, columns)
+    return PLAIN, "", sheet.all_rows()
 
 
-def are_calls(sheet: Sheet, known: Format, place: str) -> np.ndarray:
+def are_calls(sheet: Sheet, file_format: Format, place: str) -> np.ndarray:
     """The rows that the format does not rule out."""
-    rows = np.ones(len(sheet), bool)
-    for key, pattern in known.only.items():
+    rows = sheet.all_rows()
+    for key, pattern in file_format.only.items():
         for column in at(sheet, place, key):
             rows &= column.matches(pattern) | ~column.filled
-    for key, pattern in known.never.items():
+    for key, pattern in file_format.never.items():
         for column in at(sheet, place, key):
             rows &= ~column.matches(pattern)
     return rows
@@ -154,21 +155,26 @@ class Fields:
     """The columns for each role other than a count, the most telling first."""
 
     sheet: Sheet
-    known: Format
+    format: Format
     place: str  # of the object that is in that format
     is_flat: bool  # whether it is a table, with no object for its counts
     chosen: dict[str, list[Column]]
     columns: dict[str, list[Column]] = field(default_factory=dict)
-    left_out: list[Column] = field(
-        default_factory=list
-    )  # by the user's choice of others
 
     def __getitem__(self, role: str) -> list[Column]:
         return self.chosen.get(role, self.columns.get(role, []))
 
+    def first(self, role: str) -> Column | None:
+        return next(iter(self[role]), None)
+
+    def text(self, role: str) -> pa.Array:
+        """For each row, the first of the role's cells that is filled."""
+        empty = pa.nulls(len(self.sheet), pa.string())
+        return pc.coalesce(*(column.text for column in self[role]), empty)
+
     def add(self, names: dict[str, str], places: Iterable[str]) -> None:
         """Look for these names in these objects, after those already looked for."""
-        taken = [column for columns in self.chosen.values() for column in columns]
+        taken = set(chain(*self.chosen.values()))
         stems: dict[str, list[Column]] = {}
         for column in self.sheet.columns:
             stems.setdefault(stem(column.key), []).append(column)
@@ -185,22 +191,23 @@ class Fields:
         timed = [column for role in TIME_ROLES for column in self[role]]
         return self.chosen.get("time") or timed or self["date"]
 
-    def in_use(self) -> list[Column]:
-        roles = (*self.chosen.values(), *self.columns.values())
-        return [column for columns in roles for column in columns]
+    def in_use(self) -> set[Column]:
+        return set(chain(*self.chosen.values(), *self.columns.values()))
 
 
-def find(sheet: Sheet, known: Format, place: str, usage_places: list[str]) -> Fields:
+def find_fields(
+    sheet: Sheet, file_format: Format, place: str, usage_places: list[str]
+) -> Fields:
     """The format's fields come first, then the user's labels, then the response's."""
     around = [path for usage in usage_places or [""] for path in outward(usage)]
-    is_flat = not any(around) and (known is PLAIN or known.is_totals)
-    fields = Fields(sheet, known, place, is_flat, chosen_by_user(sheet))
+    is_flat = not any(around) and (file_format is PLAIN or file_format.is_totals)
+    fields = Fields(sheet, file_format, place, is_flat, chosen_by_user(sheet))
     wrappers = sorted(around, key=len)
     beside = [inside(path, "metadata") for path in wrappers]
     fields.add({"session": "session"}, wrappers)
-    fields.add(known.fields, [place])
+    fields.add(file_format.fields, [place])
     fields.add(formats.LABEL_NAMES, [*wrappers, *beside])
-    if is_flat and known is PLAIN:
+    if is_flat and file_format is PLAIN:
         fields.add(formats.TABLE_NAMES, [""])
         # In a table, `id` may number anything.
         fields.add(formats.RESPONSE_NAMES | {"request": ""}, [""])

@@ -48,6 +48,10 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_LABELS = (
+    "contributor chain trigger reset ping prefix prefix_tokens prefix_version tier "
+    "outcome project synthetic"
+)
 # The user's labels, beside a call or in any object around it. The outermost counts.
 LABEL_NAMES = {
     "time": "time start start_time started_at sent_at requested_at request_time",
@@ -60,9 +64,7 @@ LABEL_NAMES = {
     "parent": "parent_run_id parent_span_id",
     "lifetime": "cache_ttl",
     "is_fast": "fast_mode",
-    **{name: name for name in ("contributor", "chain", "trigger", "reset", "ping")},
-    **{name: name for name in ("prefix", "prefix_tokens", "prefix_version")},
-    **{name: name for name in ("tier", "outcome", "project", "synthetic")},
+    **{name: name for name in _LABELS.split()},
 }
 # What a response says of itself. The object nearest to the counts comes first.
 RESPONSE_NAMES = {
@@ -126,11 +128,12 @@ LISTS_OF_CALLS = {
     "resourceLogs": "scopeLogs",
     "scopeLogs": "logRecords",
     "logRecords": "attributes",
+    "logEvents": "message",
     "observations": "startTime",
     "steps": "usage",
 }
 # Lists of the events of one stream.
-STREAMS = ("events", "chunks", "output_body_json")
+STREAMS = ("events", "chunks", "stream", "output_body_json")
 # What stands under these keys was said, or is a setting. It is never searched.
 CONTENT = _words(
     "content contents text parts messages system instructions tools tool_calls "

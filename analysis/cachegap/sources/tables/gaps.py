@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,8 +9,9 @@ from cachegap.errors import InputError, NoData
 from cachegap.sources.tables.cells import SECONDS_IN, durations, unit_of
 from cachegap.sources.tables.fields import TIME_ROLES, Fields, stem
 from cachegap.sources.tables.grid import is_value
-from cachegap.sources.tables.sheet import Column, Sheet, first_filled, listed, quoted
+from cachegap.sources.tables.sheet import Column, Sheet, listed, quoted
 from cachegap.sources.tables.times import holds_times
+from cachegap.sources.tables.unclaimed import looks_like_tokens
 
 _WEIGHTS = ("count", "counts", "freq", "frequency", "weight", "weights", "occurrences")
 # "Gaps in minutes" states a unit, and "Last 30 days" names none. "Working hours" may.
@@ -35,7 +35,13 @@ def settle_main_column(fields: Fields, has_tokens: bool) -> None:
     elif not (fields["gap"] or has_times or has_tokens) and fields["vague_gap"]:
         fields.columns["gap"] = fields["vague_gap"]
     elif not (fields["gap"] or is_timed):
-        _ask_for_times(fields) if has_tokens else _take_only_column(fields)
+        may_have_tokens = len(sheet.columns) > 1 and any(
+            map(looks_like_tokens, sheet.columns)
+        )
+        if has_tokens or may_have_tokens:
+            _ask_for_times(fields)
+        else:
+            _take_only_column(fields)
     if len(fields["gap"]) > 1:
         question = f": {listed(fields['gap'])} could each be the gaps: see --column."
         sheet.ask(question, "--column", f"gap={fields['gap'][0].argument}")
@@ -54,11 +60,10 @@ def _ask_for_times(fields: Fields) -> None:
         "the column with --column time=NAME, or one of gaps with --column gap=NAME."
     )
     if not timed:
-        is_usage = any("token" in key or key == "uncached" for key in sheet.by_key)
+        is_usage = re.search("token|uncached", " ".join(sheet.by_key))
         # A lone record with tokens is more often a setting than a call.
-        raise (InputError if is_usage and len(sheet) > 1 else NoData)(
-            f"{sheet.path}{problem}"
-        )
+        error = InputError if is_usage and len(sheet) > 1 else NoData
+        raise error(f"{sheet.path}{problem}")
     sheet.ask(problem, "--column", f"time={timed[0].argument}")
     fields.chosen["time"] = timed[:1]
 
@@ -66,13 +71,12 @@ def _ask_for_times(fields: Fields) -> None:
 def _take_only_column(fields: Fields) -> None:
     """A file of one column, or of a session and one column without headers."""
     sheet = fields.sheet
-    unnamed = [column for column in sheet.columns if not column.header]
-    columns = sheet.columns if len(sheet.columns) == 1 else unnamed
+    columns = sheet.columns
+    if len(columns) > 1:
+        columns = [column for column in columns if column not in fields["session"]]
     valued = [column for column in columns if _holds_values(column)]
-    is_alone = all(
-        column in fields["session"] for column in sheet.columns if column.header
-    )
-    if len(valued) != 1 or not (is_alone or len(sheet.columns) == 1):
+    has_headers = len(sheet.columns) > 1 and any(column.header for column in columns)
+    if len(valued) != 1 or has_headers:
         choice = f" It has {listed(sheet.columns)}: choose one with --column NAME."
         problem = f"{sheet.path} has no gaps, times or tokens under a known name."
         raise NoData(problem + choice * bool(sheet.columns))
@@ -109,15 +113,15 @@ def read(fields: Fields) -> pa.Table:
         sheet.ask(question, "--column", str(column.number))
     unit = sheet.options.unit
     if fields["unit"]:
-        units = fields["unit"][0].text.fill_null("")
+        units = fields.text("unit").fill_null("")
         column = column.holding(pc.binary_join_element_wise(column.text, units, ""))
     elif not (unit or unit_of(column.header)):
         unit = _unit_in_title(sheet)
     gaps = {"gap": durations(column, unit)}
     if fields["session"]:
-        gaps["session"] = first_filled(fields["session"])
+        gaps["session"] = fields.text("session")
     column.warn(~column.filled, "empty, and left out.")
-    sheet.skipped_lines += int(np.sum(~column.filled))
+    sheet.skipped_lines += int((~column.filled).sum())
     return pa.table(gaps).filter(column.filled)
 
 

@@ -31,7 +31,7 @@ class Head(NamedTuple):
     """What stands above the data."""
 
     headers: list[str]  # empty texts if there is no header
-    known: int  # how many of them we read
+    recognised: int  # how many of them we read
     height: int  # in rows
     title: str
 
@@ -57,30 +57,31 @@ def is_note(line: str) -> bool:
 
 def find_head(rows: Sequence[Row], is_known: IsKnown) -> Head:
     """The header is the row with the most known names, above the first row of data."""
-    top, known = 0, 0
+    top, recognised = 0, 0
     for number, row in enumerate(rows):
         cells = filled(row)
         if any(map(is_value, cells)):
-            if known:
+            if recognised:
                 break
-        elif cells and not is_note(cells[0]) and not (known and _is_units(cells)):
+        elif cells and not is_note(cells[0]) and not (recognised and _is_units(cells)):
             names = sum(map(is_known, cells))
-            if names >= max(known, 1):
-                top, known = number, names
-    if not known:
+            if names >= max(recognised, 1):
+                top, recognised = number, names
+    if not recognised:
         return _unknown_head(rows)
     headers, height = [cell.strip() for cell in rows[top]], top + 1
     if height < len(rows) and _is_units(filled(rows[height])):
         for index, unit in enumerate(rows[height][: len(headers)]):
             headers[index] = f"{headers[index]} {normalised(unit)}".strip()
         height += 1
-    return Head(headers, known, height, _title(rows[:top]))
+    return Head(headers, recognised, height, _title(rows[:top]))
 
 
 def _unknown_head(rows: Sequence[Row]) -> Head:
     """With no known name, the header is the row above the values, if it is as wide."""
     used = [number for number, row in enumerate(rows) if not is_blank_or_comment(row)]
-    first = next((n for n in used if any(map(is_value, rows[n]))), len(rows))
+    valued = (number for number in used if any(map(is_value, rows[number])))
+    first = next(valued, len(rows))
     above = [number for number in used if number < first]
     width = len(rows[first]) if first < len(rows) else 0
     if above and width in (0, len(rows[above[-1]])):
@@ -95,12 +96,8 @@ def _title(rows: Sequence[Row]) -> str:
 
 def _is_units(cells: Row) -> bool:
     """Whether each cell is a unit, or a dash in place of one."""
-    return bool(cells) and set(map(normalised, cells)) <= {
-        *SECONDS_IN,
-        "tokens",
-        "utc",
-        "",
-    }
+    units = {*SECONDS_IN, "tokens", "utc", ""}
+    return bool(cells) and units.issuperset(map(normalised, cells))
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

@@ -7,19 +7,17 @@ import pyarrow as pa
 
 from cachegap.sources.tables.cells import floats
 from cachegap.sources.tables.fields import Fields
-from cachegap.sources.tables.sheet import Column, Rows, Sheet, first_filled
+from cachegap.sources.tables.sheet import Column, Rows, Sheet
 from cachegap.table.hashing import fingerprint, hash_texts
 
 
 def read(fields: Fields) -> Rows:
     if not is_saved_by_us(fields):
-        logged = (
-            {"request": first_filled(fields["request"])} if fields["request"] else {}
-        )
+        logged = {"request": fields.text("request")} if fields["request"] else {}
         return logged | {"record": _records(fields.sheet)}
     request = _hashes(fields["request"][0])
     if request is None:
-        stale = np.ones(len(fields.sheet), bool)
+        stale = fields.sheet.all_rows()
         return {"stale": stale, "record": _records(fields.sheet)}
     record = _hashes(fields["record"][0]) if fields["record"] else None
     return {"request": request, "record": record or np.zeros(len(request), np.uint64)}
@@ -27,13 +25,13 @@ def read(fields: Fields) -> Rows:
 
 def is_saved_by_us(fields: Fields) -> bool:
     """Whether this is a table of ours that another program saved again."""
-    for column in fields["request"][:1]:
-        if column.key == "request":
-            # Other programs' numbers fit a signed integer. Half of all hashes do not.
-            least = 2**32 if "write_unknown" in fields.sheet.by_key else 2**63
-            largest = floats(column.text.drop_null()[:100]).max(initial=0)
-            return column.cells.type == pa.uint64() or least <= largest <= 2**64
-    return False
+    column = fields.first("request")
+    if not column or column.key != "request":
+        return False
+    # Other programs' numbers fit a signed integer. Half of all hashes do not.
+    least = 2**32 if "write_unknown" in fields.sheet.by_key else 2**63
+    largest = floats(column.text.drop_null()[:100]).max(initial=0)
+    return column.cells.type == pa.uint64() or least <= largest <= 2**64
 
 
 def _hashes(column: Column) -> pa.Array | None:

@@ -19,6 +19,8 @@ from cachegap.sources.tables.grid import IsKnown, is_blank_or_comment
 from cachegap.sources.tables.sheet import Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered, Record
 
+LONG_LINE = 10_000  # characters; a shorter line is not worth the time to prune
+_EXPORT_TIME = re.compile(r"^\S+Z (?=\{)")  # CloudWatch's export to S3 adds one
 _DOCUMENT_START = re.compile(r"[^\s,]")
 
 
@@ -26,6 +28,7 @@ def read(
     path: Path, lines: Iterator[str], options: ReadOptions, is_known: IsKnown
 ) -> Sheet:
     """A file is JSON lines if one of its first lines is a whole, unindented record."""
+    lines = (_EXPORT_TIME.sub("", line) for line in lines)
     head: list[str] = []
     while sum(map(bool, map(str.strip, head))) < 3 and (line := next(lines, "")):
         head.append(line)
@@ -61,6 +64,8 @@ def _lines(lines: Iterable[str], damaged: list[int]) -> Iterator[Numbered]:
                     yield number, saved
             continue
         if type(record) is dict:
+            if len(line) > LONG_LINE:
+                unwrap.drop_prompts(record)
             yield number, record
         elif type(record) is list and all(type(item) is dict for item in record):
             yield from ((number, item) for item in record)
@@ -91,11 +96,7 @@ def _as_record(row: Any) -> Record:
 def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
     """The rows of a document, in any of the ways in which a table is saved as JSON."""
     if not isinstance(document, dict):
-        rows = document if isinstance(document, list) else [document]
-        has_header = (
-            rows and isinstance(rows[0], list) and any(map(is_known, map(str, rows[0])))
-        )
-        return _zipped(rows[0], rows[1:]) if has_header else rows
+        return document if isinstance(document, list) else [document]
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     if lists.keys() - {"index"} == {"columns", "data"}:
         return _zipped(lists["columns"], lists["data"])
@@ -109,9 +110,8 @@ def _rows(document: Any, is_known: IsKnown) -> Iterable[Any]:
     tables = [key for key in tables if normalised(key) not in CONTENT]
     own_times = _times_in(document)
     if len(tables) == 1 and (not own_times or _times_in(lists[tables[0]][0])):
-        return unwrap.children(
-            {k: v for k, v in document.items() if k not in own_times}, tables[0]
-        )
+        untimed = {key: document[key] for key in document if key not in own_times}
+        return unwrap.children(untimed, tables[0])
     has_objects = "attributes" in document or "usage" in document
     if tables or not lists or has_objects or (own_times and "gaps" not in lists):
         return [document]  # which is one row

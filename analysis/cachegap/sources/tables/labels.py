@@ -23,7 +23,6 @@ from cachegap.sources.tables.ids import is_saved_by_us
 from cachegap.sources.tables.sheet import (
     Column,
     Rows,
-    first_filled,
     mask,
     normalised,
     quoted,
@@ -57,32 +56,37 @@ _PROVIDERS_WORDS = {
 
 def read(fields: Fields) -> Rows:
     """All of a request but its id, its counts and its times."""
-    rows: Rows = {role: first_filled(fields[role]) for role in _TEXTS if fields[role]}
+    rows: Rows = {role: _names(fields, role) for role in _TEXTS if fields[role]}
     rows |= {role: flags(fields[role][0]) for role in FLAGS if fields[role]}
-    for column in fields["hash_ids"][:1]:
+    if column := fields.first("hash_ids"):
         rows["hash_ids"] = _blocks(column)
-    for column in fields["prefix_tokens"][:1]:
+    if column := fields.first("prefix_tokens"):
         rows["prefix_tokens"] = np.where(column.filled, counts(column), np.nan)
     if is_saved_by_us(fields):  # its labels were settled when it was first read
         priced = (role for role in ("tier", "region") if fields[role])
-        return rows | {role: first_filled(fields[role]) for role in priced}
+        return rows | {role: fields.text(role) for role in priced}
     length = len(fields.sheet)
-    if fields.known.provider:
-        rows["provider"] = pa.repeat(fields.known.provider, length)
+    if fields.format.provider:
+        rows["provider"] = pa.repeat(fields.format.provider, length)
     for role, pattern, shown, value in SIGNS:
         for column in fields[role]:
             if (is_shown := column.matches(pattern)).any():
                 rest = pa.array(rows.get(shown, pa.nulls(length)))
-                rows[shown] = pc.if_else(
-                    is_shown, value, rest.cast(pa.scalar(value).type)
-                )
+                rest = rest.cast(pa.scalar(value).type)
+                rows[shown] = pc.if_else(is_shown, value, rest)
     if "tool" in rows and not fields["tool"]:  # an agent's telemetry, and not its log
         rows["secondhand"] = mask(rows["tool"].is_valid())
-    for column in fields["source"][:1]:
-        rows.setdefault(
-            "chain", pc.if_else(column.matches(_MAIN_THREAD), None, column.text)
-        )
+    if column := fields.first("source"):
+        is_main = column.matches(_MAIN_THREAD)
+        rows.setdefault("chain", pc.if_else(is_main, None, column.text))
     return rows | _pricing(fields)
+
+
+def _names(fields: Fields, role: str) -> pa.Array:
+    """The role's text, or Parquet's dictionary of it, which is far smaller."""
+    column, *others = fields[role]
+    is_coded = pa.types.is_dictionary(column.cells.type)
+    return column.cells if is_coded and not others else fields.text(role)
 
 
 def renamed(names: pa.Array, rename: Callable[[str], str | None]) -> pa.Array:
@@ -94,11 +98,9 @@ def renamed(names: pa.Array, rename: Callable[[str], str | None]) -> pa.Array:
 
 def _cleaned(names: pa.Array) -> pa.Array:
     """In one Unicode form, with plain spaces, and without control characters."""
-    names = names.cast(pa.string())
-    if not pc.all(pc.ascii_is_printable(names), min_count=0).as_py():
-        names = pc.utf8_normalize(names, "NFC")
-        names = pc.replace_substring_regex(names, r"[\s\p{Zs}]", " ")
-        names = pc.replace_substring_regex(names, r"\x1b\[[\d;]*m|\p{Cc}", "")
+    names = pc.utf8_normalize(names.cast(pa.string()), "NFC")
+    names = pc.replace_substring_regex(names, r"[\s\p{Zs}]", " ")
+    names = pc.replace_substring_regex(names, r"\x1b\[[\d;]*m|\p{Cc}", "")
     return pc.utf8_trim_whitespace(names)
 
 
@@ -114,22 +116,18 @@ def categories(role: str, names: pa.Array) -> pd.Categorical:
 def _pricing(fields: Fields) -> Rows:
     """`tier` and `region`. A provider's word changes the price, and no user's does."""
     labels = {}
-    if regions := _for_prices(fields, "region"):
-        lower = pc.utf8_lower(first_filled(regions).cast(pa.string()))
-        labels["region"] = renamed(lower, pricing_region)
+    if _changes_price(fields, "region"):
+        labels["region"] = renamed(pc.utf8_lower(fields.text("region")), pricing_region)
     if fields["tier"]:
-        spelling = _as_priced if _for_prices(fields, "tier") else as_label
-        labels["tier"] = renamed(first_filled(fields["tier"]), spelling)
-    words = [
-        first_filled(columns).cast(pa.string())
-        for role in ("speed", "service_tier", "window")
-        if (columns := _for_prices(fields, role))
-    ]
+        spelling = _as_priced if _changes_price(fields, "tier") else as_label
+        labels["tier"] = renamed(fields.text("tier"), spelling)
+    roles = ("speed", "service_tier", "window")
+    words = [fields.text(role) for role in roles if _changes_price(fields, role)]
     for word in ("fast", "batch"):
         words += [
             pc.if_else(flags(column), word, "") for column in fields[f"is_{word}"]
         ]
-    if fields.known.is_batch:
+    if fields.format.is_batch:
         words.append(pa.repeat("batch", len(fields.sheet)))
     if words:
         joined = pc.binary_join_element_wise(*words, "+", null_handling="replace")
@@ -142,32 +140,24 @@ def _as_priced(name: str) -> str:
     return name.lower() if name.lower() in PRICING_TIERS else name
 
 
-def _for_prices(fields: Fields, role: str) -> list[Column]:
-    """The role's columns, less any that is the user's own under the same name."""
-    if role not in _PROVIDERS_WORDS or role in fields.chosen:
-        return fields[role]
-    return [
-        column for column in fields[role] if column.key != role or _is_priced(column)
-    ]
-
-
-def _is_priced(column: Column) -> bool:
-    role = column.key
+def _changes_price(fields: Fields, role: str) -> bool:
+    """Whether the role has a column that is not the user's own under the same name."""
+    column = fields.first(role)
+    if not column or column.key not in _PROVIDERS_WORDS or role in fields.chosen:
+        return bool(column)
     names = set(pc.utf8_lower(column.text).unique().to_pylist()) - ORDINARY
-    priced = sorted(
-        name for name in names if re.fullmatch(_PROVIDERS_WORDS[role], name)
-    )
-    if priced and len(priced) == len(names):
-        column.sheet.warn(
-            f"{quoted(priced[0])} in column {column.name} changes the price "
+    priced = {name for name in names if re.fullmatch(_PROVIDERS_WORDS[role], name)}
+    if priced and priced == names:
+        fields.sheet.warn(
+            f"{quoted(min(priced))} in column {column.name} changes the price "
             "(see --ignore)."
         )
     elif priced:
-        column.sheet.warn(
+        fields.sheet.warn(
             f"column {column.name} changes no price. "
             f"If it should, pass --column {role}={role}."
         )
-    return len(priced) == len(names)
+    return priced == names
 
 
 def _blocks(column: Column) -> pa.Array:

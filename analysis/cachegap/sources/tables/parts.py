@@ -1,8 +1,10 @@
 """The one path: a file or DataFrame, its sheet, its format, and then its rows."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,19 @@ import pyarrow as pa
 
 from cachegap.errors import InputError, NoData, Unclear
 from cachegap.schema import ReadOptions
-from cachegap.sources.tables import containers, fields, gaps, labels, requests, usage
+from cachegap.sources.tables import containers, gaps, labels, requests
 from cachegap.sources.tables.cells import flags
+from cachegap.sources.tables.fields import (
+    are_calls,
+    find_fields,
+    is_known,
+    named,
+    recognise,
+    requested,
+)
 from cachegap.sources.tables.formats import PLAIN
 from cachegap.sources.tables.sheet import Sheet, listed, quoted
+from cachegap.sources.tables.usage import find_usages
 
 _NO_OPTIONS = ReadOptions()
 
@@ -33,9 +44,9 @@ class Part:
 
 def read(path: str | Path, options: ReadOptions = _NO_OPTIONS) -> Part:
     """Read one file, or raise an `InputError` that names the place and the cure."""
-    is_known = partial(fields.is_known, options=options)
+    knows = partial(is_known, options=options)
     with containers.readable(path := Path(path)):
-        return _asking(containers.open_file(path, options, is_known))
+        return _asking(containers.open_file(path, options, knows))
 
 
 def from_frame(frame: pd.DataFrame, options: ReadOptions = _NO_OPTIONS) -> Part:
@@ -50,15 +61,25 @@ def _asking(sheet: Sheet) -> Part:
         part = _to_part(sheet)
     except InputError as error:
         if not sheet.questions:
-            is_ours = any(
-                fields.is_known(name, sheet.options) for name in sheet.headers
-            )
+            is_ours = any(is_known(name, sheet.options) for name in sheet.headers)
             raise (error if is_ours else NoData(str(error))) from None
-        if not isinstance(error, NoData):
-            sheet.questions.append(str(error))
-    if sheet.questions:
-        raise Unclear(sheet.questions, sheet.answers)
-    return part
+    if not sheet.questions:
+        return part
+    # The likeliest answers may raise more questions, or uncover an error.
+    try:
+        _to_part(replace(sheet, options=_answered(sheet)))
+    except InputError as error:
+        sheet.questions.append(str(error))
+    raise Unclear(sheet.questions, list(chain(*sheet.answers)))
+
+
+def _answered(sheet: Sheet) -> ReadOptions:
+    """The sheet's options, with its likeliest answers about columns."""
+    lists = {"--column": [sheet.options.column], "--ignore": [sheet.options.ignore]}
+    for option, *value in filter(None, sheet.answers):
+        lists.get(option, []).extend(value)
+    column, ignore = (",".join(filter(None, names)) for names in lists.values())
+    return replace(sheet.options, column=column, ignore=ignore)
 
 
 def _to_part(sheet: Sheet) -> Part:
@@ -69,37 +90,35 @@ def _to_part(sheet: Sheet) -> Part:
     missing = {
         name: f"{sheet.path} has no column {quoted(name)}. "
         f"It has {listed(sheet.columns)}."
-        for role, name in fields.requested(sheet.options)
-        if name and role != "usage" and not fields.named(sheet, name)
+        for role, name in requested(sheet.options)
+        if name and role != "usage" and not named(sheet, name)
     }
-    known, place, is_in_format = fields.recognise(sheet)
-    if not is_in_format.all() and usage.find(sheet.only(~is_in_format), PLAIN, ""):
+    file_format, place, is_in_format = recognise(sheet)
+    if not is_in_format.all() and find_usages(sheet.only(~is_in_format), PLAIN, ""):
         raise InputError(
-            f"{sheet.path} joins records of {known.name} with other calls, from "
+            f"{sheet.path} joins records of {file_format.name} with other calls, from "
             f"{sheet.place(int((~is_in_format).argmax()))}. Save each format apart."
         )
-    sheet = sheet.only(is_in_format & fields.are_calls(sheet, known, place))
-    usages = usage.find(sheet, known, place)
-    if known is not PLAIN and not usages:
-        raise NoData(f"{sheet.path} has {known.name} records, but no call with counts.")
-    found = fields.find(sheet, known, place, [each.place for each in usages])
-    found.left_out += usage.left_out(sheet)
-    gaps.settle_main_column(found, has_tokens=bool(usages))
-    found.columns["session"] = found["session"] or gaps.unnamed_session(found)
-    table = gaps.read(found) if found["gap"] else requests.read(found, usages)
-    if sheet.synthetic or any(flags(column).any() for column in found["synthetic"]):
+    sheet = sheet.only(is_in_format & are_calls(sheet, file_format, place))
+    usages = find_usages(sheet, file_format, place)
+    if file_format is not PLAIN and not usages:
+        raise NoData(
+            f"{sheet.path} has {file_format.name} records, but no call with counts."
+        )
+    usage_places = [usage.place for usage in usages]
+    fields = find_fields(sheet, file_format, place, usage_places)
+    gaps.settle_main_column(fields, has_tokens=bool(usages))
+    fields.columns["session"] = fields["session"] or gaps.unnamed_session(fields)
+    table = gaps.read(fields) if fields["gap"] else requests.read(fields, usages)
+    if sheet.synthetic or any(flags(column).any() for column in fields["synthetic"]):
         table = table.append_column("synthetic", pa.repeat(True, len(table)))
-    if found["gap"] and usages:
+    if fields["gap"] and usages:
         sheet.warn("without times, its tokens give no bill.")
-    is_api_log = known is PLAIN and any(each.place for each in usages)
-    return Part(
-        "gaps" if found["gap"] else "api-log" if is_api_log else known.name,
-        None if found["gap"] else table,
-        table if found["gap"] else None,
-        sheet.skipped_lines,
-        tuple(sheet.warnings),
-        missing,
-    )
+    notes = sheet.skipped_lines, tuple(sheet.warnings), missing
+    if fields["gap"]:
+        return Part("gaps", None, table, *notes)
+    is_api_log = file_format is PLAIN and any(usage_places)
+    return Part("api-log" if is_api_log else file_format.name, table, None, *notes)
 
 
 def stacked(
@@ -110,13 +129,11 @@ def stacked(
         if all(name in part.missing for part in parts):
             raise InputError(problem)
     # A DataFrame is slow to make, so files with the same columns share one.
-    alike: dict[tuple[str, pa.Schema], dict[int, pa.Table]] = {}
+    alike: dict[tuple[str, pa.Schema], dict[int, pa.Table]] = defaultdict(dict)
     gap_frames = []
     for file, part in enumerate(parts, first_file):
         if part.requests is not None:
-            alike.setdefault((part.format, part.requests.schema), {})[file] = (
-                part.requests
-            )
+            alike[part.format, part.requests.schema][file] = part.requests
         if part.gaps is not None:
             gap_frames.append(_frame(part.format, {file: part.gaps}))
     return [_frame(name, tables) for (name, _), tables in alike.items()], gap_frames
@@ -133,8 +150,8 @@ def _frame(name: str, tables: dict[int, pa.Table]) -> pd.DataFrame:
 def _column(role: str, cells: pa.ChunkedArray) -> object:
     if pa.types.is_timestamp(cells.type):
         return cells.cast(pa.timestamp("us", "UTC")).to_pandas()
-    if role in ("request", "hash_ids"):
-        return cells.to_pandas()
-    if cells.type in (pa.string(), pa.null()) or pa.types.is_dictionary(cells.type):
+    is_text = cells.type in (pa.string(), pa.null())
+    is_label = is_text and role not in ("request", "hash_ids")
+    if is_label or pa.types.is_dictionary(cells.type):
         return labels.categories(role, cells.combine_chunks())
     return cells.to_pandas()

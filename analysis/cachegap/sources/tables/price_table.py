@@ -30,11 +30,11 @@ def read_columns(
     hold no numbers.
     """
     wanted = (*text, *numbers)
-    known = {**(aliases or {}), **{name: name for name in wanted}}
+    names_by_key = {**(aliases or {}), **{name: name for name in wanted}}
 
     def name_of(header: str) -> str | None:
         key = normalised(header)
-        return known.get(key) or known.get(re.sub(_UNIT, "", key))
+        return names_by_key.get(key) or names_by_key.get(re.sub(_UNIT, "", key))
 
     with containers.readable(path):
         sheet = containers.open_file(path, ReadOptions(), lambda h: bool(name_of(h)))
@@ -50,9 +50,8 @@ def read_columns(
             elif name in text:
                 values[name] = column.text.to_pandas()
             elif name:
-                values[name] = amounts(
-                    column.holding(pc.utf8_trim(column.text, "$ \xa0"))
-                )
+                bare = pc.utf8_trim(column.text, "$ \xa0")
+                values[name] = amounts(column.holding(bare))
         if odd:
             raise InputError(
                 f"{path}: unknown or repeated columns {listed(odd)}. "

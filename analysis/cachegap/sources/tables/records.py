@@ -16,12 +16,8 @@ import pyarrow.compute as pc
 from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 from cachegap.sources.tables import unwrap
-from cachegap.sources.tables.formats import (
-    CONTENT,
-    LISTS_OF_CALLS,
-    MAY_HOLD_A_REPLY,
-    STREAMS,
-)
+from cachegap.sources.tables.fields import is_content
+from cachegap.sources.tables.formats import LISTS_OF_CALLS, MAY_HOLD_A_REPLY, STREAMS
 from cachegap.sources.tables.grid import trimmed
 from cachegap.sources.tables.sheet import MAX_COLUMNS, Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered
@@ -109,30 +105,23 @@ def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]
         yield batch
 
 
-def _is_open(key: Any) -> bool:
-    """Whether what stands under a key may be more than what was said."""
-    return CONTENT.isdisjoint(normalised(str(key)).split("."))
-
-
 def _flattened(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, list[Any]]]:
     """A column for each path in the values, with None where one lacks it."""
     key = keys[-1] if keys else ""
     types = set(map(type, values))
-    is_open = _is_open(key)
+    is_open = not is_content(normalised(str(key)))
     if key == "choices" and list in types:  # Moonshot streams its counts in the first
         usages = [
-            v[0].get("usage") if unwrap.holds_records(v) else None for v in values
+            choices[0].get("usage") if unwrap.holds_records(choices) else None
+            for choices in values
         ]
         yield from _flattened(usages, (*keys[:-1], "choice", "usage"))
         return
     if not is_open and key not in MAY_HOLD_A_REPLY:
         yield keys, [None if type(value) in (dict, list) else value for value in values]
         return
-    if (
-        is_open
-        and key not in KEPT_WHOLE
-        and (list in types or _has_json(values, types))
-    ):
+    may_open = is_open and key not in KEPT_WHOLE
+    if may_open and (list in types or (str in types and _has_json(values))):
         values = [_opened(key, value) for value in values]
         types = set(map(type, values))
     if dict not in types or len(keys) > MAX_DEPTH:
@@ -149,11 +138,8 @@ def _flattened(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, list[
         yield from _flattened(list(map(dict.get, values, repeat(name))), (*keys, name))
 
 
-def _has_json(values: list[Any], types: set[type]) -> bool:
-    if str not in types:
-        return False
-    texts = values if types == {str} else [v for v in values if type(v) is str]
-    return "{" in "".join(texts)
+def _has_json(values: list[Any]) -> bool:
+    return "{" in "".join([value for value in values if type(value) is str])
 
 
 def _parsed(text: Any) -> Any:
@@ -168,14 +154,14 @@ def _parsed(text: Any) -> Any:
 
 def _opened(key: Any, value: Any) -> Any:
     """An object in place of its JSON, of a stream, or of items that name themselves."""
-    if isinstance(value, str) and value.startswith(("event:", "data:")):
+    if isinstance(value, str) and value.startswith(("event:", "data:", ": ")):
         return unwrap.assembled(unwrap.events_in(value)) or value
     value = _parsed(value)
     if not unwrap.holds_records(value):
         return value
     items = [item for item in value if isinstance(item, dict)]
     if normalised(str(key)) in STREAMS:
-        return unwrap.assembled(items)
+        return unwrap.assembled(items) or value
     if all("key" in item and "value" in item for item in items):
         return {str(item["key"]): _untyped(item["value"]) for item in items}
     for name, count in _PARTS_OF_A_COUNT.items():

@@ -1,7 +1,5 @@
 """A sheet's calls, as rows of the request table."""
 
-from functools import cache
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,31 +39,21 @@ def read(fields: Fields, usages: list[Usage]) -> pa.Table:
     table = pa.table(rows)
     if not (is_kept := is_call & ~is_untimed).all():
         table = table.filter(is_kept)
-    for column in fields["iterations"][:1]:
+    if column := fields.first("iterations"):
         table = with_runs(fields.sheet, table, column.text.filter(is_kept))
     return table
 
 
 def _tokens(fields: Fields, usages: list[Usage], rows: Rows) -> Rows:
-    @cache
-    def makers() -> np.ndarray:
-        """A number for each row: the same for models whose names start alike."""
-        models = rows.get("model", pa.nulls(len(fields.sheet))).cast(pa.string())
-        starts = labels.renamed(
-            models, lambda name: name.rpartition("/")[2][:3].lower()
-        )
-        return np.asarray(starts.fill_null("").dictionary_encode().indices)
-
-    counts, seen = tokens.read(usages, makers)
-    has_reads = "read" in counts or not counts
-    unclaimed.ask_about(unclaimed.columns(fields, usages), seen, has_reads)
-    for column in fields["lifetime"][:1]:  # it settles the writes that name none
+    counts, seen = tokens.read(usages, fields)
+    unclaimed.ask_about(fields, usages, seen)
+    if column := fields.first("lifetime"):  # it settles the writes that name none
         is_hour = column.matches("^(1 ?h|3600)")
         for plain in counts.keys() & {"write_unknown", "write_5m"}:
             counts["write_1h"] = counts.get("write_1h", 0) + counts[plain] * is_hour
             counts[plain] = counts[plain] * ~is_hour
     if "uncached" in counts and counts.keys().isdisjoint({"read", *WRITES}):
-        counts["cache_unlogged"] = np.ones(len(fields.sheet), bool)
+        counts["cache_unlogged"] = fields.sheet.all_rows()
         if "hash_ids" not in rows:
             fields.sheet.warn(
                 "it has no count of cache reads (see --column read=NAME)."
@@ -77,12 +65,12 @@ def _are_calls(fields: Fields, usages: list[Usage], rows: Rows) -> np.ndarray:
     """Among rows with counts, one without is some other event, such as a click."""
     sheet = fields.sheet
     if not usages:
-        return np.ones(len(sheet), bool)
+        return sheet.all_rows()
     is_call = np.logical_or.reduce([usage.rows for usage in usages])
     has_model = any_filled(sheet, fields["model"])
     if fields.is_flat:
         is_call |= has_model  # a request whose tokens were not logged
-        if not fields.known.is_totals:
+        if not fields.format.is_totals:
             fields.times()[0].warn(~is_call, "no tokens and no model, so no request.")
     elif (is_bare := has_model & ~is_call).any() and "request" in rows:
         # Only the last chunk of a stream has its counts.

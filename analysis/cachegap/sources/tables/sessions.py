@@ -13,14 +13,14 @@ from cachegap.table.hashing import hash_texts, mix
 
 
 def columns(fields: Fields, rows: Rows, is_call: np.ndarray) -> Rows:
-    for column in fields["trace"][:1]:  # unless each call has its own, as in LiteLLM
-        if len(column.text.filter(is_call).unique()) < is_call.sum():
-            return {"session": column.text}
+    trace = fields.first("trace")  # which is no session if each call has its own
+    if trace and len(trace.text.filter(is_call).unique()) < is_call.sum():
+        return {"session": trace.text}
     has_own_clock = not (rows["time"] > FIRST_REAL_TIME).any()
     whole = np.asarray(rows["record"]).sum()  # which tells this file from others
     file = str(whole)
     if fields["document"]:
-        session = fields["document"][0].text
+        session = fields.text("document")
     elif rows.keys() & {"hash_ids", "prefix", "prefix_tokens"}:
         # These columns say all that the requests share, so none continues another.
         return {"session": _one_each(rows)}

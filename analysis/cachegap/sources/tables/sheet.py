@@ -17,6 +17,7 @@ from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 
 MAX_COLUMNS = 1000
+Answer = tuple[str, ...]  # a command-line option, with its value if it takes one
 Rows = dict[str, Any]  # columns of the request table, as arrays of NumPy or Arrow
 
 
@@ -55,7 +56,7 @@ class Sheet:
     skipped_lines: int = 0
     warnings: list[str] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
-    answers: list[str] = field(default_factory=list)  # as command-line options
+    answers: list[Answer] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.arrays[0]) if self.arrays else 0
@@ -68,7 +69,7 @@ class Sheet:
         return [
             Column(self, number, header, cells)
             for number, (header, cells) in numbered
-            if not (self.options.ignore and (ignores(header) or ignores(str(number))))
+            if not (ignores(header) or ignores(str(number)))
         ]
 
     @cached_property
@@ -78,6 +79,9 @@ class Sheet:
         for column in self.columns:
             columns.setdefault(column.key, []).append(column)
         return columns
+
+    def all_rows(self) -> np.ndarray:
+        return np.ones(len(self), bool)
 
     def only(self, rows: np.ndarray) -> "Sheet":
         """The marked rows. Warnings and questions are shared with this sheet."""
@@ -94,7 +98,7 @@ class Sheet:
         """Note a question, and the likeliest answer. Reading goes on, to find more."""
         if f"{self.path}{question}" not in self.questions:
             self.questions.append(f"{self.path}{question}")
-            self.answers += answer
+            self.answers.append(answer)
 
 
 @dataclass(eq=False)
@@ -131,6 +135,9 @@ class Column:
         return self.cells.cast(pa.string())
 
     def matches(self, pattern: str) -> np.ndarray:
+        if pa.types.is_dictionary(self.cells.type):  # each distinct name once
+            names = self.holding(self.cells.dictionary)
+            return mask(pc.take(names.matches(pattern), self.cells.indices))
         return mask(pc.match_substring_regex(self.text, pattern))
 
     def holding(self, cells: pa.Array) -> "Column":
@@ -161,10 +168,3 @@ class Column:
 
 def listed(columns: list[Column]) -> str:
     return formatting.listing([column.name for column in columns[:20]])
-
-
-def first_filled(columns: list[Column]) -> pa.Array:
-    """For each row, the text of the first of the columns that has any."""
-    if len(columns) == 1 and pa.types.is_dictionary(columns[0].cells.type):
-        return columns[0].cells  # which is far smaller than its text
-    return pc.coalesce(*(column.text for column in columns))

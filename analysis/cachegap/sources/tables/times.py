@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone
+from dataclasses import replace
+from datetime import date, datetime, timedelta, timezone
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +62,8 @@ def as_written(column: Column) -> Moments:
     values, is_local = np.full(len(cells), NO_TIME), ~everywhere
     for rows, read in ((is_number, _numbers), (column.filled & ~is_number, _texts)):
         if rows.any():
-            some = Column(
-                column.sheet.only(rows),
-                column.number,
-                column.header,
-                cells.filter(rows),
-            )
+            sheet = column.sheet.only(rows)
+            some = replace(column, sheet=sheet, cells=cells.filter(rows))
             values[rows], is_local[rows] = read(some)
     return Moments(values, is_local)
 
@@ -82,10 +79,8 @@ def are_days(column: Column, moments: Moments) -> bool:
     return is_dated or values.min() < values.max()
 
 
-def read(column: Column, rows: np.ndarray | None = None) -> np.ndarray:
-    """In UTC. NaT where a cell is empty, or is not among `rows`."""
-    if rows is not None:
-        column = column.holding(pc.if_else(rows, column.cells, None))
+def read(column: Column) -> np.ndarray:
+    """In UTC. NaT where a cell is empty."""
     return in_utc(column, as_written(column))
 
 
@@ -101,7 +96,9 @@ def in_utc(column: Column, moments: Moments) -> np.ndarray:
         return values
     local = pd.DatetimeIndex(np.where(is_local, values, NO_TIME))
     earlier, later = (
-        local.tz_localize(zone, np.full(len(local), is_summer), "NaT").values
+        local.tz_localize(zone, np.full(len(local), is_summer), "NaT")
+        .tz_convert(None)
+        .values
         for is_summer in (True, False)
     )
     is_skipped = is_local & np.isnat(earlier)
@@ -134,9 +131,7 @@ def _numbers(column: Column) -> Moments:
             )
             column.ask(is_odd, question, "--unit", likely)
         unit = stated_unit(column, column.sheet.options.unit or likely) or 1
-        if (
-            unit == 86400 and is_serial.all()
-        ):  # in local time, and good to a millisecond
+        if unit == 86400 and is_serial.all():  # local, and good to a millisecond
             milliseconds = np.round((numbers - _SPREADSHEET_EPOCH) * 86400e3)
             return Moments((1000 * milliseconds).astype(NO_TIME.dtype), ~nowhere)
         microseconds[:] = 1e6 * unit
@@ -157,19 +152,11 @@ def _texts(column: Column) -> Moments:
     day_first = _is_day_first(column, stamps, np.asarray(hours.indices))
     parsed = [_parse(stamp, day_first) for stamp in stamps]
     is_local = np.array([bool(moment and not moment.tzinfo) for moment in parsed])
-    values = np.array(
-        [
-            moment and moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
-            for moment in parsed
-        ],
-        NO_TIME.dtype,
-    )[hours.indices]
+    values = np.asarray(pa.array(parsed, pa.timestamp("us")).take(hours.indices))
     problem = "is not a date and time, such as 2026-01-31 14:05:09+01:00."
     column.refuse(np.isnat(values), problem)
-    second = pc.binary_join_element_wise(
-        "0", pc.replace_substring(second, ",", "."), ""
-    )
-    seconds = np.nan_to_num(60 * floats(minute) + floats(second))
+    second = pc.replace_substring(second, ",", ".")
+    seconds = np.nan_to_num(60 * floats(minute)) + np.nan_to_num(floats(second))
     past_the_hour = np.round(1e6 * seconds).astype("m8[us]")
     return Moments(values + past_the_hour, is_local[hours.indices])
 
@@ -212,8 +199,6 @@ def _parse(stamp: str, day_first: bool) -> datetime | None:
 
 def _zone(name: str | None, offset: int | None) -> timezone | None:
     """A zone's name counts only with its offset: "CST" is three zones."""
-    if offset is None and name not in (None, "UTC", "GMT"):
+    if offset is None and name:  # dateutil gives UTC and GMT their offset of 0
         raise ValueError(name)
-    if offset is None:
-        return UTC if name else None
-    return timezone(timedelta(seconds=offset))
+    return None if offset is None else timezone(timedelta(seconds=offset))

@@ -15,37 +15,32 @@ def columns(fields: Fields, rows: Rows, is_daily: bool) -> Rows:
     """What marks the rows as totals, and tells them apart. Nothing for requests."""
     if fields["sums"]:
         return {"sums": counts(fields["sums"][0])}
-    if not (fields.known.is_totals or is_daily or fields["requests"]):
+    if not (fields.format.is_totals or is_daily or fields["requests"]):
         return {}
     start = rows["time"]
     since_1970 = (start - np.datetime64(0, "us"))[~np.isnat(start)]
-    step = next(
-        (step for step in (DAY, HOUR, MINUTE) if not (since_1970 % step).any()), None
-    )
-    sums = counts(fields["requests"][0]).clip(1) if fields["requests"] else None
-    is_bucketed = (
-        sums is not None and step is not None and (step >= HOUR or sums.max() > 1)
-    )
-    if not (fields.known.is_totals or is_daily or is_bucketed):
+    steps = [step for step in (DAY, HOUR, MINUTE) if not (since_1970 % step).any()]
+    counted = fields.first("requests")
+    sums = counts(counted).clip(1) if counted else np.ones(len(start), np.int64)
+    is_bucketed = counted and (HOUR in steps or (steps and sums.max() > 1))
+    if not (fields.format.is_totals or is_daily or is_bucketed):
         return {}
     fields.sheet.warn(
         "its rows are totals. They give a bill, without long-context rates, and no gaps"
-        + ("; each row counts as one request." if sums is None else ".")
+        + ("." if counted else "; each row counts as one request.")
     )
-    step = MINUTE if step is None else step
-    end = rows["end"] if fields["end"] else start + step
+    end = rows["end"] if fields["end"] else start + max(steps, default=MINUTE)
     groups = _groups(fields)
+    grouping = "+".join(column.key for column in groups)
     cells = [pa.array(start).cast(pa.string()), *(column.text for column in groups)]
     return {
-        "sums": np.ones(len(start), np.int64) if sums is None else sums,
+        "sums": sums,
         # Noon is on the same day nearly everywhere.
         "time": start + np.where(end - start >= DAY, 12, 0) * HOUR,
         "end": end,
         "latency": np.full(len(start), np.nan),
         "request": pc.binary_join_element_wise(*cells, "/", null_handling="skip"),
-        "chain": pa.repeat(
-            "by " + "+".join(column.key for column in groups), len(start)
-        ),
+        "chain": pa.repeat(f"by {grouping}", len(start)),
     }
 
 

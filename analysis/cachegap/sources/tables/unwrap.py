@@ -15,6 +15,7 @@ Record = dict[Any, Any]
 Numbered = tuple[int, Record]  # with its line or row
 
 _INHERITED_OBJECTS = ("resource", "trace", "metadata")
+_PROMPTS = ("messages", "contents", "system", "tools")
 _EVENT_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 
 
@@ -47,6 +48,15 @@ def calls(record: Record) -> Iterator[Record]:
     yield record
 
 
+def drop_prompts(record: Record) -> None:
+    """Empty its lists of messages, which are never read and take the most memory."""
+    for key, value in record.items():
+        if type(value) is dict:
+            drop_prompts(value)
+        elif type(value) is list and key in _PROMPTS:
+            record[key] = None
+
+
 def events_in(text: str) -> Iterator[Any]:
     """The events in the raw text of a stream."""
     for line in _EVENT_DATA.findall(text):
@@ -55,22 +65,28 @@ def events_in(text: str) -> Iterator[Any]:
 
 
 def assembled(events: Iterable[Any]) -> Record:
-    """The reply that a stream's events add up to. Later counts replace earlier ones."""
+    """The reply that a stream's events add up to, or nothing if they are of several.
+
+    Later counts replace earlier ones.
+    """
     reply: Record = {}
+    ids = set()
     for event in events:
         for wrapper in ("data", "message", "response", "metadata"):
             if isinstance(event, dict) and isinstance(event.get(wrapper), dict):
                 event = event[wrapper]
         if isinstance(event, dict):
             _update(reply, event)
+            if event.get("usage") and event.get("id"):
+                ids.add(str(event["id"]))
     reply.pop("type", None)  # that of the last event
-    return reply
+    return reply if len(ids) < 2 else {}
 
 
 def _update(reply: Record, event: Record) -> None:
     for key, value in event.items():
         if isinstance(value, dict) and isinstance(reply.get(key), dict):
-            reply[key] |= {name: n for name, n in value.items() if n is not None}
+            reply[key] |= {name: new for name, new in value.items() if new is not None}
         elif value is not None:
             reply[key] = value
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -38,40 +39,44 @@ class Usage:
     rows: np.ndarray
 
 
-def find(sheet: Sheet, known: Format, place: str) -> list[Usage]:
+def find_usages(sheet: Sheet, file_format: Format, place: str) -> list[Usage]:
     """Where the format says, or else in each object that has a shape's exact keys."""
-    chosen = fields.chosen_by_user(sheet)
-    if known.usage:
-        places = {inside(place, key): shapes for key, shapes in known.usage.items()}
+    if file_format.usage:
+        places = {
+            inside(place, key): shapes for key, shapes in file_format.usage.items()
+        }
     else:
         places = dict.fromkeys(_usage_places(sheet), _NESTED_SHAPES)
     usages: list[Usage] = []
-    unread = np.ones(len(sheet), bool)
+    unread = sheet.all_rows()
     for path, shapes in places.items():
         # A format names its best place first. Other places must agree, so all are read.
-        for usage in _shapes_at(
-            sheet, path, shapes, unread | (not known.usage), chosen
-        ):
+        rows = unread if file_format.usage else sheet.all_rows()
+        for usage in _shapes_at(sheet, path, shapes, rows):
             usages.append(usage)
             unread = unread & ~usage.rows
-    if not known.usage and (unread.any() or not usages):
-        usages += _shapes_at(sheet, "", _FLAT_SHAPES, unread, chosen)
+    if not file_format.usage and (unread.any() or not usages):
+        usages += _shapes_at(sheet, "", _FLAT_SHAPES, unread)
     return usages
 
 
 def left_out(sheet: Sheet) -> list[Column]:
     """The counts that give way to those that --column names."""
-    asked = dict(fields.requested(sheet.options))
-    chosen = fields.chosen_by_user(sheet).keys() & COUNT_ROLES
-    if "usage" in asked:
-        kept = normalised(asked["usage"]) + "."
-        others = tuple(f"{path}." for path in _objects_with_counts(sheet))
-        keys = [key for key in sheet.by_key if key.startswith(others)]
-        return at(sheet, "", " ".join(key for key in keys if not key.startswith(kept)))
+    places = _objects_with_counts(sheet)
+    if "usage" in dict(fields.requested(sheet.options)):
+        others = tuple(f"{path}." for path in set(places) - _asked_for(sheet))
+        return [column for column in sheet.columns if column.key.startswith(others)]
+    chosen = fields.chosen_by_user(sheet)
     roles = {"input" if role in INPUT_ROLES else role for role in chosen}
     names = [shape.keys.get(role, "") for shape in _NESTED_SHAPES for role in roles]
-    places = ["", *_objects_with_counts(sheet)] if roles else []
-    return [column for place in places for column in at(sheet, place, " ".join(names))]
+    keys = " ".join(names)
+    return [column for place in ("", *places) for column in at(sheet, place, keys)]
+
+
+def _asked_for(sheet: Sheet) -> set[str]:
+    """The places that --column usage=PATH names."""
+    pairs = fields.requested(sheet.options)
+    return {normalised(path) for role, path in pairs if role == "usage"}
 
 
 def _objects_with_counts(sheet: Sheet) -> list[str]:
@@ -85,17 +90,11 @@ def _objects_with_counts(sheet: Sheet) -> list[str]:
 
 def _usage_places(sheet: Sheet) -> list[str]:
     places = _objects_with_counts(sheet)
-    asked = [
-        normalised(n) for role, n in fields.requested(sheet.options) if role == "usage"
-    ]
-    if chosen := [path for path in places if path in asked]:
+    if chosen := [path for path in places if path in _asked_for(sheet)]:
         return chosen
     outside = [path for path in places if not fields.is_content(path)]
-    if (
-        places
-        and not outside
-        and not at(sheet, "", " ".join([*_INPUT_KEYS, "uncached"]))
-    ):
+    is_flat = sheet.by_key.keys() & {*_INPUT_KEYS, "uncached"}
+    if places and not outside and not is_flat:
         question = (
             f": its only counts are in {places[0]!r}, which may be something that was "
             f"said. If they are the call's own, pass --column usage={places[0]}."
@@ -114,19 +113,14 @@ def _holds_usage(sheet: Sheet, path: str) -> bool:
 
 
 def _shapes_at(
-    sheet: Sheet,
-    place: str,
-    shapes: Sequence[Shape],
-    unread: np.ndarray,
-    chosen: dict[str, list[Column]],
+    sheet: Sheet, place: str, shapes: Sequence[Shape], unread: np.ndarray
 ) -> Iterator[Usage]:
     """Each row takes the first shape whose input it has or, with none, whose counts."""
+    chosen = fields.chosen_by_user(sheet)
     present = [_as_present(sheet, place, shape, chosen) for shape in shapes]
     for roles in (("input",), (*TOKENS, "write")):
         for usage in filter(None, present):
-            columns = (
-                column for role in roles for column in usage.columns.get(role, ())
-            )
+            columns = chain(*(usage.columns.get(role, ()) for role in roles))
             rows = unread & usage.rows & any_filled(sheet, columns)
             if rows.any():
                 yield replace(usage, rows=rows)
@@ -142,7 +136,7 @@ def _as_present(
     proof = at(sheet, place, shape.proof)
     if not (inputs or is_given or shape is DISJOINT) or (shape.proof and not proof):
         return None
-    taken = [column for columns in chosen.values() for column in columns]
+    taken = set(chain(*chosen.values()))
     columns = {
         role: [c for c in at(sheet, place, keys) if c not in taken and _is_count(c)]
         for role, keys in shape.keys.items()
@@ -151,10 +145,9 @@ def _as_present(
         if role in INPUT_ROLES:
             shape = replace(shape, cached=INPUT_ROLES[role].cached)
         columns["input" if role in INPUT_ROLES else role] = chosen[role]
-    rows = any_filled(sheet, proof) if proof else np.ones(len(sheet), bool)
-    return Usage(
-        place, shape, {role: some for role, some in columns.items() if some}, rows
-    )
+    rows = any_filled(sheet, proof) if proof else sheet.all_rows()
+    present = {role: columns[role] for role in columns if columns[role]}
+    return Usage(place, shape, present, rows)
 
 
 def _is_count(column: Column) -> bool:
@@ -163,6 +156,5 @@ def _is_count(column: Column) -> bool:
     if column.key in ("cached", "reasoning"):
         is_flag = column.matches("^[01]$")[column.filled].all()
         return holds_numbers(column) and not is_flag
-    return name not in ("input", "output", "prompt", "completion") or holds_numbers(
-        column
-    )
+    may_be_text = name in ("input", "output", "prompt", "completion")
+    return not may_be_text or holds_numbers(column)

@@ -33,9 +33,13 @@ def read(path: Path, options: ReadOptions, is_known: grid.IsKnown) -> Sheet:
     }
     if not heads:
         raise NoData(f"{path} is an empty workbook.")
-    name = max(heads, key=lambda name: (heads[name].known, len(grids[name])))
-    headers, known, height, title = heads[name]
-    alike = [quoted(other) for other, head in heads.items() if head.known == known > 0]
+    name = max(heads, key=lambda name: (heads[name].recognised, len(grids[name])))
+    headers, recognised, height, title = heads[name]
+    alike = [
+        quoted(other)
+        for other, head in heads.items()
+        if head.recognised == recognised > 0
+    ]
     if len(alike) > 1:
         raise InputError(
             f"{path} has data on more sheets than one. "
@@ -66,10 +70,11 @@ def _inspect(path: Path) -> int:
             )
         for xml in map(package.read, package.infolist()):
             # Calamine fills the whole rectangle up to the farthest cell.
-            columns = set(re.findall(rb""" r=["']([A-Za-z]{1,7})\d""", xml))
-            rows = set(re.findall(rb""" r=["'][A-Za-z]*(\d{1,12})""", xml))
-            width = max(map(_column_number, columns), default=0)
-            if width * max(map(int, rows), default=0) > MAX_CELLS:
+            # Matches are slow, so only those that could pass the limit are made.
+            columns = set(re.findall(rb""" r=["']([A-Za-z]{2,7})\d""", xml))
+            most_rows = MAX_CELLS // max(map(_column_number, columns), default=26)
+            far_row = rb""" r=["'][A-Za-z]*+(\d{%d,12})""" % len(str(most_rows))
+            if any(int(row) > most_rows for row in re.findall(far_row, xml)):
                 raise InputError(
                     f"{path} has over {MAX_CELLS:,} cells. Save it as CSV."
                 )
@@ -85,7 +90,8 @@ def _column_number(letters: bytes) -> int:
 def _rows(book: CalamineWorkbook, name: str, options: ReadOptions) -> list[list[str]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = sheet.to_python(skip_empty_area=False)
-    return [[_text(cell, options.decimal or ".") for cell in row] for row in rows]
+    decimal = options.decimal or "."
+    return [[_text(cell, decimal) for cell in row] for row in rows]
 
 
 def _text(cell: object, decimal: str) -> str:
