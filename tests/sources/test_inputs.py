@@ -234,6 +234,9 @@ READ = {
     ),
 }
 REFUSED = {
+    "a call after long content": call(
+        response=REPLY, attempts=[{"content": "word " * 500, "usage": OTHER}]
+    ),
     "events as the response": call(response=EVENTS),
     "two deltas": "".join(
         call(**event)
@@ -333,6 +336,7 @@ def test_containers_alone_and_beside_another_file(tmp_path, kind):
     )
     SAVE[kind](rows, tmp_path / f"rows.{kind}")
     data = cachegap.load(tmp_path)
+    assert totals(data) == totals(cachegap.load(rows))
     assert totals(data) == (2, 10, 900, 140, 80)
     assert sorted(data.requests["session"]) == ["7", "8"]
     (tmp_path / "more.csv").write_text(f"{HEAD}\n{ROW_2}\n")

@@ -17,7 +17,12 @@ from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
 from cachegap.sources.tables import unwrap
 from cachegap.sources.tables.fields import is_content
-from cachegap.sources.tables.formats import LISTS_OF_CALLS, MAY_HOLD_A_REPLY, STREAMS
+from cachegap.sources.tables.formats import (
+    CONTENT,
+    LISTS_OF_CALLS,
+    MAY_HOLD_A_REPLY,
+    STREAMS,
+)
 from cachegap.sources.tables.grid import trimmed
 from cachegap.sources.tables.sheet import MAX_COLUMNS, Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered
@@ -167,7 +172,10 @@ def _opened(key: Any, value: Any) -> Any:
     for name, count in _PARTS_OF_A_COUNT.items():
         if all(name in item and count in item for item in items):
             return {str(item[name]): item for item in items}
-    return value
+    # Without what was said, any counts in the list fit in MAX_TEXT, and are noticed.
+    return [
+        {name: item[name] for name in item if name not in CONTENT} for item in items
+    ]
 
 
 def _untyped(value: Any) -> Any:
