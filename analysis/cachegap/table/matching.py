@@ -6,6 +6,8 @@ from cachegap.arrays import microseconds, repeated
 from cachegap.schema import AGENTS, TEXT_DEFAULTS
 from cachegap.table.identity import joined, row_hashes
 
+IN_FULL = ["output", "input", "session", "model"]
+
 
 def matched(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows, with the same `request` if and only if they are one request."""
@@ -28,29 +30,44 @@ def matched(rows: pd.DataFrame) -> pd.DataFrame:
     is_telemetry = (rows["secondhand"] & has_input) | may_be_telemetry
     _pair(facts, is_telemetry, ["tool", "session", "input", "read", "sums"])
 
-    # A row that has no id to go by is known by its time and counts. Older releases
-    # missed some counts, so fewer are asked for where the time is exact.
-    is_exact = facts["moment"] % 1000 > 0
-    for counts, among in (
-        (["output", "input"], has_input),
-        (["output", "read"], has_read),
-        (["output"], is_exact & (rows["output"] > 0)),
-        (["input"], is_exact & has_input),
-        (["model"], rows["sums"] > 0),  # a total grows until its day is over
-    ):
-        _pair(facts, is_stale, ["moment", *counts], among)
-    in_full = ["moment", "output", "input", "session", "model"]
-    _pair(facts, is_stale, in_full)
+    if is_stale.any() and not is_stale.all():
+        _pair_stale_rows(facts)
 
     # A row that has lost its id gives way to one that has it.
     before = facts["request"].copy()
-    _pair(facts, is_weak, in_full)
+    _pair(facts, is_weak, ["moment", *IN_FULL])
     has_lost_id = is_weak & (facts["request"] != before)
     return rows.assign(
         request=facts["request"],
         stale=is_stale | has_lost_id,
         weak_id=is_weak & ~has_lost_id,
     )
+
+
+def _pair_stale_rows(rows: pd.DataFrame) -> None:
+    """A row of an older archive is known by its time and counts.
+
+    Older releases missed some counts, and took some calls' ends for their starts or
+    the other way round. So a part of the counts will do where it could not be chance.
+    """
+    is_stale, start = rows["stale"], rows["moment"]
+    end = start + (rows["end"] - rows["time"]).dt.total_seconds().fillna(0) * 1000
+    end = end.round().astype("int64")
+    has_input, has_output = rows["input"] > 0, rows["output"] > 0
+    is_exact = start % 1000 > 0
+    lacks_uncached = ~is_stale | (rows["uncached"] == 0)
+    for moment, counts, among in (
+        (start, ["output", "input"], has_input),
+        (start, ["output", "read"], rows["read"] > 0),
+        (start, ["output"], has_output & (is_exact | lacks_uncached)),
+        (start, ["input"], has_input & is_exact),
+        (start.mask(is_stale, end), ["output", "input"], has_input),
+        (start.where(is_stale, end), ["input", "session"], has_input),
+        (start, ["model"], rows["sums"] > 0),  # a total grows until its day is over
+        (start, IN_FULL, True),
+    ):
+        rows["at"] = moment
+        _pair(rows, is_stale, ["at", *counts], among)
 
 
 def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
