@@ -18,6 +18,10 @@ TEXT_DEFAULTS = {
 # Labels are columns that the table has only if the data does.
 # These are the user's own, to group by.
 GROUP_LABELS = ("prefix", "prefix_version", "tier", "outcome")
+GROUPINGS = (
+    *("day", "month", "model", "project", "session", "subagent"),
+    *("tool", "contributor", "trigger", *GROUP_LABELS),
+)
 TEXT_LABELS = (
     *GROUP_LABELS,
     "project",  # the folder or product that the work was for

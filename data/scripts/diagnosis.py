@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cachegap.advice.breaks import findings
 from cachegap.billing import breaks
 from cachegap.billing.turns import CAUSES, Turns
 
@@ -75,6 +76,33 @@ def held_out(turns: Turns, seen: Turns) -> Turns:
     return turns.where((odd & ~also_seen).to_numpy())
 
 
+def placebo(turns: Turns, runs: int = 200, seed: int = 0) -> pd.DataFrame:
+    """Shuffles the logged events among typed prompts, so that none can be a cause.
+
+    Counts the runs in which one of them was `named` for a typed prompt's miss, and
+    those in which it got a `remedy`.
+    """
+    random = np.random.default_rng(seed)
+    typed = np.flatnonzero(turns.equals("trigger", "human") & breaks.could_break(turns))
+    labels = turns.rows["events"]
+    shuffled = set(labels.iloc[typed].dropna().str.split("+").explode())
+    named = remedy = 0
+    for _ in range(runs):
+        order = np.arange(len(turns))
+        order[typed] = random.permutation(typed)
+        sham = replace(turns, rows=turns.rows.assign(events=labels.array[order]))
+        broken = breaks.attribute(sham)
+        blamed = broken["row"][
+            broken["row"].isin(typed) & broken["event"].isin(shuffled)
+        ]
+        if len(blamed):
+            named += 1
+            remedy += any(
+                told.steps and blamed.isin(told.rows).any() for told in findings(sham)
+            )
+    return pd.DataFrame([{"runs": runs, "named": named, "remedy": remedy}])
+
+
 def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
     """The published tables, from logs that carry reasons and from a mix of agents and
     versions.
@@ -96,4 +124,5 @@ def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
         "events": miss_rates(diagnosed),
         "score": score(unseen).assign(sessions=unseen.sessions),
         "reasons": reasons_by_cause(diagnosed),
+        "placebo": placebo(diagnosed),
     }

@@ -5,13 +5,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import hypergeom
 
 import tiny
 from cachegap import load
-from cachegap.advice.breaks import BREAKS, advice_for
+from cachegap.advice.remedies import REMEDIES, WORDS
 from cachegap.billing import bill, breaks
 from cachegap.billing.turns import Turns
-from cachegap.resources import published
+from cachegap.resources import ROOT, published
+from cachegap.schema import EVENTS
 from data.scripts import diagnosis
 
 GPT = {"model": "gpt-5.5", "write": "uncached"}
@@ -44,12 +46,18 @@ def named(*rows):
         (
             {"miss_reason": "system_changed", "events": "mcp_changed"},
             {},
-            ("system", "mcp_changed", "provider"),
+            ("system", None, "provider"),
         ),
         ({"miss_reason": "unavailable"}, {}, ("unknown", None, "none")),
         ({"events": "tool_loaded"}, {}, ("tools", "tool_loaded", "inferred")),
-        ({"events": "mode_changed+resume"}, {}, ("system", "resume", "inferred")),
-        ({"events": "retry"}, {}, ("unknown", None, "none")),
+        # One miss in 30 requests is too little to choose between two events.
+        ({"events": "mode_changed+resume"}, {}, ("unknown", None, "none")),
+        # No other typed prompt shows how often they miss anyway.
+        (
+            {"events": "resume", "trigger": "human"},
+            {},
+            ("unknown", "new_turn", "inferred"),
+        ),
         ({"events": "made_up"}, {}, ("unknown", None, "none")),
         ({"read": 30_000}, {}, ("messages", None, "inferred")),
         ({"read": 30_000}, {"session": "all"}, ("unknown", None, "none")),
@@ -64,14 +72,14 @@ def named(*rows):
             ("unknown", "prefix_version", "inferred"),
         ),
         (
-            {"trigger": "human"},
+            {"trigger": "human", "read": 30_000},
             {"model": "claude-sonnet-4-5"},
             ("messages", "thinking_dropped", "inferred"),
         ),
         (
             {"trigger": "human"},
-            {"model": "claude-sonnet-4-6"},
-            ("unknown", None, "none"),
+            {"model": "claude-sonnet-4-5"},
+            ("unknown", "new_turn", "inferred"),
         ),
         ({}, GPT, ("unknown", "routing", "inferred")),
         ({"events": "effort_changed"}, GPT, ("unknown", "effort_changed", "inferred")),
@@ -130,20 +138,20 @@ def test_breaks_add_up_to_the_changed_prefix_in_any_period(since, model):
     assert (cause["tokens"] > 0) == (since != date(2026, 9, 30))
 
 
-def test_every_event_has_words_and_routing_has_no_remedy():
-    assert set(BREAKS) == {
-        *breaks.PARTS,
-        *breaks.PARTS.values(),
-        "prefix_version",
-        "context_shrank",
-    }
-    assert advice_for("routing", "unknown", "codex") == ()
-    assert advice_for("context_shrank", "messages", "codex") == ()
-    assert advice_for("context_shrank", "messages", "api")
-    assert "upgrade" in advice_for("tool_loaded", "tools", "claude-code")[-1]
-    assert "upgrade" not in advice_for("tool_loaded", "tools", "codex")[-1]
-    assert advice_for("thinking_dropped", "messages", "gemini") == ()
-    assert "Opus" not in " ".join(advice_for("thinking_dropped", "messages", "codex"))
+def test_every_event_has_words_and_every_remedy_its_source_in_the_manual():
+    assert set(WORDS) >= {*breaks.PARTS, *EVENTS, *(event for _, event in REMEDIES)}
+    manual = (ROOT / "book" / "manual" / "methods.md").read_text(encoding="utf-8")
+    assert all(remedy.source in manual for remedy in REMEDIES.values())
+
+
+def test_the_chance_is_fishers():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        drawn, misses = map(int, random.integers(1, 200, 2))
+        own = int(random.hypergeometric(misses, 200 - misses, drawn))
+        assert breaks._chance(own, drawn, misses, 200) == pytest.approx(
+            hypergeom.sf(own - 1, 200, misses, drawn)
+        )
 
 
 @pytest.fixture
@@ -151,7 +159,7 @@ def table(tmp_path):
     change = {"read": 0, "events": "tool_loaded", "miss_reason": "tools_changed"}
     rows = pd.DataFrame(
         conversation(
-            3, {2: change}, model="claude-opus-4-8", session="find-me", prefix="p"
+            31, {30: change}, model="claude-opus-4-8", session="find-me", prefix="p"
         )
     )
     rows["time"] = tiny.START + pd.to_timedelta(rows.pop("at") + 20 * 3600, unit="s")
@@ -165,18 +173,16 @@ def test_the_command_gives_the_breaks_and_where_to_find_the_miss(cli, table):
             "bill", table, "--json", "--timezone", "Asia/Tokyo", "--by", "day,prefix"
         ).stdout
     )
-    extra = pytest.approx(26_880 * (6.25 - 0.5) / 1e6)
+    extra = pytest.approx(62_720 * (6.25 - 0.5) / 1e6)
     kind = {"part": "tools", "event": "tool_loaded", "evidence": "provider"}
     assert report["breaks"] == [
-        kind | {"requests": 1, "tokens": 26_880, "extra": extra}
+        kind | {"requests": 1, "tokens": 62_720, "extra": extra}
     ]
     assert [(group["day"], group["prefix"]) for group in report["groups"]] == [
         ("2026-09-16", "p")
     ]
     text = cli("bill", table, "--timezone", "Asia/Tokyo").stdout
-    assert (
-        "2026-09-16 05:00 JST" in text and "find-me" in text and "first prompt" in text
-    )
+    assert "2026-09-16 05:05 JST" in text and "find-me" in text
     assert (
         "find-me"
         not in cli(

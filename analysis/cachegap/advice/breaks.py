@@ -22,7 +22,7 @@ RECENT = pd.Timedelta(days=14)
 # which is about twice what the typical user loses.
 WORTH_A_REMEDY, LARGE = 0.005, 0.10
 LEAST_DOLLARS = 0.10
-WHY_DROPPED = "Claude Code does this when a subscription passes its usage limit."
+WHY_DROPPED = "Claude Code cuts it from 1 hour when a subscription passes its limit."
 
 
 @dataclass(frozen=True, eq=False)

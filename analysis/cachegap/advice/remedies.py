@@ -8,7 +8,7 @@ WORDS = {
     "resume": "resuming a session",
     "tool_loaded": "loading a tool in mid-session",
     "lifetime_changed": "a change of cache lifetime",
-    "lifetime_dropped": "its lifetime dropped from 1 hour to 5 minutes",
+    "lifetime_dropped": "the lifetime dropped to 5 minutes",
     "speed_changed": "a change of speed or service tier",
     "effort_changed": "a change of effort",
     "remote_control": "turning on remote control",
@@ -16,10 +16,10 @@ WORDS = {
     "mcp_changed": "a change of MCP servers",
     "system_changed": "a change of instructions",
     "mode_changed": "a change of mode",
-    "hook_context": "a turn in which a hook added context",
+    "hook_context": "a hook added context",
     "many_blocks": "many tool calls at once",
     "image": "a turn with an image",
-    "thinking_dropped": "the model dropped its earlier thinking",
+    "thinking_dropped": "the model dropped its thinking",
     "rewind": "a rewind",
     "command": "a slash command",
     "retry": "a retry",
@@ -27,8 +27,16 @@ WORDS = {
     "new_turn": "a typed prompt",
     "prefix_version": "a new version of the prompt",
     "context_shrank": "earlier messages were cut",
-    "unstored_tail": "the provider left the last tokens unstored",
-    "routing": "the provider seemed to lose the cached copy",
+    "unstored_tail": "the provider did not store the end",
+    "routing": "the provider seemed to lose it",
+}
+CAUSE_WORDS = {
+    "new tokens": "it was new",
+    "expiry": "the cache had expired",
+    "reset": "the conversation was cleared or compacted",
+    "model switch": "the model was switched",
+    "changed prefix": "the cache missed before it expired",
+    "not logged per request": "only totals were logged",
 }
 CLAUDE_CODE = "https://code.claude.com/docs/en/prompt-caching"
 ANTHROPIC = "https://platform.claude.com/docs/en/build-with-claude/prompt-caching"
@@ -84,3 +92,14 @@ REMEDIES = {
         "Trim the history seldom, and in large steps.", ANTHROPIC
     ),
 }
+
+
+def why(cause: str, event: object = None) -> str:
+    """Why input was not read from the cache, in a few words for a table."""
+    if not isinstance(event, str):
+        return "no known reason" if cause == "changed prefix" else CAUSE_WORDS[cause]
+    if event in ("routing", "unstored_tail"):
+        return WORDS[event]
+    return (
+        "unknown, at a typed prompt" if event == "new_turn" else f"after {WORDS[event]}"
+    )

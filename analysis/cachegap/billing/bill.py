@@ -13,10 +13,9 @@ from cachegap.billing import breaks, prices
 from cachegap.billing.period import Period
 from cachegap.billing.turns import CAUSES, NEW, Turns, context_size, extra_cost
 from cachegap.errors import InputError
-from cachegap.schema import GROUP_LABELS, TOKENS, WRITES
+from cachegap.schema import GROUPINGS, LABELS, TOKENS, WRITES
 from cachegap.tiers import SELLERS
 
-GROUPINGS = ("day", "model", "session", "tool", "contributor", "trigger", *GROUP_LABELS)
 TERMS = ("uncached", "write", "read", "output")
 UNATTRIBUTED = "not logged per request"
 FINAL_COUNTS_SINCE = pd.Timestamp("2026-03-01", tz="UTC")
@@ -73,12 +72,9 @@ def compute(
         parts.append(
             (totals, prices.assign(totals, context_size(totals), overrides or {}))
         )
-    if absent := [
-        name
-        for name in by
-        if name != "day" and all(name not in rows for rows, _ in parts)
-    ]:
-        raise InputError(f"The data has no {absent[0]} label to group by.")
+    for name in by:
+        if name in LABELS and all(name not in rows for rows, _ in parts):
+            raise InputError(f"The data has no {name} label to group by.")
 
     sums = pd.concat(
         _sums(rows, rates, turns if rows is turns.rows else None, by, period)
@@ -86,10 +82,9 @@ def compute(
     )
     whole = sums.select_dtypes("number").sum().to_frame().T
     groups = sums.groupby(list(by)).sum(numeric_only=True) if by else whole.iloc[:0]
-    by_model = sums.groupby("model")[
-        ["unpriced_tokens", "charged_reads", "write"]
-    ].sum()
+    by_model = sums.groupby("model").sum(numeric_only=True)
     unpriced = by_model["unpriced_tokens"]
+    never_wrote = by_model["charged_reads"].gt(0) & by_model["write"].eq(0)
     broken = breaks.attribute(turns)
     broken = broken[period.covers(turns.rows)[broken["row"]]]
     return Bill(
@@ -101,11 +96,23 @@ def compute(
         unpriced={
             str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()
         },
-        writes_unlogged=bool(
-            (by_model["charged_reads"].gt(0) & by_model["write"].eq(0)).any()
-        ),
+        writes_unlogged=bool(never_wrote.any()),
         lifetimes_guessed=bool(whole["guessed_writes"].iloc[0]),
     )
+
+
+def _keys(
+    rows: pd.DataFrame, by: tuple[str, ...], period: Period
+) -> "dict[str, pd.Categorical[str]]":
+    """Each row's group. Days are kept apart wherever the period must choose by them."""
+    keys = {name: pd.Categorical(rows[name]) for name in (*by, "model") if name in rows}
+    if {"day", "month"} & set(by) or period.since or period.until:
+        days = keys["day"] = period.days(rows)
+        keys["month"] = pd.Categorical(days.categories.astype(str).str[:7])[days.codes]
+    if "subagent" in by:
+        delegated = (rows["chain"] != "main").to_numpy(np.int8)
+        keys["subagent"] = pd.Categorical(["main", "subagent"])[delegated]
+    return keys
 
 
 def _sums(
@@ -115,19 +122,10 @@ def _sums(
     by: tuple[str, ...],
     period: Period,
 ) -> pd.DataFrame:
-    """Tokens and dollars for each group and price card.
-
-    Summing first keeps the dollars cheap.
-    """
-    keys = {name: rows[name].array for name in (*by, "model") if name in rows}
-    if "day" in by or period.since or period.until:
-        keys["day"] = period.days(rows)
-    cell = rates.card
-    for name, values in keys.items():
-        if name != "model":
-            cell = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)[
-                0
-            ]
+    """Tokens and dollars for each group and price card. Summing first is cheaper."""
+    keys, cell = _keys(rows, by, period), rates.card
+    for values in keys.values():
+        cell, _ = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)
     cells = int(cell.max(initial=-1)) + 1
     example = np.zeros(cells, np.intp)
     example[cell] = np.arange(len(rows))
@@ -212,13 +210,7 @@ def _causes(sums: "pd.Series[float]") -> pd.DataFrame:
     names = [*CAUSES, UNATTRIBUTED] if sums[f"tokens {UNATTRIBUTED}"] else list(CAUSES)
     tokens = np.array([sums[f"tokens {name}"] for name in names])
     extra = np.array([sums[f"extra {name}"] for name in names])
-    return pd.DataFrame(
-        {
-            "cause": names,
-            "tokens": tokens.astype(np.int64),
-            "share": divide(tokens, tokens.sum() + sums["read"]),
-            "extra": extra
-            if sums["priced_requests"] or not sums["requests"]
-            else np.nan,
-        }
-    )
+    share = divide(tokens, tokens.sum() + sums["read"])
+    unpriced = sums["requests"] and not sums["priced_requests"]
+    table = pd.DataFrame({"cause": names, "tokens": tokens.astype(np.int64)})
+    return table.assign(share=share, extra=np.nan if unpriced else extra)

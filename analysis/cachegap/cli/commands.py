@@ -13,7 +13,7 @@ from click import IntRange, option
 from cachegap.cli import options
 from cachegap.cli.options import PATH, number, read, switch, text, warn
 from cachegap.errors import InputError
-from cachegap.schema import GROUP_LABELS, MAX_TOKENS
+from cachegap.schema import GROUPINGS, MAX_TOKENS
 
 Day = datetime | None
 FROM_0, FROM_1 = IntRange(0, 10**7), IntRange(1, 10**7)
@@ -22,8 +22,7 @@ TURNS = IntRange(1, 10_000)
 RESAMPLES = IntRange(100, 10_000)
 OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
 FAMILIES = "Any of exponential, lognormal, log-logistic and weibull."
-GROUPS = ("day", "model", "session", "tool", "contributor", "trigger", *GROUP_LABELS)
-BY = f"Any of {', '.join(GROUPS)}. Repeat it, or use commas."
+BY = f"Any of {', '.join(GROUPINGS)}. Repeat it, or use commas."
 
 
 @click.command(epilog="With no DATA, it uses the bundled synthetic month.")
@@ -36,6 +35,7 @@ BY = f"Any of {', '.join(GROUPS)}. Repeat it, or use commas."
     help="Where the site goes.",
 )
 @switch("--pdf", "Also print the book to a PDF; needs Chromium.")
+@options.model
 @options.prices
 @options.reading
 def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
@@ -76,13 +76,16 @@ def fit(
 
 @click.command(epilog=OWN_LOGS)
 @text("--by", "KEY", BY, multiple=True, default=["day"])
+@text("--session", "ID", "Show one session, request by request.")
 @options.period
 @options.as_json
-@switch("--csv", "Print the groups as CSV.")
+@switch("--csv", "Print the groups, or the session, as CSV.")
+@options.model
 @options.prices
 @options.reading
 def bill(
     by: list[str],
+    session: str | None,
     since: Day,
     until: Day,
     json: bool,
@@ -90,16 +93,23 @@ def bill(
     prices: Path | None,
     **reading: Any,
 ) -> None:
-    """The four-term bill and the causes of misses, at API list prices."""
+    """What was spent, at API list prices, and why the cache missed."""
+    keys = tuple(key.strip().lower() for given in by for key in given.split(","))
     if json and csv:
         raise InputError("Choose --json or --csv, not both.")
+    if session is not None and keys != ("day",):
+        raise InputError("Choose --session or --by, not both.")
     data = read("cachegap.reports.bill", **reading)
     from cachegap.billing.period import Period
-    from cachegap.reports.bill import show
+    from cachegap.reports import bill as whole
+    from cachegap.reports import session as one
 
-    keys = tuple(key.strip().lower() for given in by for key in given.split(","))
     period = Period.of(since, until, reading["timezone"])
-    show(data, keys, period, prices, "json" if json else "csv" if csv else "table")
+    form = "json" if json else "csv" if csv else "table"
+    if session is None:
+        whole.show(data, keys, period, prices, form)
+    else:
+        one.show(data, session, period, prices, form)
 
 
 @click.command(epilog=OWN_LOGS)
@@ -108,6 +118,7 @@ def bill(
 @number("--shared-tokens", TOKENS, "Every request begins with the same N tokens.")
 @options.as_json
 @number("--resamples", RESAMPLES, "Resamples for each interval.", default=1000)
+@options.model
 @options.prices
 @options.reading
 def advise(

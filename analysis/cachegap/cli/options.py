@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import click
 from click import option
 
 from cachegap.formatting import count, listing, printable
-from cachegap.schema import ReadOptions
+from cachegap.schema import TEXT_DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
     from cachegap.table import Data, Source
@@ -60,6 +61,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 as_json = switch("--json", "Print one JSON object.")
 prices = text("--prices", "FILE", "Your own prices, in place of the list's.", type=PATH)
+model = text("--model", "NAME", "The model of requests that name none.")
 period = _together(
     _day("--since", "The first local day to include."),
     _day("--until", "The last local day to include."),
@@ -92,7 +94,9 @@ def warn(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def read(needed: str, data: Sequence[Path], **flags: Any) -> "Data":
+def read(
+    needed: str, data: Sequence[Path], model: str | None = None, **flags: Any
+) -> "Data":
     """Loads what the `reading` options name, and says what that was.
 
     The module `needed` is imported while the workers read.
@@ -107,7 +111,22 @@ def read(needed: str, data: Sequence[Path], **flags: Any) -> "Data":
         warn(f"Read {listing([_described(source) for source in loaded.sources])}.")
     for warning in loaded.warnings:
         warn(f"Warning: {warning}")
-    return loaded
+    return _with_model(loaded, model.strip()) if model and model.strip() else loaded
+
+
+def _with_model(data: "Data", model: str) -> "Data":
+    """Fills in the model after loading, so that no request's identity changes."""
+    from cachegap.table.pseudonyms import mapped
+
+    unnamed, tables = TEXT_DEFAULTS["model"], (data.requests, data.totals)
+    if not any((rows["model"] == unnamed).any() for rows in tables):
+        warn("Warning: --model changes nothing, since no request lacks a model.")
+        return data
+    requests, totals = (
+        rows.assign(model=mapped(rows["model"], lambda n: model if n == unnamed else n))
+        for rows in tables
+    )
+    return replace(data, requests=requests, totals=totals)
 
 
 def _described(source: "Source") -> str:

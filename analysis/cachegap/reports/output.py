@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from cachegap import export
 from cachegap.formatting import count, printable
 from cachegap.table import Data
 
@@ -27,6 +28,13 @@ def as_json(report: dict[str, Any], data: Data | None = None) -> None:
         about["synthetic"] = data.synthetic
     encoded = msgspec.json.encode(about | report, enc_hook=_plain)
     sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
+
+
+def as_csv(rows: pd.DataFrame, data: Data, notes: list[str]) -> None:
+    """Prints `rows`, and on standard error what must stand beside them."""
+    labelled = rows.assign(data="synthetic") if data.synthetic else rows
+    sys.stdout.buffer.write(export.to_csv(labelled, digits=12).encode())
+    print(*map(printable, notes + remarks(data)), sep="\n", file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:
