@@ -52,15 +52,17 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
     lost = lost[(lost["cause"] == "changed prefix") | lost["event"].notna()]
     # That a prompt was typed says when the cache missed, and not why.
     causes = lost["event"].fillna("").replace("new_turn", "")
+    if lost.empty:
+        return []
     present, told = _on_present_setup(turns), []
-    for (user, cause), evidence in lost.groupby([turns.user[lost.index], causes]):
+    for (_, cause), evidence in lost.groupby([turns.user[lost.index], causes]):
         billed = evidence[in_period[evidence.index]]
         if billed.empty:
             continue
         event, rows = str(cause) or None, billed.index.to_numpy()
         person, agent = billed.iloc[0][["contributor", "tool"]]
         cost = billed["extra"][turns.prices.flag("priced", rows)].sum(min_count=1)
-        share = billed["extra"].sum() / (input_bill[user] or np.inf)
+        share = billed["extra"].sum() / (input_bill[turns.user[rows[0]]] or np.inf)
         repeated = len(evidence) >= LEAST_MISSES
         proven = repeated and evidence["session"].nunique() >= LEAST_SESSIONS
         ongoing = present[evidence.index].any()

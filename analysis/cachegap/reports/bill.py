@@ -77,8 +77,8 @@ def causes_table(result: Bill) -> pd.DataFrame:
     for cause, tokens, extra in result.causes[["cause", "tokens", "extra"]].to_numpy():
         rows.append((CAUSE_WORDS[cause], tokens, extra))
         if cause == "changed prefix":
-            for event, *lost in dearest.itertuples():
-                rows.append((f"- {why(cause, event or None)}", *lost))
+            for event, lost, paid in dearest.itertuples():
+                rows.append((f"- {why(cause, event or None)}", lost, paid))
     return pd.DataFrame(
         [
             (words, count(tokens), cost(extra))
