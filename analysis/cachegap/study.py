@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from datetime import UTC
+from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap import bootstrap, gaps, mixtures, resources, tiers
+from cachegap.advice.spending import Ledger
 from cachegap.advice.verdicts import Advice, advise
 from cachegap.arrays import firsts
 from cachegap.billing import bill, compaction, misses, modelled, prices
@@ -35,12 +36,14 @@ class Study:
     One that the data is too thin for raises `TooLittleData`.
 
     `shared_tokens` says that every request begins with the same tokens, and how many.
+    The advice counts its days in `zone`; None is local time.
     """
 
     data: Data
     price_file: Path | None = None
     shared_tokens: int | None = None
     resamples: int = bootstrap.RESAMPLES
+    zone: tzinfo | None = UTC
     _fits: dict[str, mixtures.Fit] = field(default_factory=dict, init=False, repr=False)
     _two_tiers: dict[str, TwoTiers] = field(
         default_factory=dict, init=False, repr=False
@@ -192,7 +195,21 @@ class Study:
     @cached_property
     def advice(self) -> Advice:
         """What `cachegap advise` prints."""
-        return advise(Comparison(self.replay, self.resamples), self.data)
+        comparison = Comparison(self.replay, self.resamples)
+        totals = self.data.totals if self.has_tokens else None
+        keys = ("contributor", "tool", "day")
+        days = bill.compute(
+            self.turns, totals, keys, zone=self.zone, overrides=self.overrides
+        )
+        named = [self.data.totals, *([self.data.requests] if self.has_tokens else [])]
+        everyone = {
+            (str(contributor), str(tool))
+            for rows in named
+            for contributor, tool in rows[["contributor", "tool"]]
+            .drop_duplicates()
+            .values
+        }
+        return advise(comparison, Ledger(comparison, days.groups, self.zone), everyone)
 
     @cached_property
     def compaction(self) -> Estimate:

@@ -105,7 +105,7 @@ def test_fixed_rules():
     worker = [{"at": at, "chain": "a", "write_5m": 2000} for at in (10, 200)]
     replay = Replay(tiny.turns(*main, *worker))
     layout = PLAIN["5m"].layout(replay)
-    assert keepwarm.thermos(replay, layout).limit.tolist() == [2, 0, 0]
+    assert keepwarm.one_ping(replay, layout).limit.tolist() == [1, 1, 0]
     assert keepwarm.pi(replay, layout).limit.tolist() == [13, 6, 0]
     assert set(keepwarm.ski_rental(replay, layout).limit) == {11}
 

@@ -1,224 +1,176 @@
-"""Each policy in words, and the exact steps that set it in each agent."""
+"""Each setting in words, and the steps that set it on a user's agent and host."""
 
 import json
+import re
 
-import numpy as np
-import pandas as pd
-
+from cachegap.advice.layout import lifetime_steps
 from cachegap.billing import compaction, modelled
 from cachegap.formatting import count, duration, listing
 from cachegap.policies import Policy, keepwarm
-from cachegap.policies.decision import Decision
-from cachegap.policies.learner import Learner
 from cachegap.policies.policy import SET_IN_FULL
-from cachegap.replay import PING_AT, WAITS, Replay
+from cachegap.policies.users import User
+from cachegap.replay import PING_AT
 from cachegap.tiers import ONE_HOUR, Tier
 
 PINGS = {
-    "thermos": "claude-thermos",
+    "ping": "one ping",
     "aider": f"aider's {keepwarm.AIDER_PINGS} pings",
     "opencode": "OpenCode's warming",
     "pi": "pi's idle warming",
-    "ski": "ski-rental pings",
-    "learnt": "learnt pings",
+    "ski": "pings up to the price of a miss",
 }
-PING_SETTINGS = {
-    "claude-code": (
-        "Run `uvx claude-thermos` in place of `claude`. It is a third party's local"
-        " proxy."
-    ),
-    "aider": (
-        "Start aider with `--cache-prompts --cache-keepalive-pings"
-        f" {keepwarm.AIDER_PINGS}`."
-    ),
-    "opencode": (
-        'In OpenCode 2, set `"warming": true`. The short reply to each ping is not'
-        " counted here."
-    ),
-    "pi": (
-        'In pi, set `"cacheWarming": "idle"`. It does not warm Claude models that think'
-        " on a token budget."
-    ),
+PING_REQUEST = (
+    '`"stream": false` and `"max_tokens": 0`. Use `"max_tokens": 1` if it has'
+    " structured output or a forced tool_choice. A request with thinking.type"
+    ' "enabled" cannot be a ping'
+)
+PINGS_ON = {
+    "aider": "Start aider with `--cache-prompts --cache-keepalive-pings"
+    f" {keepwarm.AIDER_PINGS}`.",
+    "opencode": 'In OpenCode 2, set `"warming": true`.',
+    "pi": 'Set `"cacheWarming": "idle"`. It does not warm Claude models that think on'
+    " a token budget.",
 }
-PING_REQUESTS = {
-    "anthropic": (
-        '`"stream": false` and `"max_tokens": 0`. Use `"max_tokens": 1` if it has'
-        " structured output or a forced tool_choice. A request with thinking.type"
-        ' "enabled" cannot be a ping'
-    ),
-    "openai": '`"prewarm": true` in its prompt_cache_options',
-}
-WAITING = {
-    "tool": "waiting on a tool",
-    "person": "waiting on a person",
-    "parent": "a subagent has finished",
-}
+PINGS_OFF = {"pi": 'Set `"cacheWarming": "off"`.'}
 CACHE_OFF = {
-    ("claude-code", "anthropic"): "Set `DISABLE_PROMPT_CACHING=1`.",
-    ("api", "anthropic"): "Send no cache_control (on Bedrock, no cachePoint).",
-    (
-        "api",
-        "openai",
-    ): 'Send `"prompt_cache_options": {"mode": "explicit"}`, and set no breakpoints.',
+    "claude-code": "Set `DISABLE_PROMPT_CACHING=1`.",
+    "anthropic": "Send no breakpoints.",
+    "openai": 'Send `"prompt_cache_options": {"mode": "explicit"}` and no breakpoints.',
 }
 COMPACT = {
-    "claude-code": (
-        f'Put `{{"autoCompactWindow": {compaction.SIZE}}}` in ~/.claude/settings.json. '
-        "Claude Code starts compacting about 33,000 tokens short of that."
-    ),
-    "codex": (
-        f"Put `model_auto_compact_token_limit = {compaction.SIZE}` at the top of"
-        " ~/.codex/config.toml."
-    ),
+    "claude-code": f'Put `{{"autoCompactWindow": {compaction.SIZE}}}` in'
+    " ~/.claude/settings.json. A size that /autocompact saved there under"
+    " modelSettings overrides it, and so does CLAUDE_CODE_AUTO_COMPACT_WINDOW.",
+    "codex": f"Put `model_auto_compact_token_limit = {compaction.SIZE}` at the top of"
+    " ~/.codex/config.toml.",
 }
-AFRESH = (
-    "Start afresh after a long break.",
-    (
-        f"After an hour away from over {count(compaction.LARGE, 'token')}, open a new"
-        " session and say where the work stands."
-    ),
-)
+# The first versions with today's settings for the lifetime.
+CLAUDE_CODE_KEYS, OPENCODE_KEYS = (2, 1, 242), (2,)
+MAIN, SUBAGENTS = "the main conversation", "subagents"
+Moves = dict[str, tuple[Tier | None, Tier | None]]
 
 
 def compacting(tool: str) -> tuple[str, ...]:
-    """The rule for compaction, its setting in an agent, and its caveat."""
+    """The rule for compaction, and its setting in an agent."""
     return (
-        f"Keep contexts under {count(compaction.SIZE, 'token')}.",
-        COMPACT.get(
-            tool,
-            "Where there is no setting, run the agent's compact command before that"
-            " size.",
-        ),
-        (
-            "A summary forgets things, and the effect on the quality of the work is not"
-            " measured."
-        ),
+        "A trade against quality: have the agent summarise (compact) a conversation"
+        f" at {count(compaction.SIZE, 'token')}.",
+        COMPACT.get(tool, "Run the agent's compact command before that size."),
     )
 
 
 def title(policy: Policy) -> str:
-    """A noun phrase, such as "the 1-hour lifetime"."""
-    if policy.main is None or policy.subagents is None:
-        return {"none": "no cache", "recorded": "what was paid"}[policy.name]
-    words = f"the {policy.main.words} lifetime"
+    """A noun phrase, such as "the 1-hour cache"."""
+    words = "what was paid" if policy.name == "recorded" else _cache(policy.main)
     if policy.subagents != policy.main:
-        words += f" ({duration(policy.subagents.lifetime)} for subagents)"
-    return (
-        f"{words} with {PINGS[policy.name.partition('+')[2]]}" if policy.rule else words
-    )
+        words += f" ({_cache(policy.subagents).removeprefix('the ')} for subagents)"
+    if policy.rule or policy.pinger:
+        words += f" with {PINGS.get(policy.name.partition('+')[2], 'pings')}"
+    return words
 
 
-def steps(replay: Replay, decision: Decision) -> tuple[str, tuple[str, ...]]:
-    """A decision in a word or two, and how to follow it.
+def _cache(tier: Tier | None) -> str:
+    return f"the {tier.words} cache" if tier else "no cache"
 
-    Subagents come in only if the data has some.
+
+def change(old: Policy, new: Policy, user: User) -> tuple[str, tuple[str, ...]]:
+    """A label for a change of setting; and the change in words, then its steps.
+
+    Only the parts that differ are named.
     """
-    policy, user = decision.policy, decision.user
-    if policy.main is None:
-        return "no cache", ("Turn caching off.", CACHE_OFF[user.tool, decision.seller])
-    subagents = (
-        policy.subagents
-        if user.tool in SET_IN_FULL and user.cells["subagent"].any()
-        else None
-    )
-    found = _lifetime(user.tool, policy.main, subagents)
-    label = f"{policy.main.words} cache"
-    if subagents:
-        label += (
-            " (subagents"
-            f" {'too' if subagents == policy.main else duration(subagents.lifetime)})"
+    if new.main is None:
+        step = CACHE_OFF.get(user.tool) or CACHE_OFF[user.seller]
+        return "no cache", ("Turn caching off.", step)
+    moves = _moves(old, new, user)
+    clauses, labels = [], []
+    for part, (before, after) in moves.items():
+        words = ["switch", part, "from", _cache(before), "to", _cache(after)]
+        clauses.append(" ".join(filter(None, words)))
+        label = _cache(after).removeprefix("the ")
+        labels.append(f"{label} for {part}" if part else label)
+    steps = _lifetime(user, new, moves) if moves else []
+    if old.main is None and user.tool != "api":
+        unset = "unset DISABLE_PROMPT_CACHING, and " * (user.tool == "claude-code")
+        steps.insert(0, f"First {unset}check that no gateway drops cache_control.")
+    if new.pinger:
+        clauses.append("keep the cache alive in pauses with pings (repeated requests)")
+        labels.append("pings")
+        steps.append(
+            PINGS_ON.get(user.tool)
+            or f"Once a main conversation has been idle for"
+            f" {duration(PING_AT * new.main.lifetime)}, send its last request once"
+            f" more, unchanged but for {PING_REQUEST}."
         )
-    if decision.in_use == "none" and user.tool != "api":
-        variable = "unset DISABLE_PROMPT_CACHING, and " * (user.tool == "claude-code")
-        found.insert(
-            0, f"Turn caching on: {variable}check that no gateway drops cache_control."
-        )
-        label = f"turn on the {label}"
-    if policy.rule:
-        found.append(
-            PING_SETTINGS.get(user.tool) or _own_pings(replay, decision, policy.main)
-        )
-        label += f" with {PINGS[policy.name.partition('+')[2]]}"
-    elif user.tool == "pi":
-        found.append('In pi, set `"cacheWarming": "off"`.')
-    return label, (f"Use {title(policy)}.", *found)
+    elif old.pinger:
+        clauses.append("stop the pings that keep the cache alive")
+        labels.append("no pings")
+        steps.append(PINGS_OFF.get(user.tool, "Send no pings."))
+    lead = listing(clauses)
+    if user.tool == modelled.TOOL:
+        lead = f"if the requests are to Claude, use {title(new)}"
+    return ", ".join(labels), (f"{lead[0].upper()}{lead[1:]}.", *steps)
 
 
-def cache_control(tier: Tier) -> str:
-    """Anthropic's field for a breakpoint."""
-    return f'`"cache_control": {{"type": "ephemeral", "ttl": "{tier.name}"}}`'
+def _moves(old: Policy, new: Policy, user: User) -> Moves:
+    """The tiers before and after, for each part that changes; "" is everything."""
+    main, subagents = (old.main, new.main), (old.subagents, new.subagents)
+    moves = {MAIN: main, SUBAGENTS: subagents}
+    if main == subagents or user.tool not in SET_IN_FULL or not user.has_both_kinds:
+        moves = {"": main}
+    return {part: move for part, move in moves.items() if move[0] != move[1]}
 
 
-def _lifetime(tool: str, main: Tier, subagents: Tier | None) -> list[str]:
+def _version(user: User) -> tuple[int, ...]:
+    """That of the user's last request; empty if it is not logged."""
+    version = user.replay.turns.rows.iloc[user.latest].get("agent_version")
+    return tuple(map(int, re.findall(r"\d+", str(version))[:3]))
+
+
+def _lifetime(user: User, new: Policy, moves: Moves) -> list[str]:
+    main, subagents, version = new.main, new.subagents, _version(user)
+    assert main and subagents
     long = main == ONE_HOUR
-    keys = {"promptCacheTtl": main.name} | (
-        {"subagentPromptCacheTtl": subagents.name} if subagents else {}
-    )
-    older = "ENABLE_PROMPT_CACHING_1H" if long else "FORCE_PROMPT_CACHING_5M"
-    overriding = [
-        "CLAUDE_CODE_PROMPT_CACHE_TTL",
-        "CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL",
-    ]
-    overriding += ["FORCE_PROMPT_CACHING_5M"] * (ONE_HOUR in (main, subagents))
-    both = ", which covers subagents too" * (subagents not in (None, main))
-    claude_code = [
-        (
-            f"Put `{json.dumps(keys)}` in ~/.claude/settings.json. "
-            f"Before Claude Code 2.1.242, set `{older}=1` instead{both}."
-        ),
-        f"Unset {listing(overriding)}, which override that file.",
-    ]
-    split = (
-        f', with "{subagents.name}" for subagents'
-        if subagents and subagents != main
-        else ""
-    )
-    api = (
-        f"In Anthropic's API, send {cache_control(main)}{split} (on Bedrock, the same"
-        " ttl in cachePoint)."
-    )
-    if main.seller == "openai":
-        api = (
-            'In the Responses API, send `"prompt_cache_options": {"ttl":'
-            f' "{main.name}"}}`.'
-        )
-    control = 'set options.cacheControl to `{"type": "ephemeral", "ttl": "1h"}`'
-    return {
-        "claude-code": claude_code,
-        "api": [api],
-        modelled.TOOL: [*claude_code, api],
-        "pi": [
+    if user.tool == "claude-code":
+        keys = {}
+        if SUBAGENTS not in moves or MAIN in moves:
+            keys["promptCacheTtl"] = main.name
+        if user.subagent.any() and (MAIN not in moves or SUBAGENTS in moves):
+            keys["subagentPromptCacheTtl"] = subagents.name
+        return _claude_code(version, new, keys)
+    if user.tool == "pi":
+        return [
             "Set `PI_CACHE_RETENTION=long`." if long else "Unset PI_CACHE_RETENTION."
-        ],
-        "opencode": [
-            (
-                "In OpenCode 2, set providers.anthropic.settings.cache.ttl to"
-                f' "{main.name}".'
-            ),
-            (
-                f"In OpenCode 1, {control if long else 'remove options.cacheControl'}"
-                " for each model."
-            ),
-        ],
-    }.get(tool, [])
+        ]
+    if user.tool == "opencode":
+        if version and version < OPENCODE_KEYS:
+            control = json.dumps({"type": "ephemeral", "ttl": main.name})
+            return [f"For each model, set options.cacheControl to `{control}`."]
+        key = "providers.anthropic.settings.cache.ttl"
+        return [f'In OpenCode 2, set {key} to "{main.name}".']
+    steps = lifetime_steps(main, user.rules)
+    if subagents != main:
+        steps += [f"For subagents: {s}" for s in lifetime_steps(subagents, user.rules)]
+    if user.tool == modelled.TOOL:
+        agent = _claude_code((), new, {"promptCacheTtl": main.name})[0]
+        return [f"In Claude Code: {agent}", f"In your own code: {' '.join(steps)}"]
+    return steps
 
 
-def _own_pings(replay: Replay, decision: Decision, tier: Tier) -> str:
-    policy, pauses = decision.policy, replay.pauses
-    own = np.isin(replay.cell[pauses["row"]], decision.user.cells["cell"])
-    layout = policy.layout(replay)
-    if isinstance(policy.rule, Learner):
-        limits = policy.rule.limits(replay, layout, own, own)
-    else:
-        limits = keepwarm.ski_rental(replay, layout).limit[own]
-    usual = pd.Series(limits).groupby(pauses["wait"].to_numpy()[own]).median()
-    counts = [
-        count(round(usual[no]), "ping")
-        + f" when {WAITING[WAITS[no]]}" * (len(usual) > 1)
-        for no in usual.index
-    ]
-    return (
-        "While idle, send the last request again every"
-        f" {duration(PING_AT * tier.lifetime)}, unchanged but for"
-        f" {PING_REQUESTS[tier.seller]}. Give up after {listing(counts)}."
+def _claude_code(
+    version: tuple[int, ...], new: Policy, keys: dict[str, str]
+) -> list[str]:
+    put = f"`{json.dumps(keys)}` in ~/.claude/settings.json"
+    needed = f"Claude Code {'.'.join(map(str, CLAUDE_CODE_KEYS))} or later"
+    overrides = (
+        "FORCE_PROMPT_CACHING_5M and any CLAUDE_CODE_*_CACHE_TTL override that."
     )
+    if not version:
+        return [f"Put {put} ({needed}).", overrides]
+    if version >= CLAUDE_CODE_KEYS:
+        return [f"Put {put}.", overrides]
+    # Older versions have only variables, which cover subagents too.
+    if new.subagents != new.main:
+        return [f"Update to {needed}, and put {put}.", overrides]
+    if new.main == ONE_HOUR:
+        return ["Set `ENABLE_PROMPT_CACHING_1H=1`, and unset FORCE_PROMPT_CACHING_5M."]
+    return ["Set `FORCE_PROMPT_CACHING_5M=1`."]

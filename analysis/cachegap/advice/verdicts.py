@@ -1,6 +1,4 @@
-"""The advice in words: a verdict for each person's use of each agent, and a list of
-actions.
-"""
+"""The advice: a verdict on each person's setting in each agent, and the actions."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,48 +7,28 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cachegap.advice import breaks, layout, settings
-from cachegap.arrays import Floats
+from cachegap import bootstrap
+from cachegap.advice import layout, settings, wording
+from cachegap.advice.actions import Action, Credit
+from cachegap.advice.breaks import Finding
+from cachegap.advice.spending import Ledger
 from cachegap.billing import modelled
-from cachegap.billing.turns import context_size
-from cachegap.formatting import count, dollars, percent, saved_or_added
-from cachegap.policies import CURRENT, NONE, decision, layouts, levers
+from cachegap.policies import CURRENT, decision, layouts
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision, Switch
-from cachegap.policies.forecast import NEGLIGIBLE
 from cachegap.policies.layouts import Application
-from cachegap.policies.levers import Gain
-from cachegap.policies.users import FEW_CENTS
-from cachegap.table import Data
 
-LACKING = {
-    "tokens": (
-        "The data has no token counts for each request. `cachegap bill` prices any"
-        " totals."
-    ),
-    "cache counts": (
-        "Export the cache counts too or, if caching was never on, give"
-        " `--shared-tokens N`."
-    ),
-    "provider": (
-        "The provider is not known, and settings depend on it. Give the model's API"
-        " name, if any."
-    ),
-    "sessions": "The data does not tell conversations apart. Add a session column.",
-}
-UNLOGGED = (
-    "The log has no cache counts, so that is against no caching. If caching is on, you"
-    " gain less."
-)
+__all__ = ["Action", "Advice", "Verdict", "advise"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """One person's use of one agent.
+    """One person's setting in one agent.
 
-    `candidate` is the cheapest setting, and `confidence` the chance that it is cheaper
-    than the alternative. `saving` is its expected share of the input bill that was
-    paid. The first of the `sentences` says what to do, and the rest why.
+    `candidate` is the cheapest setting, and `saving` the share of the input bill that
+    it would have saved over all sessions. `confidence` is the share of resamples in
+    which it is cheaper than the alternative. The first of the `sentences` says what to
+    do, and the rest why.
     """
 
     contributor: str
@@ -68,37 +46,20 @@ class Verdict:
     switches: tuple[Switch, ...] = ()
 
 
-@dataclass(frozen=True)
-class Action:
-    """Dollars for 30 days with their range, NaN where there is no price or date, and
-    their `share` of the user's input bill. The first of the `steps` says what to do,
-    and the rest how. `label` names it in a team's table, and `reason` is the evidence
-    for it.
-    """
-
-    contributor: str
-    agent: str
-    lever: str
-    monthly_saving: float
-    low: float
-    high: float
-    basis: str
-    steps: tuple[str, ...]
-    share: Floats
-    label: str
-    reason: str = ""
-
-
 @dataclass(frozen=True, eq=False)
 class Advice:
     """What `cachegap advise` prints.
 
-    `verdicts` and `actions` come with the most valuable first.
+    `verdicts` has the changes first, and `actions` the most valuable. `findings` are
+    costly misses without a known remedy.
     """
 
     comparison: Comparison
+    ledger: Ledger
     verdicts: tuple[Verdict, ...]
     actions: tuple[Action, ...]
+    findings: list[Finding]
+    decisions: list[Decision]
     applications: list[Application]
 
     @property
@@ -128,9 +89,7 @@ class Advice:
 
     @property
     def policies(self) -> pd.DataFrame:
-        """The rows of `table` that are on sale for these models, and always `5m` and
-        `1h`.
-        """
+        """The rows of `table` that are on sale for these models, with `5m` and `1h`."""
         return self.table[self.table["real"]].drop(columns="real")
 
     @property
@@ -140,328 +99,173 @@ class Advice:
 
     @property
     def total(self) -> float:
-        """The dollars that all the actions together would save in 30 days."""
-        dollars = pd.Series([each.monthly_saving for each in self.actions])
-        return float(dollars.sum(min_count=bool(self.actions)))
+        """What all the actions would have saved in the days of `monthly`."""
+        month = self.ledger.month()
+        saved = sum(action.worth.in_total for action in self.actions)
+        return np.nan if np.isnan(month.paid) else month.monthly(saved)
 
-    @cached_property
+    @property
     def monthly(self) -> dict[str, float]:
-        """Dollars for 30 days: what is `paid`, its `input` part, and what caching has
-        `saved`.
+        """Dollars `paid`, their `input` part, and what caching `saved`.
+
+        They are those of the data's last 30 days, or at the rate of fewer.
         """
-        replay, cost = self.comparison.replay, self.comparison.cell_cost
-        output = np.bincount(
-            replay.cell, replay.turns["output"] * replay.turns.prices.rate("output")
-        )
-        parts = {
-            "paid": cost() + output,
-            "input": cost(),
-            "saved": cost(NONE.name) - cost(),
-        }
-        return {name: _monthly(self.comparison, part) for name, part in parts.items()}
+        month = self.ledger.month()
+        parts = {"paid": month.paid, "input": month.input, "saved": month.saved}
+        return {name: month.monthly(dollars) for name, dollars in parts.items()}
 
     @property
     def saved(self) -> str:
         """The bill, and what caching has saved, in words."""
-        paid, for_input, saved = (dollars(abs(each)) for each in self.monthly.values())
-        priced, effect = (
-            np.isfinite(self.monthly["paid"]),
-            f"{saved_or_added(1 - self.actual)} the input bill",
-        )
-        if {user.lacks for user in self.comparison.users} <= {"tokens", "cache counts"}:
-            plain = (
-                f" Without caching, its input costs {for_input} a month."
-                if priced
-                else ""
-            )
-            return (
-                f"The data does not show what each request read from the cache.{plain}"
-            )
-        if self.comparison.replay.is_model:
-            typical = (
-                "With typical ones, Claude's 5-minute cache would save"
-                f" {percent(1 - self.actual)}."
-            )
-            return f"The data has no token counts. {typical}"
-        if not priced:
-            return (
-                f"Caching {effect}, at standard multipliers; no model has a known"
-                " price."
-            )
-        effect = (
-            "was off"
-            if self.comparison.replay.turns.cache_off.all()
-            else f"{effect} ({saved} a month)"
-        )
-        return (
-            f"The bill is {paid} a month, {for_input} of it for input. Caching"
-            f" {effect}."
-        )
+        return wording.spending(self.comparison, self.ledger)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """`Comparison.table` and the applications' layouts, with each `name` and its
-        words in `policy`.
+        """`Comparison.table` and the layouts, with each `name` in words as `policy`.
 
         Where a log leaves open what prompts share, the intervals span both answers.
         """
         comparison, known = self.comparison, self.comparison.policies
         table, gains = comparison.table, defaultdict[str, float](float)
-        words = {name: settings.title(each) for name, each in known.items()} | {
-            CURRENT: "the latest setting"
-        }
-        for each in self.applications:
-            own = each.table(comparison.resamples).drop(
-                [*known, "automatic"], errors="ignore"
-            )
+        words = {name: settings.title(policy) for name, policy in known.items()}
+        words[CURRENT] = "the present setting"
+        for application in self.applications:
+            own = application.table(comparison.resamples)
+            own = own.drop([*known, "automatic"], errors="ignore")
             table = pd.concat([table, own.assign(reach="settable", real=True)])
             options = {
-                option.name: option
-                for option in each.choice.costs
-                if option.name in own.index
+                o.name: o for o in application.choice.costs if o.name in own.index
             }
             words |= {name: layout.words(option) for name, option in options.items()}
             for name, policy in known.items():
-                if policy.main and policy.reach(comparison.replay)[1][each.lanes].any():
+                reached = policy.reach(comparison.replay)[1]
+                if policy.main and reached[application.lanes].any():
                     options[name] = layouts.Breakpoints(*[policy.main] * 3)
-            for name, option in options.items() if each.if_shared else ():
-                gains[name] += each.gain_if_shared(option)
-        gain = (
-            np.array([gains[name] for name in table.index])
-            / comparison.replay.plain.sum()
-        )
+            if application.if_shared:
+                for name, option in options.items():
+                    gains[name] += application.gain_if_shared(option)
+        gain = np.array([gains[name] for name in table.index])
+        gain /= comparison.replay.plain.sum()
         table = layouts.spanning(table, gain, gain / self.actual)
-        return table.assign(name=table.index, policy=table.index.map(words))[
-            ["name", "policy", *table]
-        ]
+        table.insert(0, "policy", table.index.map(words))
+        table.insert(0, "name", table.index)
+        return table
 
 
-def advise(comparison: Comparison, data: Data) -> Advice:
-    """The advice on `data`, whose requests with tokens are those of `comparison`."""
-    applications = list(layouts.applications(comparison.replay))
-    advised = [_laid_out(comparison, each) for each in applications if each.decides]
-    laid_out = {
-        lane
-        for each in applications
-        if each.decides
-        for lane in np.flatnonzero(each.lanes)
-    }
-    changes, silent = [], _without_tokens(data, comparison)
-    for whole in comparison.users:
-        parts = [
-            (user, name)
-            for name, user in whole.by_seller.items()
-            if user.cells["lane"][0] not in laid_out
-        ]
-        decided = [
-            found for part in parts if (found := decision.decide(comparison, *part))
-        ]
-        advised += [_decided(comparison, found) for found in decided]
-        changes += [found for found in decided if found.change]
-        if not decided and len(parts) == len(whole.by_seller):
-            silent[whole.contributor, whole.tool] = whole.lacks
-    advised.sort(key=lambda each: (not each[0].change, _by_worth(each[1])))
-    actions = [action for verdict, action in advised if verdict.change]
-    if not comparison.replay.is_model:
-        actions += map(_habit, levers.of_habits(comparison, changes, breaks.advice_for))
+def advise(
+    comparison: Comparison, ledger: Ledger, everyone: set[tuple[str, str]]
+) -> Advice:
+    """`everyone` has each contributor and agent, even those without token counts."""
+    replay, credit = comparison.replay, Credit(comparison, ledger)
+    applications = list(layouts.applications(replay))
+    laid_out = [application for application in applications if application.decides]
+
+    decisions = []
+    silent: dict[tuple[str, str], str | None] = dict.fromkeys(everyone, "tokens")
+    answered = set()
+    for user in comparison.users:
+        who, lane = (user.contributor, user.tool), replay.cell_lane[user.cells[0]]
+        silent[who] = user.lacks
+        if any(application.lanes[lane] for application in laid_out):
+            answered.add(who)
+        elif decided := decision.decide(comparison, user):
+            decisions.append(decided)
+            answered.add(who)
+
+    advised = [_on_setting(credit, decided) for decided in decisions]
+    findings, actions = [], []
+    if not replay.is_model:
+        findings = list(credit.findings())
+        actions = [credit.remedy(finding) for finding in findings if finding.steps]
+        advised += [_on_layout(credit, application) for application in laid_out]
+        actions += credit.compactions()
+    advised.sort(key=lambda pair: _by_worth(pair[1]))
+    actions += [action for _, action in advised if action]
+
     verdicts = [verdict for verdict, _ in advised]
-    for who, lacks in sorted(silent.items()):
-        sentences = (
-            ("No advice on settings.", LACKING[lacks])
-            if lacks
-            else ("No cache lifetime to set.",)
-        )
-        verdicts.append(Verdict(*who, sentences))
+    for who in sorted(silent.keys() - answered):
+        verdicts.append(Verdict(*who, (wording.NO_SETTING[silent[who]],)))
     return Advice(
-        comparison, tuple(verdicts), tuple(sorted(actions, key=_by_worth)), applications
+        comparison,
+        ledger,
+        tuple(verdicts),
+        tuple(sorted(actions, key=_by_worth)),
+        [finding for finding in findings if not finding.steps],
+        decisions,
+        applications,
     )
 
 
-def _by_worth(action: Action) -> tuple[float, float]:
-    return -np.nan_to_num(action.monthly_saving, nan=-np.inf), -action.share[0]
+def _by_worth(action: Action | None) -> tuple[float, float]:
+    if action is None:
+        return np.inf, np.inf
+    return -np.nan_to_num(action.monthly_saving), -action.share[0]
 
 
-def _without_tokens(
-    data: Data, comparison: Comparison
-) -> dict[tuple[str, str], str | None]:
-    timed = data.requests.loc[
-        (context_size(data.requests) == 0) & (not comparison.replay.is_model)
-    ]
-    named = {
-        who
-        for rows in (timed, data.totals)
-        for who in zip(rows["contributor"], rows["tool"], strict=True)
-    }
-    return dict.fromkeys(
-        named - {(user.contributor, user.tool) for user in comparison.users}, "tokens"
+def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | None]:
+    user, present, chosen = decided.user, decided.present, decided.chosen
+    action = None
+    if chosen is not present:
+        action = credit.setting(decided, wording.reason_to_change(decided))
+    if action and wording.is_toss_up(decided, chosen, present):
+        lead, *how = action.steps
+        steps = (f"{lead} It is a toss-up, so do it only if it is no trouble.", *how)
+        action = replace(action, label=action.label + wording.TOSS_UP, steps=steps)
+    switches = tuple(decision.switches(credit.comparison, user))
+    sentences = (action.steps[0], action.reason) if action else wording.to_keep(decided)
+
+    best, now = decided.cheapest, decided.costs[present.name]
+    saving = bootstrap.ratio(
+        now - decided.costs[best.name], now, credit.ledger.resamples
     )
-
-
-def _monthly(comparison: Comparison, cell_dollars: Floats) -> float:
-    return float(
-        pd.Series([user.monthly(cell_dollars) for user in comparison.users]).sum(
-            min_count=1
-        )
+    if user.replay.is_model:
+        saving = modelled.with_error(saving)
+    value, low, high = saving.clip(upper=1).iloc[0]
+    verdict = Verdict(
+        user.contributor,
+        user.tool,
+        (*sentences, *map(wording.switched, switches)),
+        user.seller,
+        candidate=best.name,
+        recommended=(chosen if action else present).name,
+        change=bool(action),
+        saving=value,
+        low=low,
+        high=high,
+        confidence=decided.confidence(
+            best, decided.rival if best is present else present
+        ),
+        settings=action.steps[1:] if action else (),
+        switches=switches,
     )
+    return verdict, action
 
 
-def _action(
-    gain: Gain, basis: str, label: str, steps: tuple[str, ...], reason: str = ""
-) -> Action:
-    saving, low, high = gain.monthly.tolist()
-    who = gain.user.contributor, gain.user.tool
-    return Action(
-        *who, gain.lever, saving, low, high, basis, steps, gain.share, label, reason
-    )
-
-
-def _habit(gain: Gain) -> Action:
-    if gain.lever == "compaction":
-        return _action(gain, "modelled", "compact", settings.compacting(gain.user.tool))
-    if gain.lever == "expired context":
-        cost = f"Writing such contexts again cost {dollars(gain.detail)} a month."
-        return _action(
-            gain,
-            "modelled",
-            "start afresh",
-            settings.AFRESH,
-            "" if np.isnan(gain.detail) else cost,
-        )
-    event, part = gain.detail
-    steps = breaks.advice_for(event, part, gain.user.tool)
-    label = breaks.LABELS.get(event, steps[0][0].lower() + steps[0][1:-1])
-    return _action(
-        gain,
-        "measured",
-        label,
-        steps,
-        f"The cache missed after {breaks.cause_words(event, part)}.",
-    )
-
-
-def _decided(comparison: Comparison, found: Decision) -> tuple[Verdict, Action]:
-    user, edge, is_model = found.user, found.edge, comparison.replay.is_model
-    held, best = comparison.policies.get(found.in_use), settings.title(found.policy)
-    chosen = (
-        best
-        if found.change
-        else settings.title(held)
-        if held
-        else "the present lifetimes"
-    )
-    verb = "Change to" if found.change else "Stay on" if held else "Keep"
-    if is_model:
-        verb = (
-            "If the requests are to Claude, use"
-            if user.tool == modelled.TOOL
-            else "Use"
-        )
-    sessions = count(len(set(user.cells["session"])), "session")
-    effect = (
-        f"would have {saved_or_added(edge.seen)} the input bill against"
-        f" {settings.title(found.rival)}"
-    )
-    chance = "over 99%" if edge.confidence > 0.99 else percent(edge.confidence, 0)
-    reason = f"Over {sessions} it {effect}, and it is {chance} likely to stay cheaper."
-    if best != chosen:
-        reason = f"Over {sessions}, {best} {effect}, which is not worth a change."
-
-    basis, switches = (
-        "modelled" if is_model else "replayed",
-        tuple(decision.switches(comparison, user)),
-    )
-    gain = levers.of_setting(comparison, found)
-    action = _action(gain, basis, *settings.steps(comparison.replay, found), reason)
-    sentences, kept = (
-        (f"{verb} {chosen}.", reason, *map(_did_it_work, switches)),
-        found.in_use,
-    )
-    verdict = _verdict(
-        action,
-        sentences,
-        found.seller,
-        found.policy.name,
-        None if found.change else kept,
-    )
-    return replace(verdict, confidence=edge.confidence, switches=switches), action
-
-
-def _did_it_work(switch: Switch) -> str:
-    before, after = (
-        name.replace("none", "no cache") for name in (switch.before, switch.after)
-    )
-    sessions, whose = (
-        count(switch.sessions, "session"),
-        " for subagents" * switch.subagents,
-    )
-    if not switch.settled:
-        return (
-            f"The latest {sessions.removeprefix('1 ')} had {after} in place of"
-            f" {before}{whose}."
-        )
-    amount = f" ({dollars(abs(switch.dollars))})" if np.isfinite(switch.dollars) else ""
-    return (
-        f"Since {switch.since} ({sessions}) the setting{whose} has been {after} in"
-        f" place of {before}. Against a replay of {before}, that has"
-        f" {saved_or_added(switch.saving)} the input bill{amount}."
-    )
-
-
-def _laid_out(comparison: Comparison, found: Application) -> tuple[Verdict, Action]:
-    advised, (lead, *fields) = found.advised, layout.steps(found.advised)
-    users = [user for user in comparison.users if found.lanes[user.cells["lane"]].any()]
-    paid = (
-        _monthly(
-            comparison,
-            comparison.cell_cost() * found.lanes[comparison.replay.cell_lane],
-        )
-        or np.nan
-    )
-    settable = "unknown" not in found.doubts and advised.seller != "other"
-    share = found.saving(comparison.resamples) * settable
-    change = share[0] >= NEGLIGIBLE and not share[0] * paid < FEW_CENTS
-    if "unknown" in found.doubts:
-        lead = LACKING["provider"]
+def _on_layout(
+    credit: Credit, application: Application
+) -> tuple[Verdict, Action | None]:
+    advised, action = application.advised, credit.layout(application)
+    settable = "unknown" not in application.doubts and advised.seller != "other"
+    change = settable and action.worth.matters
+    lead = action.steps[0]
+    if "unknown" in application.doubts:
+        lead = wording.NO_SETTING["provider"]
     elif settable and not change:
         lead = "No change of breakpoints would pay."
-    elif change and advised is found.if_shared:
-        lead = f"If prompts begin alike, {layout.words(advised.best)}."
-    user = replace(users[0], contributor="everyone") if len(users) > 1 else users[0]
-    gain, reason = (
-        Gain(user, "layout", share, user.widened(share * paid)),
-        UNLOGGED * ("unlogged" in found.doubts),
+    elif change and advised is application.if_shared:
+        lead = f"If prompts begin alike, {action.label}."
+    value, low, high = action.share * settable
+    verdict = Verdict(
+        action.contributor,
+        action.agent,
+        (lead, *layout.sentences(application)),
+        advised.seller,
+        candidate=advised.best.name,
+        recommended=advised.best.name if change else CURRENT,
+        change=change,
+        saving=value,
+        low=low,
+        high=high,
+        settings=action.steps[1:] if change else (),
     )
-    action = _action(
-        gain, "replayed", layout.words(advised.best), (lead, *fields), reason
-    )
-    sentences = (lead, *layout.sentences(found))
-    return (
-        _verdict(
-            action,
-            sentences,
-            advised.seller,
-            advised.best.name,
-            None if change else CURRENT,
-        ),
-        action,
-    )
-
-
-def _verdict(
-    action: Action, sentences: tuple[str, ...], seller: str, best: str, kept: str | None
-) -> Verdict:
-    """To take the action that gives the `best` setting, unless another is `kept`."""
-    who, (saving, low, high) = (action.contributor, action.agent), action.share
-    steps = () if kept else action.steps[1:]
-    return Verdict(
-        *who,
-        sentences,
-        seller,
-        best,
-        kept or best,
-        not kept,
-        saving,
-        low,
-        high,
-        settings=steps,
-    )
+    return verdict, replace(action, steps=(lead, *action.steps[1:])) if change else None

@@ -1,4 +1,4 @@
-"""A model of what compacting sooner, or starting afresh after a break, would save.
+"""A model of what compacting sooner would save.
 
 It assumes that the work would go on as it did, once the agent had read again what it
 missed. What a summary forgets is not measured.
@@ -11,17 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import bootstrap, tiers
+from cachegap import bootstrap
 from cachegap.arrays import Floats
-from cachegap.billing.turns import EXPIRY, Turns, extra_cost, previous
+from cachegap.billing.turns import Turns, previous
 from cachegap.resources import published
 
 # The size at which to compact. Sessions that pass it give most of the saving. A smaller
 # one saves more for some users and loses for others, and compacts more often than the
 # agents were seen to.
 SIZE = 200_000
-# An expired context of this size is not worth writing again.
-LARGE = 100_000
 
 
 def restarts(
@@ -97,23 +95,6 @@ def saving(
         read + missed * premium
     )
     return np.bincount(at, spared - due * fee, len(turns)).astype(float)
-
-
-def large_returns(turns: Turns) -> pd.DataFrame:
-    """Each `row` that wrote a `LARGE` context again after over an hour.
-
-    `extra` is what this cost, and `saved` how much of that a fresh start would have
-    saved. Later requests gain too, which is left out.
-    """
-    expired = (turns.cause == EXPIRY) & (turns.gap > tiers.ONE_HOUR.lifetime)
-    at = np.flatnonzero(expired & (turns.lost > LARGE) & turns.equals("chain", "main"))
-    after, extra = restarts(turns, at), extra_cost(turns, at)
-    written = (after["restart"] + after["regrowth"] - turns["read"][at]).clip(
-        0, turns.lost[at]
-    )
-    return pd.DataFrame(
-        {"row": at, "extra": extra, "saved": extra * (1 - written / turns.lost[at])}
-    )
 
 
 @dataclass(frozen=True)

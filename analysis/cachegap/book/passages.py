@@ -7,7 +7,7 @@ import pandas as pd
 
 from cachegap import formatting
 from cachegap.book import page
-from cachegap.reports import advise, phrases
+from cachegap.reports import advise, phrases, team
 from cachegap.schema import INPUT
 from cachegap.study import Study
 
@@ -71,15 +71,15 @@ def give_advice(study: Study) -> None:
         "*An example, on synthetic data: not advice for you.* " * made_up
         + page.text(advice.saved)
     )
-    if advise.is_team(advice):
+    if team.is_team(advice):
         page.table(
-            advise.team_table(advice),
-            "**What each person could change**, and its worth in 30 days.",
+            team.table(advice),
+            f"**What each person could change.** {team.OWN_DAYS}",
         )
     for lead, *rest in advise.entries(advice, with_steps=not made_up):
         heading = (
             f"**{page.text(lead)}**"
-            if lead[0].isdigit() or advise.is_team(advice)
+            if lead[0].isdigit() or team.is_team(advice)
             else page.text(lead)
         )
         page.say("\n".join([heading, "", *(f"- {with_code(line)}" for line in rest)]))

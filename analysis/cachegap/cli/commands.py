@@ -114,7 +114,7 @@ def bill(
 
 @click.command(epilog=OWN_LOGS)
 @options.period
-@switch("--all", "Also print every step, and the table of every policy.")
+@switch("--all", "Also print every action, its range, and every policy.")
 @number("--shared-tokens", TOKENS, "Every request begins with the same N tokens.")
 @options.as_json
 @number("--resamples", RESAMPLES, "Resamples for each interval.", default=1000)
@@ -131,7 +131,7 @@ def advise(
     prices: Path | None,
     **reading: Any,
 ) -> None:
-    """What to change, and what that is worth a month.
+    """What was spent, what to change, and what that would have saved.
 
     Sends nothing and edits nothing.
     """
@@ -142,7 +142,7 @@ def advise(
     from cachegap.study import Study
 
     period = Period.of(since, until, reading["timezone"])
-    study = Study(data, prices, shared_tokens, resamples).during(period)
+    study = Study(data, prices, shared_tokens, resamples, period.zone).during(period)
     if json:
         output.as_json(report.as_json(study), data)
     else:

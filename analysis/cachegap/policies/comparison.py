@@ -1,104 +1,117 @@
 """Every policy's bill on the same requests, each computed when it is first needed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cachegap import bootstrap
+from cachegap import bootstrap, tiers
 from cachegap.arrays import Floats
 from cachegap.billing import modelled
 from cachegap.policies import keepwarm
-from cachegap.policies.learner import Learner
-from cachegap.policies.policy import CURRENT, RECORDED, Policy, catalogue
-from cachegap.policies.users import User, users
+from cachegap.policies.policy import CURRENT, NONE, RECORDED, Policy, catalogue
+from cachegap.policies.users import User, cell_states, users
 from cachegap.replay import AS_RECORDED, Layout, Replay
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Savings are against what was paid.
-
-    For bare gaps, the 5-minute tier stands in for that.
-    """
+    """Savings are against what was paid, or for bare gaps against 5 minutes."""
 
     replay: Replay
     resamples: int = bootstrap.RESAMPLES
-    learner: Learner = field(default_factory=Learner)
     _cell_costs: dict[str, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def policies(self) -> dict[str, Policy]:
         """The catalogue, by name."""
-        return {
-            policy.name: policy
-            for policy in (RECORDED, *catalogue(self.replay, self.learner))
-        }
+        return {policy.name: policy for policy in (RECORDED, *catalogue(self.replay))}
 
     @cached_property
     def users(self) -> list[User]:
-        """Each person's use of each agent."""
-        return users(self.replay, self.cell_cost())
+        """Each person's use of each agent and seller."""
+        return users(self.replay)
+
+    @cached_property
+    def states(self) -> NDArray[np.intp]:
+        """The setting that each cell had."""
+        return cell_states(self.replay)
+
+    def history(self, user: User) -> dict[bool, NDArray[np.int32]]:
+        """The cells that show a setting, of main chains (False) and of subagents."""
+        shown = self.states[user.cells] != AS_RECORDED
+        cells = {k: user.cells[shown & (user.subagent == k)] for k in (False, True)}
+        return {kind: own for kind, own in cells.items() if len(own)}
+
+    def present(self, user: User) -> Policy:
+        """The setting of the user's last session, `current` if it has no other name."""
+        states = [self.states[cells[-1]] for cells in self.history(user).values()]
+        states = states or [self.replay.turns.tier[user.latest]]
+        now = (states[0], states[-1])
+        main, subagents = (dict(enumerate(tiers.TIERS)).get(state) for state in now)
+        named = (policy for policy in self.policies.values() if policy.states() == now)
+        policy = next(named, Policy(CURRENT, main, subagents) if main else NONE)
+        if self._pinged[user.cells[~user.subagent][-1:]].any():
+            return replace(policy, name=CURRENT, pinger=user.tool)
+        return policy
+
+    @cached_property
+    def _pinged(self) -> NDArray[np.bool_]:
+        """Whether each cell paid for more than its real requests."""
+        real = np.bincount(self.replay.cell, self.replay.turns.cost)
+        return np.asarray(self.cell_cost() > real)
 
     @cached_property
     def in_use(self) -> Layout:
-        """The latest setting of each lane.
-
-        One that never had another stays as recorded, pings and all.
-        """
+        """Each lane's latest setting. One that never changed stays as recorded."""
         layout = np.full(len(self.replay.lanes["tool"]), AS_RECORDED)
-        for user in (each for whole in self.users for each in whole.by_seller.values()):
-            for kind, now in user.settings.items():
-                if (user.kinds[kind].cells["state"] != now).any():
-                    layout[user.cells["lane"][user.cells["subagent"] == kind]] = now
+        for user in self.users:
+            for cells in self.history(user).values():
+                if len(set(self.states[cells])) > 1:
+                    layout[self.replay.cell_lane[cells]] = self.states[cells[-1]]
         return layout
 
     def cell_cost(self, name: str = RECORDED.name) -> Floats:
         """Each cell's input bill under a policy, or on the `current` setting."""
         if name not in self._cell_costs:
-            replay = self.replay
-            cost = (
-                replay.cell_cost(self.in_use)
+            self._cell_costs[name] = (
+                self.replay.cell_cost(self.in_use)
                 if name == CURRENT
-                else self.policies[name].cell_cost(replay)
+                else self.policies[name].cell_cost(self.replay)
             )
-            self._cell_costs[name] = cost
         return self._cell_costs[name]
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per policy: its `cost_ratio` and `saving`, each with an interval, and
-        its `reach`.
+        """Each policy's `cost_ratio` and `saving`, with intervals, and its `reach`.
 
         Bare gaps have no rows for `recorded` and `current`.
         """
-        replay, history = self.replay, (RECORDED.name, CURRENT)
-        names = [*(() if replay.is_model else history), *list(self.policies)[1:]]
+        replay = self.replay
+        reach = (
+            {} if replay.is_model else {RECORDED.name: "history", CURRENT: "settable"}
+        )
+        for policy in catalogue(replay):
+            reach[policy.name] = policy.reach(replay)[0]
         costs = np.column_stack(
-            [replay.by_session(self.cell_cost(name)) for name in names]
+            [replay.by_session(self.cell_cost(name)) for name in reach]
         )
         paid = replay.by_session(self.cell_cost())[:, None]
         ratio = bootstrap.ratio(costs, replay.plain[:, None], self.resamples)
         saving = bootstrap.ratio(paid - costs, paid, self.resamples).round(12)
         if replay.is_model:
-            ratio, saving = (
-                modelled.with_error(ratio, "cost_ratio"),
-                modelled.with_error(saving),
-            )
-        columns = ["cost_ratio", "low", "high", "saving", "saving_low", "saving_high"]
+            ratio = modelled.with_error(ratio, "cost_ratio")
+            saving = modelled.with_error(saving)
         table = pd.DataFrame(
-            np.hstack([ratio.clip(lower=0), saving.clip(upper=1)]), names, columns
-        )
-        reach = [
-            self.policies[name].reach(replay)[0] if name != CURRENT else "settable"
-            for name in names
-        ]
+            np.hstack([ratio.clip(lower=0), saving.clip(upper=1)]),
+            list(reach),
+            ["cost_ratio", "low", "high", "saving", "saving_low", "saving_high"],
+        ).assign(reach=list(reach.values()))
         # The two tiers that the book is about are always listed as real.
-        return table.assign(
-            reach=reach,
-            real=(np.array(reach) != "not on sale") | table.index.isin(["5m", "1h"]),
-        )
+        real = (table["reach"] != "not on sale") | table.index.isin(["5m", "1h"])
+        return table.assign(real=real)
 
     @cached_property
     def actual(self) -> float:
@@ -114,7 +127,7 @@ class Comparison:
             for name in real.index
         ]
         least = min(
-            replay.cost(each, keepwarm.oracle(replay, each)).sum()
-            for each in np.unique(layouts, axis=0)
+            replay.cost(layout, keepwarm.oracle(replay, layout)).sum()
+            for layout in np.unique(layouts, axis=0)
         )
         return float(min(least / replay.plain.sum(), real["cost_ratio"].min()))

@@ -1,136 +1,99 @@
-"""Which setting a user should have: the one expected to be cheapest, unless the gain is
-negligible.
-"""
+"""Which setting a user should have: the cheapest so far, if it leads by 1%."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from cachegap import tiers
+from cachegap import bootstrap, tiers
 from cachegap.arrays import Floats
-from cachegap.billing import modelled
 from cachegap.policies.comparison import Comparison
-from cachegap.policies.forecast import NEGLIGIBLE, Forecast
-from cachegap.policies.policy import CURRENT, NONE, RECORDED, Policy
-from cachegap.policies.users import RUN, User
+from cachegap.policies.policy import CURRENT, NONE, Policy
+from cachegap.policies.users import User
 from cachegap.replay import NO_CACHE
 
+# A smaller share of the input bill is within the replay's own error.
+NEGLIGIBLE = 0.01
 # In a shorter log the last write is never read and the last pause is free, which
 # flatters no cache and pings.
 FEW_REQUESTS = 20
-# Pings are advised only with such a chance of staying cheaper than every setting
-# without them.
-CLEARLY = 0.8
+# Fewer sessions on a new setting may be strays.
+SETTLED_SESSIONS = 3
+
+
+def choose(costs: Mapping[str, Floats], present: str) -> str:
+    """The setting to have, given each one's bill by session and the present one.
+
+    `costs` may also be a DataFrame with a column for each setting.
+    """
+    cheapest = min(costs, key=lambda name: costs[name].sum())
+    leads = costs[cheapest].sum() <= (1 - NEGLIGIBLE) * costs[present].sum()
+    return cheapest if leads else present
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """One user's cheapest `policy`, and whether to `change` to it from the setting
-    named `in_use`.
+    """One user's `present` setting, the `cheapest`, and the one `chosen`.
 
-    `saving` is against that setting, but is never more than against what was paid.
-    `edge` is the same, unless they have the cheapest lifetime already: then it is its
-    lead over the next best. `rival` is what the edge is against.
+    `costs` has the bill by session of every setting that is open to them, by name.
     """
 
     user: User
-    seller: str
-    policy: Policy
-    in_use: str
-    change: bool
-    saving: Forecast
-    edge: Forecast
-    rival: Policy
+    costs: dict[str, Floats]
+    present: Policy
+    cheapest: Policy
+    chosen: Policy
+    rival: Policy  # the cheapest with another lifetime for main chains than `present`
+
+    def saving(self, new: Policy, old: Policy) -> float:
+        """What `new` would have saved in all sessions, as a share of `old`'s bill."""
+        return float(1 - self.costs[new.name].sum() / self.costs[old.name].sum())
+
+    def confidence(self, new: Policy, old: Policy) -> float:
+        """The share of resamples of the sessions in which `new` is the cheaper."""
+        saved = bootstrap.pooled(self.costs[old.name] - self.costs[new.name])
+        return float((bootstrap.draws(len(saved)) @ saved > 0).mean())
 
 
-def cheapest(costs: dict[str, Floats], now: Floats | None = None) -> str:
-    """Of options with these bills by session.
-
-    Pings are trouble, so they must clearly beat the rest.
-
-    Given the present setting's bills, `now`, a steady saving goes before a slightly
-    larger, lucky one.
-    """
-    ranked = sorted(costs, key=lambda name: costs[name].sum())
-    if now is not None:
-        ranked.sort(
-            key=lambda name: -max(Forecast.of(now - costs[name], now).expected, 0)
-        )
-    best, plain = (
-        ranked[0],
-        next((name for name in ranked if "+" not in name), ranked[0]),
-    )
-    lead = Forecast.of(costs[plain] - costs[best], costs[plain])
-    return best if lead.seen >= NEGLIGIBLE and lead.confidence >= CLEARLY else plain
-
-
-def decide(comparison: Comparison, user: User, seller: str) -> Decision | None:
-    """For a user of one seller's models.
-
-    None if there is no choice, or the data cannot show the answer.
-    """
-    both_kinds, enough = (
-        len(set(user.cells["subagent"])) == 2,
-        user.cells["requests"].sum() >= FEW_REQUESTS,
-    )
+def decide(comparison: Comparison, user: User) -> Decision | None:
+    """None if there is no choice, or the data cannot show the answer."""
+    enough = len(user.rows) >= FEW_REQUESTS
+    present = comparison.present(user)
     options = {
         name: policy
         for name, policy in comparison.policies.items()
-        if policy.open_to(user.tool, seller)
-        and (both_kinds or policy.main == policy.subagents)
-        and (enough or (policy.main and not policy.rule))
+        if policy.open_to(user.tool, user.rules)
+        and (user.has_both_kinds or policy.main == policy.subagents)
+        and (enough or (policy.main and not policy.pinger))
+        and not (policy.pinger and present.pinger)
     }
-    if user.lacks or not options:
+    others = [name for name in options if options[name].main != present.main]
+    if user.lacks or not others:
         return None
     costs = {name: user.by_session(comparison.cell_cost(name)) for name in options}
-    paid, now = (
-        user.by_session(comparison.cell_cost(name)) for name in (RECORDED.name, CURRENT)
-    )
-    best, plain = (
-        options[cheapest(costs, now)],
-        [each for each in options.values() if not each.rule],
-    )
-    held = next((each for each in (NONE, *plain) if user.has(each)), None)
-    cost, error = (
-        costs[best.name],
-        (modelled.error() if comparison.replay.is_model else 0.0),
-    )
+    costs[present.name] = user.by_session(comparison.cell_cost(CURRENT))
+    options[present.name] = present
 
-    saving, rival = Forecast.of(now - cost, now, error), held or RECORDED
-    change = (
-        saving.matters and cost.sum() < paid.sum() and user.is_worth(saving.expected)
-    )
-    if paid.sum() < cost.sum() < now.sum():
-        # They changed their setting when their habits changed, and did better than any
-        # one setting.
-        saving, rival = Forecast.of(paid - cost, paid, error), RECORDED
-    elif paid.sum() < now.sum() and saving.seen > 0:
-        scale = (1 - cost.sum() / paid.sum()) / saving.seen
-        saving, rival = Forecast(*np.multiply(saving, scale)), RECORDED
+    # Pings are trouble, so they must also lead the choice without them.
+    pinged = {name: costs[name] for name in options if options[name].pinger}
+    plain = {name: costs[name] for name in options if name not in pinged}
+    chosen = choose(plain | {present.name: costs[present.name]}, present.name)
+    chosen = choose(pinged | {chosen: costs[chosen]}, chosen)
 
-    edge, others = (
-        saving,
-        {each.name: costs[each.name] for each in plain if each.main != best.main},
-    )
-    kept = now.sum() <= cost.sum() or (
-        held and held.main == best.main and not best.rule
-    )
-    if kept and others and not change:
-        rival = options[cheapest(others)]
-        edge = Forecast.of(costs[rival.name] - cost, costs[rival.name], error)
+    totals = {name: bills.sum() for name, bills in costs.items()}
+    cheapest = min([chosen, *plain], key=totals.__getitem__)
+    rival = min(others, key=totals.__getitem__)
     return Decision(
-        user, seller, best, held.name if held else CURRENT, change, saving, edge, rival
+        user, costs, present, options[cheapest], options[chosen], options[rival]
     )
 
 
 @dataclass(frozen=True)
 class Switch:
-    """The latest `sessions` had another setting, and have saved so much against a
-    replay of the old one.
+    """The latest `sessions` had another setting than the one before them.
 
-    It is a change of setting if `settled`; one or two sessions may be strays. `before`
-    and `after` name tiers, or `none`. `dollars` covers all those sessions, not a month.
+    `before` and `after` name tiers, or `none`. Against a replay of the old setting,
+    they saved so many `dollars`, which is a share `saving` of their input bill.
     """
 
     subagents: bool
@@ -144,36 +107,36 @@ class Switch:
 
 
 def switches(comparison: Comparison, user: User) -> list[Switch]:
-    """The latest change for main chains, and that for subagents unless it has hardly
-    mattered.
-    """
-    found, paid = [], comparison.cell_cost()
-    for kind, (*states, since) in user.changes.items():
-        before, after = (
-            NONE.name if no == NO_CACHE else tiers.TIERS[no].name for no in states
-        )
-        old, saved = comparison.cell_cost(before), comparison.cell_cost(before) - paid
-        if (
-            kind
-            and abs(since.by_session(saved).sum())
-            < NEGLIGIBLE * user.by_session(paid).sum()
-        ):
+    """The latest change for main chains and that for subagents, if they mattered."""
+    replay, paid = comparison.replay, comparison.cell_cost()
+    changes = []
+    for subagents, cells in comparison.history(user).items():
+        states = comparison.states[cells]
+        earlier = np.flatnonzero(states != states[-1])
+        if not len(earlier):
             continue
-        day = f"{pd.Timestamp(since.cells['start'].min(), unit='us'):%Y-%m-%d}"
-        sessions, share = (
-            len(since.by_session(old)),
-            since.by_session(saved).sum() / since.by_session(old).sum(),
+        before, after = (
+            NONE.name if state == NO_CACHE else tiers.TIERS[state].name
+            for state in states[[earlier[-1], -1]]
         )
-        found.append(
+        cells = cells[earlier[-1] + 1 :]
+        saved = (comparison.cell_cost(before) - paid)[cells]
+        if abs(saved.sum()) < NEGLIGIBLE * paid[user.cells].sum():
+            continue
+        sessions = np.unique(replay.cell_session[cells])
+        bill = paid[user.cells[replay.cell_session[user.cells] >= sessions[0]]].sum()
+        began = replay.turns.rows["time"][replay.cell == cells[0]].min()
+        priced = replay.lanes["priced"][replay.cell_lane[cells]]
+        changes.append(
             Switch(
-                kind,
+                subagents,
                 before,
                 after,
-                day,
-                sessions,
-                sessions >= RUN,
-                share,
-                since.dollars(saved),
+                since=f"{began:%Y-%m-%d}",
+                sessions=len(sessions),
+                settled=len(sessions) >= SETTLED_SESSIONS,
+                saving=saved.sum() / (bill + saved.sum()),
+                dollars=saved[priced].sum() if priced.any() else np.nan,
             )
         )
-    return found
+    return changes

@@ -5,18 +5,13 @@ oracle.
 import numpy as np
 
 from cachegap import theory, tiers
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats
 from cachegap.replay import NO_CACHE, PING_AT, WAITS, Layout, Pings, Replay
 
-THERMOS_PINGS, THERMOS_WINDOW = 4, 540.0
 AIDER_PINGS = 6
 OPENCODE_SPACING, OPENCODE_SECONDS = 240.0, 1800.0
-PI_MIN_SAVING, PI_IDLE_RETURN, PI_RUN_SECONDS, PI_IDLE_SECONDS = (
-    0.05,
-    0.15,
-    3600.0,
-    1800.0,
-)
+PI_MIN_SAVING, PI_IDLE_RETURN = 0.05, 0.15
+PI_RUN_SECONDS, PI_IDLE_SECONDS = 3600.0, 1800.0
 
 
 def miss_in_pings(replay: Replay, layout: Layout) -> Floats:
@@ -31,6 +26,11 @@ def miss_in_pings(replay: Replay, layout: Layout) -> Floats:
 def ski_rental(replay: Replay, layout: Layout) -> Pings:
     """Ping until the pings have cost as much as a miss."""
     return Pings(np.floor(miss_in_pings(replay, layout) + 1e-9).clip(0, 1000))
+
+
+def one_ping(replay: Replay, layout: Layout) -> Pings:
+    """One ping in each pause of a main chain."""
+    return Pings(1 * ~replay.subagent[replay.pauses["row"].to_numpy()])
 
 
 def aider(replay: Replay, layout: Layout) -> Pings:
@@ -62,24 +62,6 @@ def pi(replay: Replay, layout: Layout) -> Pings:
         // spacing
         * (saving >= PI_MIN_SAVING)
     )
-
-
-def thermos(replay: Replay, layout: Layout) -> Pings:
-    """claude-thermos's defaults: ping the main chain, but only while one of its
-    subagents is at work.
-    """
-    rows = replay.pauses["row"].to_numpy()
-    time = microseconds(replay.turns.rows["time"])
-    # Laying the sessions end to end lets one search serve them all.
-    seconds = (time - time.min()) / 1e6
-    clock = seconds + replay.turns.session * (seconds.max() + 1e5)
-    work = np.concatenate([[-np.inf], np.sort(clock[replay.subagent])])
-    limit, active = np.zeros(len(rows)), ~replay.subagent[rows]
-    for no in range(1, THERMOS_PINGS + 1):
-        due = clock[rows] + no * PING_AT * tiers.FIVE_MINUTES.lifetime
-        active &= due - work[np.searchsorted(work, due) - 1] <= THERMOS_WINDOW
-        limit += active
-    return Pings(limit)
 
 
 def oracle(replay: Replay, layout: Layout) -> Pings:

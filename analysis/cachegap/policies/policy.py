@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cachegap import tiers
 from cachegap.arrays import Floats
 from cachegap.billing import modelled
+from cachegap.billing.on_sale import Rules
 from cachegap.policies import keepwarm
 from cachegap.replay import AS_RECORDED, NO_CACHE, Layout, Pings, Replay
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, Tier
@@ -33,19 +34,20 @@ class Policy:
     rule: Rule | None = None
     pinger: str = ""
 
-    def open_to(self, tool: str, seller: str) -> bool:
-        """Whether an agent has the settings to follow this policy on a
-        seller's models.
-        """
-        if seller == "other" or (seller == "openai" and tool != "api"):
+    def open_to(self, tool: str, rules: Rules) -> bool:
+        """Whether an agent has the settings to follow this policy on some models."""
+        if rules.seller == "other" or (rules.seller == "openai" and tool != "api"):
             return False
         if self.main is None:
             return self is NONE and tool in SET_IN_FULL
         if self.rule is not None:
-            return seller == self.main.seller and tool == self.pinger
-        return seller == self.main.seller and tool in (
-            SET_LIFETIME if self.main == self.subagents else SET_IN_FULL
-        )
+            return self.sold(rules) and tool == self.pinger
+        able = SET_LIFETIME if self.main == self.subagents else SET_IN_FULL
+        return self.sold(rules) and tool in able
+
+    def sold(self, rules: Rules) -> bool:
+        """Whether a host sells the policy's lifetimes for a model."""
+        return {self.main, self.subagents} <= {*rules.lifetimes, None}
 
     def reach(self, replay: Replay) -> tuple[str, NDArray[np.bool_]]:
         """How real the policy is for this data, and the lanes that it is applied to.
@@ -54,27 +56,12 @@ class Policy:
         `needs own code`: the lanes whose provider sells the tier. Failing any,
         `not on sale`: all lanes, as a what-if.
         """
-        tools, sellers = replay.lanes["tool"], replay.lanes["seller"]
-        settable = np.array(
-            [self.open_to(*agent) for agent in zip(tools, sellers, strict=True)]
-        )
-        everything = np.ones(len(tools), bool)
-        if self.main is None:
-            return (
-                (
-                    "history"
-                    if self is RECORDED
-                    else "settable"
-                    if settable.any()
-                    else "needs own code"
-                ),
-                everything,
-            )
-        wanted = {self.main, self.subagents}
-        sold = np.array([wanted <= {*r.lifetimes} for r in replay.lanes["rules"]])
-        if (settable & sold).any():
-            return "settable", settable & sold
-        return ("needs own code", sold) if sold.any() else ("not on sale", everything)
+        lanes = list(zip(replay.lanes["tool"], replay.lanes["rules"], strict=True))
+        settable = np.array([self.open_to(*lane) for lane in lanes])
+        sold = np.array([self.sold(rules) for _, rules in lanes])
+        if settable.any():
+            return "settable", settable if self.main else sold
+        return ("needs own code", sold) if sold.any() else ("not on sale", ~sold)
 
     def states(self) -> tuple[int, int]:
         """What a layout holds for main chains and for subagents."""
@@ -116,27 +103,24 @@ SPLIT = (
 )
 
 
-def catalogue(replay: Replay, learner: Rule) -> list[Policy]:
+def catalogue(replay: Replay) -> list[Policy]:
     """Every policy that can be replayed on this data, the simplest first."""
-    bases = [
-        *PLAIN.values(),
-        *(SPLIT if len(set(replay.lanes["subagent"])) == 2 else ()),
-    ]
+    split = SPLIT if len(set(replay.lanes["subagent"])) == 2 else ()
+    short, long = PLAIN["5m"], PLAIN["1h"]
     pinged: list[tuple[Policy, str, Rule, str]] = [
-        (PLAIN["5m"], "thermos", keepwarm.thermos, "claude-code"),
-        (PLAIN["5m"], "aider", keepwarm.aider, "aider"),
-        (PLAIN["5m"], "opencode", keepwarm.opencode, "opencode"),
-        # pi's rule has a threshold in dollars, which bare gaps lack.
         *(
-            [(PLAIN["5m"], "pi", keepwarm.pi, "pi")]
-            if replay.lanes["priced"].any()
-            else []
+            (base, "ping", keepwarm.one_ping, "api")
+            for base in (short, long, *split[:1])
         ),
-        *((PLAIN[name], "ski", keepwarm.ski_rental, "api") for name in ("5m", "1h")),
-        *((base, "learnt", learner, "api") for base in bases),
+        *((base, "ski", keepwarm.ski_rental, "own code") for base in (short, long)),
+        (short, "aider", keepwarm.aider, "aider"),
+        (short, "opencode", keepwarm.opencode, "opencode"),
     ]
+    # pi's rule has a threshold in dollars, which bare gaps lack.
+    if replay.lanes["priced"].any():
+        pinged.append((short, "pi", keepwarm.pi, "pi"))
     kept_warm = [
         replace(base, name=f"{base.name}+{name}", rule=rule, pinger=tool)
         for base, name, rule, tool in pinged
     ]
-    return [NONE, *bases, *kept_warm]
+    return [NONE, *PLAIN.values(), *split, *kept_warm]

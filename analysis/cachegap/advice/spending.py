@@ -1,0 +1,162 @@
+"""Real dollars: what was spent, and what a saving comes to in the last 30 days."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta, tzinfo
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cachegap import bootstrap
+from cachegap.arrays import Floats, microseconds
+from cachegap.billing.period import DAY_US, Period
+from cachegap.policies.comparison import Comparison
+from cachegap.policies.decision import NEGLIGIBLE
+
+MONTH_DAYS = 30
+# No action is worth a mention for less than this a month.
+FEW_CENTS = 0.25
+# Stands for all contributors, as of an application that serves many.
+EVERYONE = "everyone"
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The bill from `since` to `until`, both days included, which count as `days`.
+
+    Of what was `paid`, `input` was for input, and caching had `saved` so much more.
+    Dollars are NaN without prices. `hit_rate` is the share of input read from a cache.
+    """
+
+    since: date
+    until: date
+    days: float
+    paid: float
+    input: float
+    saved: float
+    hit_rate: float
+
+    @classmethod
+    def of(cls, groups: pd.DataFrame, since: date, until: date, days: float) -> "Spent":
+        """From a bill's groups, which have a `day`."""
+        chosen = groups[groups["day"].between(str(since), str(until))]
+        sums = chosen.sum(numeric_only=True, min_count=1)
+        tokens = sums["uncached"] + sums["write"] + sums["read"]
+        return cls(
+            since,
+            until,
+            days,
+            paid=sums["cost"],
+            input=sums["cost"] - sums["cost_output"],
+            saved=sums["cost_without_cache"] - sums["cost"],
+            hit_rate=sums["read"] / tokens if tokens else np.nan,
+        )
+
+    def monthly(self, dollars: float) -> float:
+        """Dollars of these days, at their rate for 30."""
+        return dollars * MONTH_DAYS / self.days
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """What an action would have saved in its user's last `month`.
+
+    `share` of their input bill and `dollars` each have a value and its 95% interval.
+    `in_total` is the part that falls in the last 30 days of the whole data.
+    """
+
+    month: Spent
+    share: Floats
+    dollars: Floats
+    in_total: float
+
+    @property
+    def more_than_cents(self) -> bool:
+        """Whether it is over a few cents a month, or has no dollars."""
+        return not self.month.monthly(self.dollars[0]) < FEW_CENTS
+
+    @property
+    def matters(self) -> bool:
+        """Whether it is also more than a negligible share."""
+        return bool(self.share[0] >= NEGLIGIBLE and self.more_than_cents)
+
+
+class Ledger:
+    """The bill's `groups`, by contributor, tool and day, beside a replay's requests.
+
+    Each person's last 30 days end with their own last request, so nobody's figures
+    depend on who else is in the data.
+    """
+
+    def __init__(
+        self, comparison: Comparison, groups: pd.DataFrame, zone: tzinfo | None
+    ) -> None:
+        self.replay = replay = comparison.replay
+        self.resamples, self.groups, self.zone = comparison.resamples, groups, zone
+        self._days = Period(zone=zone).days(replay.turns.rows)
+        self._rows = replay.turns.rows.groupby("contributor", observed=True).indices
+        cost = replay.turns.cost
+        self._part_of_cell = cost / np.bincount(replay.cell, cost)[replay.cell]
+        self.paid = self.spread(comparison.cell_cost(), np.arange(len(cost)))
+        self.month = cache(self._month)
+
+    def spent(self, contributor: str = EVERYONE) -> Spent:
+        """All of a person's days. An application's count as the time that passed."""
+        groups, rows = self.groups, self._rows.get(contributor, slice(None))
+        if contributor != EVERYONE:
+            groups = groups[groups["contributor"] == contributor]
+        first, last = map(date.fromisoformat, groups["day"].agg(["min", "max"]))
+        days = (last - first).days + 1.0
+        if days < MONTH_DAYS and self.replay.traffic.application[rows].all():
+            times = microseconds(self.replay.turns.rows["time"].iloc[rows])
+            days = float(np.ptp(times)) / DAY_US or days
+        return Spent.of(groups, first, last, days)
+
+    def _month(self, contributor: str = EVERYONE) -> Spent:
+        """A person's last 30 days, or all of fewer."""
+        whole, groups = self.spent(contributor), self.groups
+        # Bare gaps have no real dates.
+        if whole.days <= MONTH_DAYS or self.replay.is_model:
+            return whole
+        if contributor != EVERYONE:
+            groups = groups[groups["contributor"] == contributor]
+        since = whole.until - timedelta(MONTH_DAYS - 1)
+        return Spent.of(groups, since, whole.until, MONTH_DAYS)
+
+    def spread(self, cell_values: Floats, rows: Rows) -> Floats:
+        """Each cell's value, shared among its requests in proportion to their cost."""
+        return cell_values[self.replay.cell[rows]] * self._part_of_cell[rows]
+
+    def within(self, month: Spent, rows: Rows) -> NDArray[np.bool_]:
+        """Which of the requests `rows` fall in someone's last 30 days."""
+        return np.asarray(self._days.categories >= str(month.since))[
+            self._days.codes[rows]
+        ]
+
+    def worth(
+        self,
+        contributor: str,
+        rows: Rows,
+        saved: Floats,
+        least: float = -np.inf,
+        margins: Floats | None = None,
+    ) -> Worth:
+        """From what each of a person's requests `rows` would have saved.
+
+        The interval resamples sessions, unless its `margins` are given, and stops at
+        the `least` share that is possible.
+        """
+        month, turns = self.month(contributor), self.replay.turns
+        recent, priced = self.within(month, rows), turns.prices.flag("priced", rows)
+        session = pd.factorize(turns.session[rows][recent])[0]
+        top = np.bincount(session, saved[recent])
+        bottom = np.bincount(session, self.paid[rows][recent])
+        share = bootstrap.ratio(top, bottom, self.resamples).to_numpy()[0]
+        share = (share if margins is None else share[0] + margins).clip(least, 1)
+        # A saving that lies with unpriced models alone has no dollars.
+        dollars = saved[recent & priced].sum()
+        bill = dollars / share[0] if dollars > 0 < share[0] else np.nan
+        in_total = saved[self.within(self.month(), rows) & priced].sum()
+        return Worth(month, share, share * bill, in_total)
