@@ -161,9 +161,7 @@ def _claude_code(
 ) -> list[str]:
     put = f"`{json.dumps(keys)}` in ~/.claude/settings.json"
     needed = f"Claude Code {'.'.join(map(str, CLAUDE_CODE_KEYS))} or later"
-    overrides = (
-        "FORCE_PROMPT_CACHING_5M and any CLAUDE_CODE_*_CACHE_TTL override that."
-    )
+    overrides = "FORCE_PROMPT_CACHING_5M and any CLAUDE_CODE_*_CACHE_TTL override that."
     if not version:
         return [f"Put {put} ({needed}).", overrides]
     if version >= CLAUDE_CODE_KEYS:

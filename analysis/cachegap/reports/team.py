@@ -46,7 +46,7 @@ class Best(NamedTuple):
 
 
 def _best(advice: Advice) -> dict[tuple[str, str], Best]:
-    """The first action of each person and agent, unless unexplained misses cost more."""
+    """Each first action, by person and agent, unless unexplained misses cost more."""
     best: dict[tuple[str, str], Best] = {}
     for action in free_first(advice):
         saving = action.worth.dollars[0]
