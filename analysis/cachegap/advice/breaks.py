@@ -124,14 +124,3 @@ def _where_to_look(billed: pd.DataFrame) -> str:
         " `cachegap bill`, and ask what changed just before each miss: a hook, a plugin"
         " or a gateway may be rewriting the prompt."
     )
-
-
-LABELS: dict[str, str] = {}
-
-
-def cause_words(event: str | None, part: str) -> str:
-    return WORDS[event] if event else "an unknown change"
-
-
-def advice_for(event: str | None, part: str, tool: str) -> tuple[str, ...]:
-    return REMEDIES.get((tool, event or ""), ())[:1]

@@ -31,7 +31,7 @@ WORDS = {
     "routing": "the provider seemed to lose it",
 }
 CAUSE_WORDS = {
-    "new tokens": "it was new",
+    "new tokens": "it was new, or had never been cached",
     "expiry": "the cache had expired",
     "reset": "the conversation was cleared or compacted",
     "model switch": "the model was switched",
