@@ -23,6 +23,8 @@ class Tier:
 # usual minimum, and 30 is typical of OpenAI's extended retention.
 AUTOMATIC = Tier("automatic", "automatic", 300.0, 1.0, "other")
 RETAINED = Tier("automatic", "automatic", 1800.0, 1.0, "other")
+# Gemini's explicit cache, which lasts as long as its storage is paid for.
+STORED = Tier("stored", "explicit", np.inf, 1.0, "other")
 FIVE_MINUTES = Tier("5m", "5-minute", 300.0, 1.25, "anthropic")
 ONE_HOUR = Tier("1h", "1-hour", 3600.0, 2.0, "anthropic")
 THIRTY_MINUTES = Tier("30m", "30-minute", 1800.0, 1.25, "openai")

@@ -47,6 +47,8 @@ def card(model, when=DECEMBER, size=1000, own=None, sums=0, **labels):
             1.25,
         ),
         ("gpt-5", {"tier": "gold"}, 1.25),
+        ("gpt-5.5", {"region": "eu"}, 5.5),
+        ("gpt-5.5", {"region": "us-east-1"}, 5),
         ("gemini-3.1-pro-preview", {"tier": "priority"}, 3.6),
         ("deepseek/deepseek-v4-pro", {"provider": "openrouter"}, 1.416),
         ("openrouter/deepseek/deepseek-v4-pro", {}, 1.416),

@@ -9,6 +9,7 @@ import applications
 from applications import OFF, App
 from cachegap import tiers
 from cachegap.advice import layout
+from cachegap.billing import on_sale
 from cachegap.policies import layouts, planning
 from cachegap.replay import Replay
 from cachegap.reports import plan
@@ -16,6 +17,7 @@ from cachegap.study import Study
 from cachegap.table import assemble
 
 ONE_TURN = App(turns=1, per_day=300)
+SONNET = "claude-sonnet-4-6"
 UNSAID = ["prefix", "prefix_tokens"]
 
 
@@ -32,20 +34,17 @@ def verdict(*arguments, **options):
 
 
 def test_layouts_keep_to_each_sellers_rules():
-    def names(seller, ends):
-        return {each.name for each in layouts.allowed(seller, ends, 1024)}
+    def names(model, ends):
+        return {each.name for each in layouts.allowed(on_sale.rules(model), ends)}
 
-    for each in layouts.allowed("anthropic", (2000, 4000), 1024):
+    for each in layouts.allowed(on_sale.rules(SONNET), (2000, 4000)):
         lifetimes = [tier.lifetime if tier else 0 for tier in each]
         assert lifetimes == sorted(lifetimes, reverse=True)
-    assert len(names("anthropic", (2000, 4000))) == 10
-    assert not [
-        name
-        for name in names("openai", (2000, 4000))
-        if "30m" in name and "12h" in name
-    ]
-    assert not [name for name in names("anthropic", (500, 4000)) if "shared" in name]
-    assert names("anthropic", (500, 900)) == {"none", "5m", "1h"}
+    assert len(names(SONNET, (2000, 4000))) == 10
+    assert len(names("gpt-5.6", (2000, 4000))) == 10
+    assert names("gemini-4-argon", (8000, 8000)) == {"automatic"}
+    assert not [name for name in names(SONNET, (500, 4000)) if "shared" in name]
+    assert names(SONNET, (500, 900)) == {"none", "5m", "1h"}
 
 
 def test_single_questions_get_an_hour_on_the_prefix_and_no_write_for_the_question():
@@ -182,7 +181,6 @@ def test_a_log_without_cache_counts_gets_a_layout_only_if_it_says_what_is_shared
 def test_no_fields_are_given_for_an_unknown_model_or_an_automatic_cache(model):
     found = advice(ONE_TURN, model=model)
     assert (found.actions, found.verdicts[0].settings) == ((), ())
-    assert "Anthropic's rules" in " ".join(found.verdicts[0].sentences)
 
 
 def test_prefixes_that_the_log_does_not_name_are_pointed_out():

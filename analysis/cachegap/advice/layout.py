@@ -1,189 +1,206 @@
-"""An application's layout in words: what is shared, where the breakpoints go, and the
-fields to send.
-"""
+"""An application's layout in words, and the fields to send to its host."""
 
 import json
+from itertools import groupby
 from typing import Any
 
-from cachegap import tiers
 from cachegap.billing.on_sale import Rules
-from cachegap.formatting import count, duration, listing, number
+from cachegap.formatting import count, dollars, duration, listing, percent
 from cachegap.policies.layouts import Application, Breakpoints, Choice
-from cachegap.tiers import Tier
+from cachegap.tiers import STORED, Tier
 
-RULES = {
-    "anthropic": "Anthropic's rules",
-    "openai": "OpenAI's rules (since GPT-5.6)",
-    "other": "an automatic 5-minute cache",
+# A name for each run of neighbouring layers.
+LAYERS = {
+    (0,): "what all requests share",
+    (1,): "each prefix",
+    (2,): "the conversation",
+    (0, 1): "the prefix",
+    (1, 2): "the rest",
+    (0, 1, 2): "everything",
 }
 PLACES = ("of what all requests share", "of each prefix", "of the latest message")
 DOUBTS = {
-    "mingled": (
-        "Requests are taken to stand alone. If some continue others, log a session"
-        " column."
-    ),
-    "unlabelled": (
-        "Prefixes of several lengths were read. Without a prefix column, these figures"
-        " are rough."
-    ),
-    "together": (
-        "Requests that start together each pay for a write. Let the first begin its"
-        " reply."
-    ),
+    "mingled": "Requests are taken to stand alone. If some continue others, log a"
+    " session column.",
+    "unlabelled": "Prefixes of several lengths were read. Without a prefix column,"
+    " these figures are rough.",
+    "together": "Requests that start together each pay for a write. Let the first"
+    " begin its reply.",
 }
 
 
 def words(layout: Breakpoints) -> str:
-    """An instruction, as in "cache the prefix for 1 h and the conversation
-    for 5 min".
-    """
-    if layout.shared is None or layout.shared == tiers.AUTOMATIC:
-        return "leave caching to the provider" if layout.shared else "cache nothing"
-    # Neighbouring layers on one lifetime are named together.
-    first = ("what all share", "the prefix", "everything")[
-        layout.count(layout.shared) - 1
-    ]
-    second = "the rest" if layout.prefix == layout.conversation else "each prefix"
-    names = (
-        {layout.conversation: "the conversation"}
-        | {layout.prefix: second}
-        | {layout.shared: first}
-    )
-    parts = [
-        f"{name} for {duration(tier.lifetime)}"
-        for tier, name in reversed(names.items())
-        if tier
-    ]
-    return f"cache {'only ' * (not layout.conversation)}{listing(parts)}"
+    """An instruction, such as "cache only the prefix for 1 h"."""
+    if layout.shared is None:
+        return "cache nothing"
+    parts = []
+    for tier, run in groupby(range(3), key=layout.__getitem__):
+        layers = LAYERS[tuple(run)]
+        if tier == STORED:
+            return f"keep {layers} in an explicit cache"
+        if tier and tier.seller == "other":
+            return "use the provider's free cache"
+        if tier:
+            parts.append(f"{layers} for {duration(tier.lifetime)}")
+    return f"cache {'' if layout.conversation else 'only '}{listing(parts)}"
 
 
-def _field(name: str, **value: str) -> str:
+def _field(name: str, value: str | dict[str, str]) -> str:
     return f'`"{name}": {json.dumps(value)}`'
 
 
-def lifetime_steps(tier: Tier, rules: Rules) -> list[str]:
-    """The fields that put a whole request on one lifetime, in the host's API."""
+def _mark(tier: Tier, rules: Rules) -> str:
+    """The field that makes a breakpoint."""
+    # Where there is no choice, a ttl can be an error.
+    ttl = {"ttl": tier.name} if len(rules.lifetimes) > 1 else {}
     if rules.api == "responses":
-        options = _field("prompt_cache_options", ttl=tier.name)
-        return [f"In the Responses API, send {options}."]
+        return _field("prompt_cache_breakpoint", {"mode": "explicit"} | ttl)
     if rules.api == "converse":
-        ttl = {"ttl": tier.name} if len(rules.lifetimes) > 1 else {}
-        point = _field("cachePoint", type="default", **ttl)
-        return [f"In the Converse API, make every breakpoint {point}."]
-    control = _field("cache_control", type="ephemeral", ttl=tier.name)
-    return [f"Make every breakpoint {control}."]
+        return _field("cachePoint", {"type": "default"} | ttl)
+    return _field("cache_control", {"type": "ephemeral"} | ttl)
+
+
+def _options(**options: str) -> str:
+    return f"In the Responses API, send {_field('prompt_cache_options', options)}."
+
+
+def lifetime_steps(tier: Tier, rules: Rules) -> list[str]:
+    """The fields that put a whole request on one lifetime."""
+    if rules.api == "responses":
+        return [_options(ttl=tier.name)]
+    return [f"Make every cache breakpoint {_mark(tier, rules)}."]
 
 
 def steps(choice: Choice) -> tuple[str, ...]:
     """The best layout as an instruction, and the request fields that give it."""
-    best, (shared, prefix) = choice.best, choice.ends
-    if choice.seller == "other":
-        return (
-            (
-                "These models cache by themselves. Put what requests share first, and"
-                " keep it unchanged."
-            ),
-        )
-    # Where only the prefixes are known, a breakpoint after any common opening is free
-    # and may help.
-    cacheable = (
-        (shared or prefix) >= choice.minimum,
-        prefix >= choice.minimum and prefix > shared,
-        True,
+    if choice.best.shared == STORED:
+        fields = _stored_steps(choice)
+    elif choice.rules.api in ("messages", "converse", "responses"):
+        fields = _breakpoint_steps(choice)
+    else:
+        fields = _automatic_steps(choice.rules)
+    return f"{words(choice.best).capitalize()}.", *fields
+
+
+def _breakpoint_steps(choice: Choice) -> list[str]:
+    best, rules = choice.best, choice.rules
+    shared, prefix = choice.ends
+    is_openai = rules.api == "responses"
+    needs_mark = (
+        # Where only the prefixes are known, marking any common opening is free.
+        (shared or prefix) >= rules.minimum,
+        prefix >= rules.minimum and prefix > shared,
+        # Only OpenAI's implicit breakpoint looks back to the previous turn's.
+        not is_openai,
     )
     marks: dict[str, list[str]] = {}
-    for place, tier, there in zip(PLACES, best, cacheable, strict=True):
-        if tier and there:
-            openai = '`"prompt_cache_breakpoint": {"mode": "explicit"}`'
-            marks.setdefault(
-                openai
-                if choice.seller == "openai"
-                else _field("cache_control", type="ephemeral", ttl=tier.name),
-                [],
-            ).append(place)
-    found = [
-        f"Put {field} on the last block {listing(at)}." for field, at in marks.items()
+    for place, tier, needed in zip(PLACES, best, needs_mark, strict=True):
+        if tier and needed:
+            marks.setdefault(_mark(tier, rules), []).append(place)
+    beside = "in a block of its own after" if rules.api == "converse" else "on"
+    lines = [
+        f"Put {mark} {beside} the last block {listing(places)}."
+        for mark, places in marks.items()
     ]
+    if is_openai and marks:
+        lines.append("Send that text in a developer message, and not as instructions.")
+    if is_openai and best.conversation:
+        lines.insert(0, _options(mode="implicit", ttl=best.conversation.name))
+    elif is_openai:
+        lines.insert(0, _options(mode="explicit"))
     if not best.conversation:
-        found.append(
-            f"Set no {'later ' * bool(marks)}breakpoint: too little would be read"
-            " again."
-        )
-    if choice.seller == "openai":
-        ttl = f', "ttl": "{best.shared.name}"' if best.shared else ""
-        found.insert(
-            0,
-            'In the Responses API, send `"prompt_cache_options": {"mode":'
-            f' "explicit"{ttl}}}`.',
-        )
-    elif marks:
-        found.append(
-            "In Bedrock's Converse API, follow those blocks with a cachePoint of that"
-            " ttl."
-        )
-    return f"{words(best).capitalize()}.", *found
+        lines.append("Mark nothing else." if marks else "Set no cache breakpoints.")
+    return lines
 
 
-def remarks(choice: Choice) -> list[str]:
-    """A prefix that is too short to cache, and the same traffic under other sellers'
-    rules.
-    """
-    found = [
-        f"Under {RULES[each.seller]}, the ratio would be {number(each.ratio())}"
-        + ("." if each.seller == "other" else f": {words(each.best)}.")
-        for each in choice.elsewhere
+def _automatic_steps(rules: Rules) -> list[str]:
+    lines = ["Put what requests share first, and keep it unchanged."]
+    if rules.retention:
+        lines.append(
+            f"Send {_field('prompt_cache_retention', rules.retention)}, if your rules"
+            " on keeping data allow it."
+        )
+    if rules.api == "keyed":
+        lines.append(
+            f"Send one key, such as {_field('prompt_cache_key', 'my-app')}, with every"
+            " request. Above 15 requests a minute, spread conversations over more keys."
+        )
+    return lines
+
+
+def _stored_steps(choice: Choice) -> list[str]:
+    has_tenants = choice.best.prefix and choice.ends[1] > choice.ends[0]
+    return [
+        f"Create a cachedContents entry for {LAYERS[(1,) if has_tenants else (0,)]},"
+        f" with {_field('ttl', '3600s')}. Set that ttl again every 50 minutes.",
+        f"Send its name as {_field('cachedContent', 'NAME')}, with only the rest of"
+        " the prompt.",
+        f"Storage costs {dollars(choice.rules.storage)} an hour for a million tokens,"
+        " used or not. That is counted here.",
     ]
-    if short := max((end for end in choice.ends if end < choice.minimum), default=0):
-        found.append(
-            f"{count(short)} tokens are too few to cache: the minimum is"
-            f" {count(choice.minimum)}."
+
+
+def too_short(choice: Choice) -> list[str]:
+    """A sentence if the model will not cache a shared layer by itself."""
+    least = choice.rules.minimum
+    short = max((end for end in choice.ends if end < least), default=0)
+    if not short:
+        return []
+    return [
+        f"A prefix of {count(short, 'token')} is too short to cache: this model's"
+        f" minimum is {count(least)}."
+    ]
+
+
+def caveats(choice: Choice) -> list[str]:
+    """Where the host may do better or worse than the figures."""
+    rules, tier = choice.rules, choice.best.conversation
+    lines = []
+    if rules.maximum < float("inf"):
+        lines.append(
+            f"This model caches at most {count(rules.maximum, 'token')}, so mark"
+            " no place beyond that."
         )
-    return found
+    elif tier and tier.seller == "other":
+        lines.append(
+            "The free cache promises nothing. It is taken to last"
+            f" {duration(tier.lifetime)} after each use."
+        )
+    elif rules.api == "converse" and not tier:
+        lines.append("Bedrock may cache more by itself, which is not counted here.")
+    return lines
 
 
-def sentences(found: Application) -> list[str]:
-    """What is shared, and the cost ratio of the best layout: both answers, where the
-    log leaves it open.
-    """
+def sentences(app: Application) -> list[str]:
+    """What is shared, and the best layout: both answers, if the log leaves it open."""
 
     def answer(choice: Choice) -> str:
-        how = f": {words(choice.best)}"
-        if choice.seller == "other":
-            how = f" under {RULES['other']}"
-        elif found.decides and choice.best == found.advised.best:
-            how = ""
-        return f"the cost ratio against no caching is {number(choice.ratio())}{how}."
+        saving = percent(max(1 - choice.ratio(), 0), 0)
+        return f"the best is to {words(choice.best)}: {saving} less than with no cache."
 
-    (shared, prefix), most = found.choice.ends, found.if_shared
-    known = [f"all requests share {count(shared, 'token')}"] * bool(shared)
-    known += [f"a typical prefix has {count(prefix, 'token')}"] * (prefix > shared)
-    lines = [f"{listing(known).capitalize()}."] * bool(known)
-    if most is None:
-        lines.append(f"At best, {answer(found.choice)}")
+    shared, prefix = app.choice.ends
+    lines = []
+    if shared:
+        lines.append(f"All requests share {count(shared, 'token')}.")
+    if prefix > shared:
+        lines.append(f"A typical prefix has {count(prefix, 'token')}.")
+    if app.if_shared is None:
+        lines.append(f"For this traffic, {answer(app.choice)}")
     else:
         question = "whether all requests begin alike; --shared-tokens N settles it"
-        supposed = (
-            f"the shortest {'prefix' if prefix else 'prompt'}"
-            f" ({count(most.ends[0], 'token')})"
-        )
-        if most.ends[0] == shared:
+        supposed = f"the first {count(app.if_shared.ends[0], 'token')} are"
+        if app.if_shared.ends[0] == shared:
             question = "how long each prefix is; a prefix_tokens column settles it"
-            supposed = "each one's shortest prompt"
-        answers = [
-            f"If {supposed} is shared, {answer(most)}",
-            f"If nothing more is shared, {answer(found.choice)}",
-        ]
-        # The other sellers' ratios, which come next, belong to the answer that is
-        # advised.
+            supposed = "each one's shortest prompt is"
         lines += [
             f"Nothing shows {question}.",
-            *(reversed(answers) if found.advised is most else answers),
+            f"If {supposed} shared, {answer(app.if_shared)}",
+            f"If nothing more is shared, {answer(app.choice)}",
         ]
-    return (
-        lines
-        + remarks(found.advised)
-        + [DOUBTS[doubt] for doubt in DOUBTS if doubt in found.doubts]
-    )
+    if not app.settable and "unknown" not in app.doubts:
+        lines += _automatic_steps(app.advised.rules)
+    doubts = [DOUBTS[doubt] for doubt in DOUBTS if doubt in app.doubts]
+    return lines + too_short(app.advised) + caveats(app.advised) + doubts
 
 
 def summary(choice: Choice, with_steps: bool = True) -> dict[str, Any]:
@@ -197,18 +214,18 @@ def summary(choice: Choice, with_steps: bool = True) -> dict[str, Any]:
         },
         "shared_tokens": choice.ends[0],
         "prefix_tokens": choice.ends[1],
-        "minimum_tokens": choice.minimum,
+        "minimum_tokens": choice.rules.minimum,
         "steps": steps(choice) if with_steps else (),
         "policies": [
-            {"name": each.name, "cost_ratio": choice.ratio(each)}
-            for each in choice.costs
+            {"name": layout.name, "cost_ratio": choice.ratio(layout)}
+            for layout in choice.costs
         ],
         "other_providers": [
             {
-                "rules": each.seller.replace("other", "automatic"),
-                "layout": each.best.name,
-                "cost_ratio": each.ratio(),
+                "rules": other.seller.replace("other", "automatic"),
+                "layout": other.best.name,
+                "cost_ratio": other.ratio(),
             }
-            for each in choice.elsewhere
+            for other in choice.elsewhere
         ],
     }

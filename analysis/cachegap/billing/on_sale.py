@@ -23,6 +23,7 @@ class Rules:
     lifetimes: tuple[Tier, ...]  # the default first
     minimum: int
     maximum: float
+    window: int
     retention: str
     storage: float
 
@@ -45,6 +46,7 @@ def _parse(row: dict[str, str]) -> Rules:
         lifetimes=tuple(_TIERS[name] for name in row["lifetimes"].split()),
         minimum=int(row["minimum"]),
         maximum=float(row["maximum"] or "inf"),
+        window=int(row["window"]),
         retention=row["retention"],
         storage=float(row["storage"] or 0),
     )

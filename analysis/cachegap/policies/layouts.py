@@ -1,4 +1,8 @@
-"""Where an application should put its breakpoints, and on which lifetimes."""
+"""Where an application should put its breakpoints, and on which lifetimes.
+
+A prompt has three layers: what all requests share, the rest of a tenant's prefix, and
+the conversation. A *layout* gives each layer a lifetime, or leaves it uncached.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,33 +14,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap import bootstrap, tiers
+from cachegap import bootstrap
 from cachegap.arrays import Floats, microseconds
+from cachegap.billing import on_sale
+from cachegap.billing.on_sale import Rules
 from cachegap.replay import Replay
 from cachegap.replay.sharing import FIRST_TOKEN_US
-from cachegap.tiers import Tier
+from cachegap.tiers import STORED, Tier
 
 # A simpler layout is preferred unless it costs this much more.
 NEGLIGIBLE = 0.005
 # Conversations that share a prefix are not independent, so intervals resample stretches
 # of time.
 STRETCHES = 14
-# The shortest prefix that each seller's latest models cache.
-MINIMUM = {
-    "openai": tiers.MINIMUM_TOKENS,
-    "anthropic": 512,
-    "other": tiers.MINIMUM_TOKENS,
-}
-# The cost of each layer (rows) in each stretch, on a tier or uncached. See
-# `Replay.layer_costs`.
+# Reads of one prefix have one length. A wider spread than this shows several.
+ONE_LENGTH = 1.1
+# The cost of each layer (rows) in each stretch. See `Replay.layer_costs`.
 LayerCosts = Callable[[Tier | None, int | None], Floats]
+Mask = NDArray[np.bool_]
 RATIO, SAVING = ("cost_ratio", "low", "high"), ("saving", "saving_low", "saving_high")
 
 
 class Breakpoints(NamedTuple):
-    """The tier of the breakpoint that ends each layer of a prompt, or None for no
-    breakpoint.
-    """
+    """A layout: the tier of the breakpoint that ends each layer, or None."""
 
     shared: Tier | None
     prefix: Tier | None
@@ -48,39 +48,41 @@ class Breakpoints(NamedTuple):
         shared, prefix, conversation = (tier.name if tier else "none" for tier in self)
         if shared == conversation:
             return shared
+        if shared == prefix and self.conversation:
+            return f"prefix {prefix}, conversation {conversation}"
         if shared == prefix:
-            return f"prefix {prefix}" + (
-                f", conversation {conversation}" if self.conversation else " only"
-            )
+            return f"prefix {prefix} only"
         if self.conversation:
             return f"shared {shared}, the rest {conversation}"
-        return f"shared {shared}" + (
-            f", prefix {prefix} only" if self.prefix else " only"
-        )
+        if self.prefix:
+            return f"shared {shared}, prefix {prefix} only"
+        return f"shared {shared} only"
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The layouts of one traffic under one seller's rules.
+    """What some traffic costs in each layout that a model's `rules` allow.
 
-    `ends` are the usual ends of the shared layers.
-
-    A choice that is `moved` to another seller has the standard read price.
+    `ends` are where the two shared layers usually end. Traffic that is `moved` to
+    another seller pays the standard multiples of its input price.
     """
 
     layer_costs: LayerCosts
-    seller: str
+    rules: Rules
     ends: tuple[int, int]
-    minimum: int
     moved: bool = False
+
+    @property
+    def seller(self) -> str:
+        return self.rules.seller
 
     def cost(self, layout: Breakpoints) -> Floats:
         """A layout's cost in each stretch of time."""
-        elsewhere = self.minimum if self.moved else None
-        return np.sum(
-            [self.layer_costs(tier, elsewhere)[no] for no, tier in enumerate(layout)],
-            axis=0,
-        )
+        elsewhere = self.rules.minimum if self.moved else None
+        layers = [
+            self.layer_costs(tier, elsewhere)[no] for no, tier in enumerate(layout)
+        ]
+        return np.sum(layers, axis=0)
 
     @cached_property
     def plain(self) -> Floats:
@@ -90,10 +92,7 @@ class Choice:
     @cached_property
     def costs(self) -> dict[Breakpoints, Floats]:
         """Each allowed layout's cost."""
-        return {
-            each: self.cost(each)
-            for each in allowed(self.seller, self.ends, self.minimum)
-        }
+        return {layout: self.cost(layout) for layout in allowed(self.rules, self.ends)}
 
     @cached_property
     def best(self) -> Breakpoints:
@@ -104,10 +103,10 @@ class Choice:
     @cached_property
     def elsewhere(self) -> "list[Choice]":
         """The same traffic under each other seller's rules."""
-        others = (seller for seller in MINIMUM if seller != self.seller)
         return [
-            replace(self, seller=seller, minimum=MINIMUM[seller], moved=True)
-            for seller in others
+            replace(self, rules=rules, moved=True)
+            for rules in on_sale.LATEST.values()
+            if rules.seller != self.seller
         ]
 
     def ratio(self, layout: Breakpoints | None = None) -> float:
@@ -115,91 +114,75 @@ class Choice:
         return float(self.costs[layout or self.best].sum() / self.plain.sum())
 
 
-def allowed(seller: str, ends: tuple[int, int], minimum: int) -> list[Breakpoints]:
-    """The layouts that differ and that a seller accepts, simplest first."""
-    if seller == "other":
-        return [Breakpoints(*[tiers.AUTOMATIC] * 3)]
-    longest_first = [tier for tier in reversed(tiers.PAID) if tier.seller == seller]
-    layouts = [
-        Breakpoints(*each)
-        for each in combinations_with_replacement([*longest_first, None], 3)
-    ]
-    return sorted(
-        (
-            layout
-            for layout in reversed(layouts)
-            # OpenAI takes one lifetime for a whole request.
-            if (seller == "anthropic" or len(set(layout) - {None}) < 2)
-            and (layout.shared == layout.prefix or minimum <= ends[0] < ends[1])
-            and (layout.shared == layout.conversation or minimum <= ends[1])
-        ),
-        key=lambda layout: len(set(layout)),
-    )
+def allowed(rules: Rules, ends: tuple[int, int]) -> list[Breakpoints]:
+    """The layouts that are on sale and that differ in effect, simplest first."""
+
+    def differs(layout: Breakpoints) -> bool:
+        """Whether the tier changes only at the end of a layer that can be cached."""
+        if layout.shared != layout.prefix and not rules.minimum <= ends[0] < ends[1]:
+            return False
+        return layout.shared == layout.conversation or rules.minimum <= ends[1]
+
+    if rules.seller == "other":
+        # Writes are free, so the longest lifetime is never worse.
+        layouts = [(rules.lifetimes[-1],) * 3]
+        stored = [(STORED, STORED, None), (STORED, None, None)] if rules.storage else []
+        return [*filter(differs, map(Breakpoints._make, [*layouts, *stored]))]
+    # Longer lifetimes must come first.
+    ordered = combinations_with_replacement([*reversed(rules.lifetimes), None], 3)
+    shortest_first = map(Breakpoints._make, reversed([*ordered]))
+    return sorted(filter(differs, shortest_first), key=lambda layout: len(set(layout)))
 
 
 @dataclass(frozen=True, eq=False)
 class Application:
-    """The `lanes` of one application on one seller's models, and what was `paid` in
-    each stretch of time.
+    """One application's `lanes` of a replay, and what they `paid` in each stretch.
 
-    Where the log leaves open what is shared, `choice` takes it to be unshared and
-    `if_shared` to be shared as far as it can be. If the application `decides`, a layout
-    replaces the choice of one lifetime. `doubts` names what to bear in mind: an
-    `unknown` model, `unlogged` cache counts, `mingled` conversations, `unlabelled`
-    prefixes of several lengths, or requests that miss by starting `together`.
+    A log may leave open what is shared. Then `choice` takes it to be unshared,
+    `if_shared` takes it to be shared as far as it can be, and `advised` is one of them.
+
+    `settable` says that the user has fields to send for the advised layout, and
+    `decides` that this advice replaces the choice of one lifetime. `doubts` names what
+    to bear in mind: an `unknown` model, `unlogged` cache counts, `mingled`
+    conversations, `unlabelled` prefixes, or requests that start `together`.
     """
 
-    lanes: NDArray[np.bool_]
+    lanes: Mask
     paid: Floats
     choice: Choice
     if_shared: Choice | None
     advised: Choice
+    settable: bool
     decides: bool
     doubts: set[str]
 
     def saving(self, resamples: int = bootstrap.RESAMPLES) -> Floats:
-        """The advised layout's saving as a share of what was paid, and a range that
-        covers both answers.
-        """
-        best = [
-            each.costs[each.best]
-            for each in (self.advised, self.choice, self.if_shared)
-            if each
-        ]
+        """The share of the bill saved, and a range that covers both answers."""
+        answers = filter(None, (self.advised, self.choice, self.if_shared))
+        costs = np.column_stack([answer.costs[answer.best] for answer in answers])
         paid = self.paid[:, None]
-        found = bootstrap.ratio(paid - np.column_stack(best), paid, resamples).clip(
-            upper=1
-        )
-        return np.array([found["value"][0], found["low"].min(), found["high"].max()])
+        share = bootstrap.ratio(paid - costs, paid, resamples).clip(upper=1)
+        return np.array([share["value"][0], share["low"].min(), share["high"].max()])
 
     def table(self, resamples: int = bootstrap.RESAMPLES) -> pd.DataFrame:
         """The columns of `Comparison.table` for each layout."""
-        costs, paid = (
-            np.column_stack(list(self.choice.costs.values())),
-            self.paid[:, None],
-        )
-        ratio = bootstrap.ratio(costs, self.choice.plain[:, None], resamples).clip(
-            lower=0
-        )
+        costs = np.column_stack(list(self.choice.costs.values()))
+        paid, plain = self.paid[:, None], self.choice.plain[:, None]
+        ratio = bootstrap.ratio(costs, plain, resamples).clip(lower=0)
         saving = bootstrap.ratio(paid - costs, paid, resamples).clip(upper=1)
-        names = [each.name for each in self.choice.costs]
+        names = [layout.name for layout in self.choice.costs]
         return pd.DataFrame(np.hstack([ratio, saving]), names, [*RATIO, *SAVING])
 
     def gain_if_shared(self, layout: Breakpoints) -> float:
         """How much less a layout costs if all that may be shared is."""
-        return float(
-            (
-                self.choice.cost(layout) - (self.if_shared or self.choice).cost(layout)
-            ).sum()
-        )
+        if_shared = self.if_shared or self.choice
+        return float(self.choice.cost(layout).sum() - if_shared.cost(layout).sum())
 
 
 def spanning(
     table: pd.DataFrame, ratio_gain: Floats, saving_gain: Floats
 ) -> pd.DataFrame:
-    """`table`, with intervals that still hold if each row's cost ratio and saving
-    improve by so much.
-    """
+    """`table`, with intervals that also cover these gains of each row."""
     table = table.copy()
     for (value, low, high), shift in ((RATIO, -ratio_gain), (SAVING, saving_gain)):
         for end, pick in ((low, np.minimum), (high, np.maximum)):
@@ -212,116 +195,103 @@ def spanning(
 
 
 def applications(replay: Replay) -> Iterator[Application]:
-    """Each application that has more than one conversation."""
-    turns, traffic = replay.turns, replay.traffic
-    for tool, seller in sorted(
-        set(zip(replay.lanes["tool"], replay.lanes["seller"], strict=True))
-    ):
-        lanes = (replay.lanes["tool"] == tool) & (replay.lanes["seller"] == seller)
+    """Each tool's traffic to one API, if it has more than one conversation."""
+    traffic = replay.traffic
+    starts = replay.turns.first | traffic.mingled | traffic.traced
+    tools, sold = replay.lanes["tool"], replay.lanes["rules"]
+    for tool, rules in dict.fromkeys(zip(tools, sold, strict=True)):
+        lanes = (tools == tool) & (sold == rules)
         own = lanes[replay.cell_lane][replay.cell] & traffic.application
-        if (own & (turns.first | traffic.mingled | traffic.traced)).sum() >= 2:
-            yield _application(replay, lanes, own, _replayed(replay, own, str(seller)))
+        if starts[own].sum() >= 2:
+            yield _application(replay, lanes, own)
 
 
-def _application(
-    replay: Replay, lanes: NDArray[np.bool_], own: NDArray[np.bool_], choice: Choice
-) -> Application:
-    def mostly(holds: NDArray[np.bool_]) -> bool:
-        return bool(holds[own].mean() > 0.5)
+def _application(replay: Replay, lanes: Mask, own: Mask) -> Application:
+    choice = advised = _replayed(replay, own)
+    if_shared = _most_shared(replay, own, choice)
+    # Unless the log shows conversations being read, one lifetime is no answer.
+    unread = _mostly(replay.traffic.unmarked[own]) or not any(choice.best)
+    if if_shared and unread and not choice.ends[1]:
+        advised = if_shared
+    doubts = _doubts(replay, own, advised)
+    is_marked = advised.seller != "other" or advised.rules.api == "converse"
+    settable = (is_marked or STORED in advised.best) and "unknown" not in doubts
+    # An export without cache counts may well have caching on.
+    is_sure = settable and "unlogged" not in doubts
+    is_layered = len(set(choice.best)) > 1
+    decides = replay.traffic.stated[own].any() or (is_sure and (unread or is_layered))
+    paid = np.bincount(_stretches(replay, own), replay.turns.cost[own]).astype(float)
+    return Application(
+        lanes, paid, choice, if_shared, advised, settable, bool(decides), doubts
+    )
 
+
+def _mostly(holds: Mask) -> bool:
+    return bool(holds.mean() > 0.5)
+
+
+def _doubts(replay: Replay, own: Mask, advised: Choice) -> set[str]:
     turns, traffic = replay.turns, replay.traffic
-    # Unless the log shows conversations being read, a choice of one lifetime is no
-    # answer.
-    unread = mostly(traffic.unmarked) or not any(choice.best)
-    most = _most_shared(replay, own, choice)
-    if_shared = (
-        _replayed(most, np.ones(own.sum(), bool), choice.seller) if most else None
-    )
-    advised = if_shared if if_shared and unread and not choice.ends[1] else choice
-    reads = turns["read"][
-        own & turns.first & ~traffic.labelled & ~traffic.traced & (turns["read"] > 0)
-    ]
+    reads = turns["read"][own & turns.first & ~traffic.labelled & ~traffic.traced]
+    low, high = np.quantile(reads[reads > 0], [0.1, 0.9]) if reads.any() else (0, 0)
     waits = np.diff(np.sort(microseconds(turns.rows["time"])[own]))
+    shares_in_vain = advised.ends[1] and not any(advised.best)
     holds = {
-        "unknown": not mostly(turns.prices.flag("known")),
-        "unlogged": mostly(turns["cache_unlogged"]),
-        "mingled": mostly(traffic.mingled) and not mostly(traffic.traced),
-        "unlabelled": (
-            len(reads) and np.quantile(reads, 0.9) > 1.1 * np.quantile(reads, 0.1)
-        ),
-        "together": (
-            np.median(waits) < FIRST_TOKEN_US
-            and not any(advised.best)
-            and advised.ends[1]
-        ),
+        "unknown": not _mostly(turns.prices.flag("known")[own]),
+        "unlogged": _mostly(turns["cache_unlogged"][own]),
+        "mingled": _mostly((traffic.mingled & ~traffic.traced)[own]),
+        "unlabelled": high > ONE_LENGTH * low,
+        "together": shares_in_vain and np.median(waits) < FIRST_TOKEN_US,
     }
-    doubts = {name for name in holds if holds[name]}
-    # An export that lacks the cache counts, and says nothing of what is shared, may
-    # well have caching on.
-    sure = choice.seller != "other" and not doubts & {"unknown", "unlogged"}
-    decides = bool(
-        traffic.stated[own].any() or (sure and (unread or len(set(choice.best)) > 1))
-    )
-    paid = np.bincount(_stretches(replay, own), turns.cost[own]).astype(float)
-    return Application(lanes, paid, choice, if_shared, advised, decides, doubts)
+    return {name for name in holds if holds[name]}
 
 
-def _stretches(replay: Replay, own: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _stretches(replay: Replay, own: Mask) -> NDArray[np.intp]:
     time = microseconds(replay.turns.rows["time"])[own]
     return pd.factorize((time - time.min()) // (np.ptp(time) // STRETCHES + 1))[0]
 
 
-def _replayed(replay: Replay, own: NDArray[np.bool_], seller: str) -> Choice:
-    at, stretch = (
-        slice(None) if own.all() else own[replay.returns.rows],
-        _stretches(replay, own),
-    )
+def _replayed(replay: Replay, own: Mask) -> Choice:
+    """The choice for the requests `own`, under the rules of their usual model."""
+    at = slice(None) if own.all() else own[replay.returns.rows]
+    stretch = _stretches(replay, own)
 
     @cache
     def layer_costs(tier: Tier | None, elsewhere: int | None) -> Floats:
-        return np.array(
-            [
-                np.bincount(stretch, layer[at])
-                for layer in replay.layer_costs(tier, elsewhere)
-            ]
-        )
+        layers = replay.layer_costs(tier, elsewhere)
+        return np.array([np.bincount(stretch, layer[at]) for layer in layers])
 
+    rules = on_sale.TABLE[np.bincount(replay.turns.prices.flag("rules")[own]).argmax()]
+    if replay.traffic.traced[own].any():
+        # Block hashes do not name the prefixes that would have to be stored.
+        rules = replace(rules, storage=0)
     shared, prefix = replay.returns.sharing.ends[:, at]
     usual, longer = _usual(shared[shared > 0]), _usual(prefix[prefix > shared])
-    return Choice(
-        layer_costs,
-        seller,
-        (usual, max(usual, longer)),
-        _usual(replay.traffic.minimum[own]),
-    )
+    return Choice(layer_costs, rules, (usual, max(usual, longer)))
 
 
 def _usual(tokens: NDArray[np.number]) -> int:
     return int(np.quantile(tokens, 0.5, method="higher")) if len(tokens) else 0
 
 
-def _most_shared(
-    replay: Replay, own: NDArray[np.bool_], known: Choice
-) -> Replay | None:
-    """The requests `own`, with the layer that nothing shows as long as it can be."""
-    traffic, (shared, prefix) = replay.traffic, known.ends
-    labelled, cacheable = (
-        traffic.labelled[own].any(),
-        own & (replay.turns.context >= traffic.minimum),
-    )
-    if traffic.traced[own].any() or 2 * cacheable.sum() < own.sum():
+def _most_shared(replay: Replay, own: Mask, known: Choice) -> Choice | None:
+    """The choice if the layer that the log does not show is as long as it can be."""
+    traffic = replay.traffic
+    cacheable = (replay.turns.context >= traffic.minimum)[own]
+    if traffic.traced[own].any() or cacheable.mean() < 0.5:
         return None
     turns = replay.turns if own.all() else replay.turns.where(own)
-    if labelled and prefix == shared and traffic.unmarked[own].mean() > 0.5:
-        lengths = pd.Series(turns.context, dtype=float).where(cacheable[own])
+    shared, prefix = known.ends
+    labelled = traffic.labelled[own].any()
+    shared_tokens = replay.shared_tokens
+    if labelled and prefix == shared and _mostly(traffic.unmarked[own]):
+        # Each named prefix may be as long as its shortest prompt.
+        lengths = pd.Series(turns.context, dtype=float).where(cacheable)
         shortest = lengths.groupby(traffic.prefix[own]).transform("min")
-        return Replay(
-            replace(turns, rows=turns.rows.assign(prefix_tokens=shortest)),
-            replay.shared_tokens,
-        )
-    if shared or replay.shared_tokens is not None or (prefix and not labelled):
+        turns = replace(turns, rows=turns.rows.assign(prefix_tokens=shortest))
+    elif shared or shared_tokens is not None or (prefix and not labelled):
         return None
-    most = np.where(
-        traffic.prefix_tokens > 0, traffic.prefix_tokens, replay.turns.context
-    )[cacheable].min()
-    return Replay(turns, int(most))
+    else:
+        stated = traffic.prefix_tokens[own]
+        shared_tokens = int(np.where(stated, stated, turns.context)[cacheable].min())
+    return _replayed(Replay(turns, shared_tokens), np.ones(len(turns), bool))

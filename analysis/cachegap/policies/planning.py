@@ -1,36 +1,33 @@
-"""Caching for traffic that is described and not logged: closed forms for arrivals at
-random.
+"""Caching for traffic that is described and not logged, and arrives at random.
 
 Rates are per second. The functions of one shared prefix take numbers or arrays.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cachegap import formatting, theory, tiers
+from cachegap import theory
 from cachegap.arrays import Floats
 from cachegap.billing import on_sale, prices
-from cachegap.billing.turns import Turns
+from cachegap.billing.listing import Offer, listings
+from cachegap.billing.models import plain_name
 from cachegap.errors import InputError
+from cachegap.formatting import HOUR, short
 from cachegap.policies import layouts
 from cachegap.table import assemble
-from cachegap.tiers import READ, Tier
+from cachegap.tiers import READ, STORED, Tier
 
 
 def prefix_cost_ratio(rate: Any, tier: Tier, read: float = READ) -> Any:
-    """f for a prefix that requests send at a steady `rate`: it is cold with probability
-    exp(-rate L).
-    """
+    """f for a prefix that is sent at `rate`, and so cold with chance exp(-rate L)."""
     return theory.cost_ratio(np.exp(-rate * tier.lifetime), tier.write, read)
 
 
 def break_even_gap(tier: Tier, read: float = READ) -> float:
-    """The mean seconds between requests below which caching a shared prefix on `tier`
-    pays.
-    """
+    """The mean gap, in seconds, below which caching a shared prefix pays."""
     return float(-tier.lifetime / np.log(theory.break_even_miss_rate(tier.write, read)))
 
 
@@ -61,66 +58,70 @@ class Described:
         """The size of each of a conversation's prompts."""
         return self.ends[1] + self.turn_tokens * np.arange(1.0, self.turns + 1)
 
-    def layer_costs(
-        self, lifetime: float, write: float, read: float, minimum: int
-    ) -> Floats:
-        """What each layer costs over one conversation, in uncached tokens."""
-        contexts = self.contexts
+    def sizes(self, rules: on_sale.Rules) -> Floats:
+        """The tokens that each turn (columns) can cache in each layer (rows)."""
+        ends = np.array(np.broadcast_arrays(*self.ends, self.contexts))
+        ends = ends.clip(max=rules.maximum)
+        # A layer that is too short has no breakpoint, and is cached with the next.
+        return np.diff(ends * (ends >= rules.minimum), axis=0, prepend=0)
+
+    def hits(self, sizes: Floats, lifetime: float) -> Floats:
+        """How many of those tokens are read from the cache, on average."""
         late = np.r_[1.0, np.full(self.turns - 1, np.exp(-lifetime / self.turn_gap))]
         # Another conversation keeps a layer warm for a lifetime, and through as much of
         # each of its gaps.
         covered = lifetime + self.turn_gap * (1 - late).sum()
-        cold = late * np.exp(
-            -self.rate / self.turns * covered / np.array([[1], [self.tenants]])
-        )
-        # A layer that is too short has no breakpoint, and is cached with the next.
-        ends = np.array(self.ends) * (np.array(self.ends) >= minimum)
-        shared = np.diff(ends, prepend=0) * theory.cost_ratio(cold, write, read).sum(
-            axis=1
-        )
-        stored = np.where(contexts >= minimum, contexts - ends[1], 0)
-        reread = (1 - late) * np.r_[0, stored[:-1]]
-        conversation = (
-            contexts - ends[1] + (write - 1) * stored - (write - read) * reread
-        )
-        return np.r_[shared, conversation.sum()]
+        others = self.rate / self.turns * covered
+        shared = sizes[0] * (1 - late * np.exp(-others))
+        prefix = sizes[1] * (1 - late * np.exp(-others / self.tenants))
+        return np.array([shared, prefix, np.r_[0, sizes[2, :-1]] * (1 - late)])
 
 
 def plan(
     traffic: Described, model: str, overrides: prices.Overrides | None = None
 ) -> layouts.Choice:
-    """Every layout that `model` allows, at its cost in dollars per conversation at
-    today's prices.
-    """
-    typical = {
-        "time": [pd.Timestamp.now("UTC")],
-        "model": model,
-        "uncached": round(traffic.contexts.mean()),
-    }
-    card = Turns.of(
-        assemble([pd.DataFrame(typical)]).requests, overrides
-    ).prices.cards.iloc[0]
-    if not card["priced"]:
-        raise InputError(
-            f"No price list has the model “{formatting.short(model)}”. --prices can"
-            " supply it."
-        )
-    plain, minimum = card["uncached"], on_sale.TABLE[card["rules"]].minimum
+    """Every layout that `model` allows, in today's dollars for one conversation."""
+    rates = _rates(traffic, model, overrides or {})
+    rules = on_sale.TABLE[rates.flag("rules")[0]]
+    plain = rates.rate("uncached")
 
     def layer_costs(tier: Tier | None, elsewhere: int | None) -> Floats:
+        moved = replace(rules, minimum=elsewhere or 0, maximum=np.inf)
+        sizes = traffic.sizes(moved if elsewhere else rules)
+        read = READ * plain if elsewhere else rates.rate("read")
         if tier is None:
-            rules = 0.0, 1.0, 1.0, elsewhere or minimum
-        elif elsewhere:
-            rules = tier.lifetime, tier.write, READ, elsewhere
+            costs = sizes * plain
+        elif tier == STORED:
+            # Each tenant's cache holds its own copy of the shared layer.
+            copies = traffic.tenants if sizes[1].any() else 1
+            stored = np.diff([0, sizes[0, 0], copies * sizes[:2, 0].sum(), 0])[:, None]
+            rent = rules.storage / prices.MILLION / HOUR / traffic.rate
+            costs = sizes * read + stored * rent
         else:
-            rules = (
-                tier.lifetime,
-                card[f"write_{tier.name}"] / plain,
-                card["read"] / plain,
-                minimum,
+            write = (
+                tier.write * plain if elsewhere else rates.rate(f"write_{tier.name}")
             )
-        return np.asarray(traffic.layer_costs(*rules)[:, None] * plain / prices.MILLION)
+            costs = sizes * write - traffic.hits(sizes, tier.lifetime) * (write - read)
+        costs[2] += (traffic.contexts - sizes.sum(axis=0)) * plain
+        return np.asarray(costs.sum(axis=1, keepdims=True))
 
-    return layouts.Choice(
-        layer_costs, tiers.SELLERS[card["seller"]], traffic.ends, minimum
-    )
+    return layouts.Choice(layer_costs, rules, traffic.ends)
+
+
+def _rates(traffic: Described, model: str, own: prices.Overrides) -> prices.Prices:
+    """The rates of each turn, since a long prompt can cost more for each token."""
+    request = pd.DataFrame({"time": [pd.Timestamp.now("UTC")], "model": model})
+    rows = assemble([request.assign(uncached=1)]).requests.iloc[[0] * traffic.turns]
+    rates = prices.assign(rows, traffic.contexts.astype(np.int64), own)
+    if not rates.flag("priced").all():
+        raise InputError(
+            f"No price list has the model “{short(model)}”. --prices can supply it."
+        )
+    (listing,) = listings([Offer(plain_name(model))])
+    window = listing.window or on_sale.rules(model).window
+    if traffic.contexts[-1] > window:
+        raise InputError(
+            f"The last prompt would have {traffic.contexts[-1]:,.0f} tokens, and"
+            f" {short(model)} takes at most {window:,}."
+        )
+    return rates

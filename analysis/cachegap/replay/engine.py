@@ -17,6 +17,7 @@ from cachegap.arrays import Floats, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.prices import MILLION
 from cachegap.billing.turns import Turns
+from cachegap.formatting import HOUR
 from cachegap.replay.reads import Returns
 from cachegap.replay.traffic import Traffic
 
@@ -189,33 +190,40 @@ class Replay:
         context, plain = turns.context[rows], turns.prices.rate("uncached", rows)
         minimum = elsewhere or returns.minimum
         stored = context - self._tail(minimum, rows)
-        ends = [
-            end * (end >= minimum) for end in np.minimum(returns.sharing.ends, stored)
-        ]
+        if not elsewhere:
+            stored = np.minimum(stored, turns.prices.rule("maximum", rows))
+        ends = np.minimum(returns.sharing.ends, stored)
+        ends = np.vstack([ends * (ends >= minimum), stored])
+        read = tiers.READ * plain if elsewhere else turns.prices.rate("read", rows)
 
         # The cost of the prompt up to each layer's end, and from that each layer's own.
-        costs = np.array([*ends, stored], float)
         if tier is None:
-            costs *= plain
+            costs = ends * plain
+        elif tier == tiers.STORED:
+            costs = ends * (read + self._rent(ends))
         else:
             position = tiers.TIERS.index(tier)
             alive, hot, shared = returns.outcomes(position, 0.0, elsewhere)
-            discounted = (
-                tiers.READ * plain if elsewhere else turns.prices.rate("read", rows)
-            )
-            saving = (
+            hits = alive * ends.clip(max=hot) + (1 - alive) * ends.clip(max=shared)
+            premium = (
                 (tier.write - tiers.READ) * plain
                 if elsewhere
                 else self._saving_per_read(position)
             )
-            for end in costs:
-                read = alive * np.minimum(end, hot) + (1 - alive) * np.minimum(
-                    end, shared
-                )
-                end[:] = end * discounted + (end - read) * saving
-        costs[2] += (context - stored) * plain - costs[1]
-        costs[1] -= costs[0]
-        return costs
+            costs = ends * read + (ends - hits) * premium
+        costs[2] += (context - stored) * plain
+        return np.diff(costs, axis=0, prepend=0)
+
+    def _rent(self, ends: Floats) -> Floats:
+        """Each return's share of what a token costs to store for the whole log."""
+        prices, rows = self.turns.prices, self.returns.rows
+        hours = np.ptp(microseconds(self.turns.rows["time"])) / 1e6 / HOUR
+        rent = prices.rule("storage", rows) * hours / MILLION
+        group, prefix = self.traffic.group[rows], self.traffic.prefix[rows]
+        sharers = np.where(
+            ends > ends[0], np.bincount(prefix)[prefix], np.bincount(group)[group]
+        )
+        return np.asarray((prices.rate("uncached", rows) + rent) / sharers)
 
     def _tail(self, minimum: Any, rows: Any = slice(None)) -> NDArray[np.int64]:
         """Tokens never cached: those past the last breakpoint, or in a short prompt."""
