@@ -245,7 +245,7 @@ def _on_layout(
     credit: Credit, application: Application
 ) -> tuple[Verdict, Action | None]:
     advised, action = application.advised, credit.layout(application)
-    settable = "unknown" not in application.doubts and advised.seller != "other"
+    settable = application.settable
     change = settable and action.worth.matters
     lead = action.steps[0]
     if "unknown" in application.doubts:

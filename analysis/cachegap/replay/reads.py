@@ -77,7 +77,6 @@ class Returns:
 
         shows = ~was_alive & ~traffic.off[rows]
         self.sharing = Sharing(turns, traffic, rows, shows, self._own_gap - pinged)
-        self.shared_cold = self.sharing.cold
         kept = _unchanged_share(turns)[turns["trigger"][rows]] * reusable
         self.hot = np.where(was_alive, self.read, np.maximum(kept, self.sharing.warm))
 

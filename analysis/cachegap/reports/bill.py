@@ -146,6 +146,7 @@ def bill_notes(result: Bill, data: Data, overrides: prices.Overrides) -> list[st
         " and counts as one request unless it says more.": len(data.totals),
     }
     notes = [note for note, holds in applies.items() if holds]
+    notes += filter(None, [prices.age_note()])
     return [LIST_PRICES, *unused_prices(data, overrides), *notes]
 
 
