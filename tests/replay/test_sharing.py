@@ -82,7 +82,8 @@ def test_the_lengths_are_learnt_from_what_first_requests_read(shape, logged_with
     )
     choice = choice_of(turns)
     assert choice.ends[0] == app.shared
-    assert errors(app, requests, choice).abs().max() < 0.03
+    # These entries expire on the dot, where the replay gives them the usual grace.
+    assert errors(app, requests, choice).abs().max() < 0.035
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,9 @@
 import csv
 import re
 from dataclasses import dataclass
+from math import inf
+
+import msgspec
 
 from cachegap import tiers
 from cachegap.billing.models import spelling
@@ -17,15 +20,15 @@ _TIERS |= {tier.name: tier for tier in tiers.PAID}
 class Rules:
     """One row of the table. `data/README.md` explains its columns."""
 
-    host: str
-    models: str
-    api: str
     lifetimes: tuple[Tier, ...]  # the default first
     minimum: int
-    maximum: float
     window: int
-    retention: str
-    storage: float
+    host: str = ""
+    models: str = ""
+    api: str = ""
+    maximum: float = inf
+    retention: str = ""
+    storage: float = 0.0
 
     @property
     def seller(self) -> str:
@@ -39,17 +42,9 @@ class Rules:
 
 
 def _parse(row: dict[str, str]) -> Rules:
-    return Rules(
-        host=row["host"],
-        models=row["models"],
-        api=row["api"],
-        lifetimes=tuple(_TIERS[name] for name in row["lifetimes"].split()),
-        minimum=int(row["minimum"]),
-        maximum=float(row["maximum"] or "inf"),
-        window=int(row["window"]),
-        retention=row["retention"],
-        storage=float(row["storage"] or 0),
-    )
+    filled = {column: text for column, text in row.items() if text}
+    lifetimes = [_TIERS[name] for name in row["lifetimes"].split()]
+    return msgspec.convert(filled | {"lifetimes": lifetimes}, Rules, strict=False)
 
 
 _LINES = (ROOT / "data" / "on_sale.csv").read_text("utf-8").splitlines()

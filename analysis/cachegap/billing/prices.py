@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import firsts, microseconds
+from cachegap.arrays import microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.listing import Listing, Offer, Rates, listings
 from cachegap.billing.models import CLOSED, plain_name
@@ -101,11 +101,8 @@ def assign(
         for no in used.tolist():
             times = _modifiers(listed[no], standard[plain.for_short_prompts(no)])
             cards.append(_card(offer.model, listing, listed[no], own, seller, times))
-    frame = (
-        pd.DataFrame(cards, columns=[*RATES, *FLAGS])
-        .astype(FLAGS)
-        .assign(hour_long=False)
-    )
+    frame = pd.DataFrame(cards, columns=[*RATES, *FLAGS]).astype(FLAGS)
+    frame["hour_long"] = False
     frame["free"] = frame["priced"] & (frame["uncached"] == 0)
     if frame["free"].any() and frame["free"].equals(frame["priced"]):
         if overrides:
@@ -136,38 +133,24 @@ def _prompt_sizes(rows: pd.DataFrame, context: NDArray[np.int64]) -> NDArray[np.
 
     Cursor's rows add up a turn.
     """
-    size = (
-        np.where(rows["sums"].to_numpy() > 0, 0, context) if "sums" in rows else context
-    )
-    size = (
-        np.where(rows["provider"] == "cursor", 0, size) if "provider" in rows else size
-    )
-    return (
-        np.where(rows["tier"].str.contains(LONG, na=False), MAX_TOKENS, size)
-        if "tier" in rows
-        else size
-    )
+    size = context.copy()
+    if "sums" in rows:
+        size[rows["sums"] > 0] = 0
+    if "provider" in rows:
+        size[rows["provider"] == "cursor"] = 0
+    if "tier" in rows:
+        size[rows["tier"].str.contains(LONG, na=False)] = MAX_TOKENS
+    return size
 
 
 def _offers(rows: pd.DataFrame) -> tuple[list[Offer], list[NDArray[np.intp]]]:
     """The different offers among the rows, and the rows of each."""
     names = [name for name in Offer._fields if name in rows]
-    key = np.zeros(len(rows), np.int64)
-    for name in names:
-        key = (
-            key * (len(rows[name].cat.categories) + 1)
-            + rows[name].cat.codes.to_numpy()
-            + 1
-        )
-    order = np.argsort(
-        key.astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
-    )
-    starts = np.flatnonzero(firsts(key[order]))
-    labels = (
-        rows[names].iloc[order[starts]].astype(object).fillna("").to_dict("records")
-    )
-    offers = [Offer(**each | {"model": plain_name(each["model"])}) for each in labels]  # type: ignore[arg-type]
-    return offers, np.split(order, starts)[1:]
+    key = rows.groupby(names, observed=True, dropna=False, sort=False).ngroup()
+    members = list(key.groupby(key).indices.values())
+    labels = rows[names].iloc[[at[0] for at in members]].astype(object).fillna("")
+    labels["model"] = labels["model"].map(plain_name)
+    return [Offer(**offer) for offer in labels.to_dict("records")], members  # type: ignore
 
 
 def _row_for(name: str, listing: Listing, overrides: Overrides) -> str:
@@ -179,10 +162,8 @@ def unused(overrides: Overrides, models: Iterable[str]) -> list[str]:
     """The rows of a price file that price none of `models`."""
     offers = [Offer(name) for name in set(map(plain_name, models))]
     pairs = zip(offers, listings(offers), strict=True)
-    return sorted(
-        set(overrides)
-        - {_row_for(offer.model, listing, overrides) for offer, listing in pairs}
-    )
+    used = {_row_for(offer.model, listing, overrides) for offer, listing in pairs}
+    return sorted(overrides.keys() - used)
 
 
 def _sellers_by_writes(rows: pd.DataFrame) -> dict[str, str]:

@@ -88,10 +88,7 @@ class Replay:
             turns, self.traffic, rows, pinged, soft=not self.is_model
         )
         self._return_cell = self.cell[rows]
-        self._return_lane, self._unpinged = (
-            self.cell_lane[self._return_cell],
-            dict[bytes, Floats](),
-        )
+        self._return_lane = self.cell_lane[self._return_cell]
 
     def cell_cost(self, layout: Layout, pings: Pings | None = None) -> Floats:
         """Each cell's input bill."""
@@ -147,35 +144,17 @@ class Replay:
 
     def read_cost(self, layout: Layout, pinged: Floats) -> Floats:
         """What each return costs beyond its cost with the recorded read."""
+        chosen = layout[self._return_lane]
+        return self._unread(chosen, pinged) * self._saving_per_read(chosen)
 
-        def cost(at: Any, pinged: Any) -> Floats:
-            chosen = layout[self._return_lane[at]]
-            return np.asarray(
-                self._unread(chosen, pinged, at) * self._saving_per_read(chosen, at)
-            )
-
-        # Policies with pings differ from those without in few returns.
-        if (key := layout.tobytes()) not in self._unpinged:
-            self._unpinged[key] = cost(slice(None), 0.0)
-        found, at = self._unpinged[key].copy(), np.flatnonzero(pinged)
-        found[at] = cost(at, pinged[at])
-        return found
-
-    def _unread(self, chosen: Layout, pinged: Any, at: Any = slice(None)) -> Floats:
-        """How many fewer tokens than recorded the returns `at` read in `chosen`."""
+    def _unread(self, chosen: Layout, pinged: Any) -> Floats:
+        """How many fewer tokens than recorded each return reads in `chosen`."""
         returns, recorded = self.returns, chosen == AS_RECORDED
-        tier, logged = (
-            np.where(chosen < AS_RECORDED, chosen, returns.tier[at]),
-            returns.pinged[at],
-        )
-        alive, hot, shared = returns.outcomes(
-            tier, np.maximum(pinged, logged * recorded), at=at
-        )
-        return np.where(
-            recorded & (pinged <= logged),
-            0,
-            returns.read[at] - shared - alive * (hot - shared),
-        )
+        tier = np.where(chosen < AS_RECORDED, chosen, returns.tier)
+        last_ping = np.maximum(pinged, returns.pinged * recorded)
+        alive, hot, shared = returns.outcomes(tier, last_ping)
+        unread = returns.read - shared - alive * (hot - shared)
+        return np.where(recorded & (pinged <= returns.pinged), 0, unread)
 
     def layer_costs(
         self, tier: tiers.Tier | None, elsewhere: int | None = None
@@ -292,22 +271,18 @@ class Replay:
         )
         return np.array([*costs, recorded + self._ping_cost, plain])
 
-    def _saving_per_read(self, chosen: Any, at: Any = slice(None)) -> Floats:
-        """What one more token read saves the returns `at`, in the states `chosen`."""
-        turns, rows = self.turns, self.returns.rows[at]
+    def _saving_per_read(self, chosen: Any) -> Floats:
+        """What one more token read saves each return, in the states `chosen`."""
+        turns, rows = self.turns, self.returns.rows
         own, recorded = turns.tier[rows], chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, own)
         tier[(tier == own) & self._writes_hidden[rows]] = tiers.TIERS.index(
             tiers.AUTOMATIC
         )
-        cards = turns.prices.cards
-        premium = (
-            cards[[f"write_{each.name}" for each in tiers.TIERS]]
-            .sub(cards["read"], axis=0)
-            .to_numpy(float)
-        )
+        writes = turns.prices.cards[[f"write_{sold.name}" for sold in tiers.TIERS]]
+        write = writes.to_numpy(float)[turns.prices.card[rows], tier] / MILLION
         cached = (chosen != NO_CACHE) & ~(recorded & turns.cache_off[rows])
-        return np.asarray(premium[turns.prices.card[rows], tier] * cached / MILLION)
+        return np.asarray((write - turns.prices.rate("read", rows)) * cached)
 
     @cached_property
     def pauses(self) -> pd.DataFrame:

@@ -34,8 +34,6 @@ def hits_by_gap(
                 "band": gaps.band_names(edges),
                 "from": bounds[:-1],
                 "to": bounds[1:],
-            }
-            counted |= {
                 "gaps": trials.sum(axis=0).astype(int),
                 "hits": hits.sum(axis=0).astype(int),
             }

@@ -5,6 +5,7 @@ moves the entry that it needed across the end of its life. That can happen only 
 pause, or where a context starts.
 """
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Returns:
             turns["read"][rows],
             turns.tier_before[rows],
         )
-        seller, self.minimum = turns.prices.flag("seller", rows), traffic.minimum[rows]
+        self.minimum = traffic.minimum[rows]
         self._own_gap = np.where(traffic.same_opening[rows], self.gap, np.inf)
         # Where no breakpoint followed the conversation, a short read says nothing about
         # its entry.
@@ -59,10 +60,11 @@ class Returns:
         self.linked = traffic.linked[rows] & ~(late & ~intact & changed)
         was_alive = self.linked & ~unmarked & (~late | intact)
 
-        self.expiry = expiry.USUAL if soft else {}
-        # An application whose log shows no late hits is promised only the lifetime.
-        self._lingers_with = np.where(
-            self.linked & ~(application & unmarked), seller, -1
+        # An application that never cached a conversation is promised only the lifetime.
+        self._lingers = self.linked & ~(application & unmarked) & soft
+        curves = [astuple(expiry.USUAL[seller]) for seller in tiers.SELLERS]
+        self._expiry = expiry.SoftExpiry(
+            *np.array(curves)[turns.prices.flag("seller", rows)].T
         )
         self._keeps_minimum = application | unmarked
 
@@ -84,32 +86,24 @@ class Returns:
         return len(self.rows)
 
     def outcomes(
-        self, tier: Any, pinged: Any, minimum: int | None = None, at: Any = slice(None)
+        self, tier: Any, pinged: Any, minimum: int | None = None
     ) -> tuple[Floats, Floats, Floats]:
-        """The chance that a return's entry is alive, and its read if so and if not.
+        """The chance that each return's entry is alive, and its read if so and if not.
 
-        This is for the returns `at`, on `tier`, given how far into the pause the last
-        ping came. `minimum` replaces the model's shortest cached prefix.
+        This is on `tier`, given how far into the pause the last ping came. `minimum`
+        replaces the model's shortest cached prefix.
         """
-        now = self._chance_alive(self.gap[at] - pinged - tiers.LIFETIMES[tier], at)
-        shared = self.sharing.reads(tier, self._own_gap[at] - pinged, at)
-        least, hot = (
-            (minimum or self.minimum[at]) * self._keeps_minimum[at],
-            np.maximum(self.hot[at], shared),
-        )
+        now = self._chance_alive(self.gap - pinged - tiers.LIFETIMES[tier])
+        shared = self.sharing.reads(tier, self._own_gap - pinged)
+        least = (minimum or self.minimum) * self._keeps_minimum
         hot, shared = (
-            read * ((read >= least) | (read == self.read[at])) for read in (hot, shared)
+            read * ((read >= least) | (read == self.read))
+            for read in (np.maximum(self.hot, shared), shared)
         )
-        return (now * self._slope[at] + self._intercept[at]).clip(0, 1), hot, shared
+        return (now * self._slope + self._intercept).clip(0, 1), hot, shared
 
-    def _chance_alive(self, overdue: Floats, at: Any = slice(None)) -> Floats:
-        chance = (overdue <= 0).astype(float)
-        for seller, curve in self.expiry.items():
-            late = (self._lingers_with[at] == tiers.SELLERS.index(seller)) & (
-                overdue > 0
-            )
-            chance[late] = curve.alive(overdue[late])
-        return chance
+    def _chance_alive(self, overdue: Floats) -> Floats:
+        return np.where(overdue <= 0, 1.0, self._lingers * self._expiry.alive(overdue))
 
 
 def _unchanged_share(turns: Turns) -> Floats:

@@ -111,17 +111,14 @@ class Sharing:
                 np.maximum(self.ends, ends[:, rows]),
             )
 
-    def reads(self, tier: Any, own_idle: Floats, at: Any) -> Floats:
-        """What the returns `at` read on `tier` without an entry of their own."""
-        lifetime, read = tiers.LIFETIMES[tier], self.cold[at]
-        for idle, if_warm in self._steps:
-            read = np.where(idle[at] <= lifetime, if_warm[at], read)
-        read = np.where(own_idle <= lifetime, self.warm[at], read)
-        return (
-            read
-            if self._traced is None
-            else np.maximum(read, np.choose(tier, self._traced[:, at]))
-        )
+    def reads(self, tier: Any, own_idle: Floats) -> Floats:
+        """What each return reads on `tier` without an entry of its own."""
+        lifetime, read = tiers.LIFETIMES[tier], self.cold
+        for idle, if_warm in (*self._steps, (own_idle, self.warm)):
+            read = np.where(idle <= lifetime, if_warm, read)
+        if self._traced is None:
+            return read
+        return np.maximum(read, np.choose(tier, self._traced))
 
     def _layer(
         self,
