@@ -176,7 +176,9 @@ def sentences(app: Application) -> list[str]:
 
     def answer(choice: Choice) -> str:
         saving = percent(max(1 - choice.ratio(), 0), 0)
-        return f"the best is to {words(choice.best)}: {saving} less than with no cache."
+        is_said = app.decides and choice.best == app.advised.best
+        how = "" if is_said else f" ({words(choice.best)})"
+        return f"input can cost {saving} less than with no cache{how}."
 
     shared, prefix = app.choice.ends
     lines = []
