@@ -60,6 +60,8 @@ def test_json_has_the_actions_largest_first_and_every_documented_key(advise):
         "high",
         "basis",
         "steps",
+        "saving",
+        "period",
     ]
     assert first["monthly_saving"] > second["monthly_saving"] > 0
     assert report["monthly"]["actions"] == pytest.approx(
@@ -85,10 +87,7 @@ def test_a_period_is_advised_alone_and_a_short_one_says_so(advise):
     )
     assert (whole["recommended"], late["recommended"]) == ("1h", "5m")
     assert late["monthly"]["input"] == pytest.approx(6 * bill(rows[-150:]))
-    assert ["from 5 days" in " ".join(each["notes"]) for each in (whole, late)] == [
-        False,
-        True,
-    ]
+    assert late["period"]["paid"] == pytest.approx(late["monthly"]["paid"] / 6)
 
 
 def test_a_team_gets_one_table_with_a_total(advise):
@@ -98,8 +97,8 @@ def test_a_team_gets_one_table_with_a_total(advise):
     for row in (
         "ann .* 1-hour cache",
         "bob .* 5-minute cache",
-        "cy .*Stay on",
-        rf"total +\${total:.2f}",
+        "cy .*none",
+        rf"\${total:.2f}",
     ):
         assert re.search(row, text)
 
@@ -113,9 +112,16 @@ def test_a_teams_table_fits_the_page_and_tells_each_step_once(advise):
     ]
     text = advise(rows=rows)
     assert max(map(len, text.splitlines())) <= 100
-    assert [
-        text.count(step) for step in ("promptCacheTtl", "autoCompactWindow", "\nbob ")
-    ] == [1, 1, 1]
+    assert [text.count(step) for step in ("promptCacheTtl", "\nbob ")] == [1, 1]
+
+
+def test_three_actions_are_shown_and_compaction_comes_last(advise):
+    rows = habit(20, "1h", step=20_000) + habit(1500, start=1, tool="pi")
+    rows += habit(2800, start=2, tool="opencode")
+    short, full = advise(rows=rows), advise("--all", rows=rows)
+    assert re.findall(r"^(\d)\. ", short, re.M) == ["1", "2", "3"]
+    assert "autoCompactWindow" not in short
+    assert "autoCompactWindow" in full.partition("\n4. ")[2]
 
 
 def test_a_setting_is_never_broken_across_lines(advise, monkeypatch):

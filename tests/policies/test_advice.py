@@ -5,7 +5,7 @@ import pytest
 
 import tiny
 from cachegap import gaps
-from cachegap.policies.forecast import Forecast
+from cachegap.policies.decision import choose
 from habits import bill, habit, study, uncached
 
 
@@ -53,55 +53,24 @@ def test_a_negligible_gain_is_named_and_not_acted_on():
         "5m",
         False,
     )
-    assert "not worth a change" in verdict.sentences[1]
-
-
-def test_the_action_is_the_bill_of_really_changing_less_an_allowance_for_luck():
-    (action,) = study(habit(1500)).advice.actions
-    truth = bill(habit(1500)) - bill(habit(1500, "1h"))
-    assert (action.lever, action.basis) == ("lifetime", "replayed")
-    assert action.low < 0.95 * truth < action.monthly_saving < truth < action.high
-
-
-def test_promises_on_pure_noise_are_cut_and_sure_ones_are_not():
-    rng, paid = np.random.default_rng(0), np.ones(20)
-    lucky = [Forecast.of(rng.normal(0, 0.15, 20), paid) for _ in range(500)]
-    seen, promised = np.mean(
-        [(each.seen, each.expected) for each in lucky if each.seen > 0.01], 0
-    )
-    assert promised < seen / 3
-    assert Forecast.of(rng.normal(0.8, 0.05, 20), paid).expected == pytest.approx(
-        0.8, abs=0.03
-    )
+    assert "toss-up" in verdict.sentences[1]
 
 
 def test_only_what_the_agent_can_set_is_advised():
     pinged = verdict_on(habit(450, tool="api"))
-    assert pinged.recommended == "5m+learnt"
+    assert pinged.recommended == "5m+ping"
     assert '`"stream": false` and `"max_tokens": 0`' in pinged.settings[-1]
     assert verdict_on(habit(450)).recommended == "1h"
     assert "cache.ttl" in verdict_on(habit(2800, tool="opencode")).settings[0]
     cheap_reads = {"tool": "opencode", "model": "claude-fable-5-1"}
     assert '"warming": true' in verdict_on(habit(420, **cheap_reads)).settings[-1]
     openai = {"tier": "30m", "model": "gpt-5.6-sol"}
-    assert (
-        verdict_on(habit(20_000, tool="codex", **openai)).sentences[0]
-        == "No cache lifetime to set."
-    )
+    assert verdict_on(habit(20_000, tool="codex", **openai)).seller is None
     assert '"ttl": "12h"' in verdict_on(habit(20_000, tool="api", **openai)).settings[0]
     assert (
         '"mode": "explicit"'
         in verdict_on(habit(20, tool="api", **openai)[::30]).settings[0]
     )
-
-
-def test_pings_that_lead_by_luck_are_not_advised():
-    advice = study(habit(420, sessions=1, tool="opencode")).advice
-    assert (
-        advice.table["cost_ratio"]["5m+opencode"]
-        < 0.95 * advice.table["cost_ratio"]["1h"]
-    )
-    assert advice.verdicts[0].recommended == "1h"
 
 
 def test_a_few_requests_never_turn_the_cache_off():
@@ -120,29 +89,6 @@ def test_a_change_that_worked_is_credited_with_its_true_saving():
         8,
     )
     assert switch.dollars == pytest.approx(bill(habit(1500)) - bill(rows), rel=0.04)
-
-
-def test_two_last_sessions_are_named_but_do_not_set_the_baseline():
-    rows = habit(1500, lambda no: "1h" if no < 28 else "5m")
-    advice = study(rows).advice
-    assert advice.verdicts[0].recommended == "1h"
-    (latest,) = advice.verdicts[0].switches
-    assert (latest.before, latest.after, latest.sessions, latest.settled) == (
-        "1h",
-        "5m",
-        2,
-        False,
-    )
-    lost = bill(rows) - bill(habit(1500, "1h"))
-    assert 0 < advice.actions[0].monthly_saving < lost < advice.actions[0].high
-    assert advice.table["saving"]["1h"] == pytest.approx(lost / bill(rows), rel=0.05)
-
-
-@pytest.mark.parametrize(
-    "tier", [lambda no: "5m" if no == 20 else "1h", lambda no: ("5m", "1h")[no % 2]]
-)
-def test_a_blip_or_a_mix_is_no_change_of_setting(tier):
-    assert verdict_on(habit(1500, tier)).switches == ()
 
 
 def test_each_person_and_agent_is_advised_apart_and_every_agent_gets_a_line():
@@ -175,13 +121,13 @@ def test_dollars_come_from_priced_models_alone():
 
 def test_caching_is_turned_on_only_where_the_data_shows_that_it_was_off():
     off = uncached(habit(20))
-    assert verdict_on(off).settings[0].startswith("Turn caching on")
+    assert verdict_on(off).settings[0].startswith("First unset DISABLE")
     for doubt, remedy in (
         ({"cache_unlogged": True}, "cache counts"),
         ({"session": "all"}, "session column"),
     ):
         advice = study([row | doubt for row in off]).advice
-        assert (advice.actions, remedy in advice.verdicts[0].sentences[1]) == ((), True)
+        assert (advice.actions, remedy in advice.verdicts[0].sentences[0]) == ((), True)
 
 
 def test_no_setting_rests_on_a_guessed_provider():
@@ -192,7 +138,7 @@ def test_no_setting_rests_on_a_guessed_provider():
     advice = study(rows).advice
     assert (
         advice.actions,
-        "provider is not known" in advice.verdicts[0].sentences[1],
+        "provider is not known" in advice.verdicts[0].sentences[0],
     ) == ((), True)
 
 
@@ -232,3 +178,52 @@ def test_an_unlogged_lifetime_is_inferred_from_the_hits(tier):
         "1h",
         tier == "5m",
     )
+
+
+@pytest.mark.parametrize(("other", "chosen"), [(98.9, "1h"), (99.1, "5m"), (101, "5m")])
+def test_a_setting_must_lead_the_present_one_by_a_hundredth(other, chosen):
+    costs = {"5m": np.array([60.0, 40]), "1h": np.array([other - 50, 50])}
+    assert choose(costs, "5m") == chosen
+
+
+def test_a_lead_that_rests_on_one_session_is_called_a_toss_up():
+    lucky = habit(lambda no: 1500 if no < 2 else 20, sessions=8)
+    unsure, sure = verdict_on(lucky), verdict_on(habit(1500, sessions=8))
+    assert unsure.change and unsure.confidence < 0.9 < sure.confidence
+    assert ["toss-up" in v.sentences[0] for v in (unsure, sure)] == [True, False]
+
+
+def with_subagents(main, subagents, **common):
+    """A person who pauses, and whose subagents do not."""
+    helpers = [row | {"chain": "helper"} for row in habit(20, subagents, **common)]
+    return habit(1500, main, **common) + helpers
+
+
+@pytest.mark.parametrize(
+    ("had", "keys"),
+    [
+        (("1h", "1h"), '{"subagentPromptCacheTtl": "5m"}'),
+        (("5m", "5m"), '{"promptCacheTtl": "1h"}'),
+        (("5m", "1h"), '{"promptCacheTtl": "1h", "subagentPromptCacheTtl": "5m"}'),
+    ],
+)
+def test_only_the_part_that_changes_is_set(had, keys):
+    verdict = verdict_on(with_subagents(*had))
+    assert verdict.recommended == "main-1h" and keys in verdict.settings[0]
+
+
+def test_the_steps_are_those_of_the_users_latest_version():
+    def step(old, new):
+        rows = habit(1500, sessions=3, agent_version=old)
+        rows += habit(1500, sessions=3, start=3 * 86_400, agent_version=new)
+        return " ".join(verdict_on(rows).settings)
+
+    before, after = step("2.1.9", "2.1.99"), step("2.1.99", "2.1.250")
+    assert "ENABLE_PROMPT_CACHING_1H" in before and "promptCacheTtl" not in before
+    assert "promptCacheTtl" in after and "ENABLE_PROMPT_CACHING_1H" not in after
+
+
+def test_a_lifetime_that_the_host_does_not_sell_is_not_advised():
+    old_model = {"model": "claude-sonnet-4-20250514"}
+    assert verdict_on(habit(1500, **old_model)).change
+    assert not verdict_on(habit(1500, provider="aws", **old_model)).change

@@ -1,4 +1,4 @@
-"""Compaction, fresh starts and breaks, against bills worked out by hand or really
+"""Compaction and breaks, against bills worked out by hand or really
 served.
 """
 
@@ -39,24 +39,8 @@ def test_short_conversations_are_not_told_to_compact_and_long_ones_are():
     assert study(habit(20)).advice.actions == ()
     (action,) = study(habit(20, step=20_000)).advice.actions
     assert (action.lever, action.basis) == ("compaction", "modelled")
-    assert "autoCompactWindow" in action.steps[1] and "quality" in action.steps[2]
+    assert "autoCompactWindow" in action.steps[1] and "quality" in action.steps[0]
     assert 0 < study(habit(20, step=20_000)).compaction.high <= 1
-
-
-def test_only_a_large_context_after_over_an_hour_is_worth_a_fresh_start():
-    def returns(pause, size):
-        rows = [
-            {"at": 0, "write_5m": 20_000},
-            {"at": 1, "read": 20_000, "write_5m": size - 20_000},
-        ]
-        return compaction.large_returns(
-            tiny.turns(*rows, {"at": pause, "write_5m": size})
-        )
-
-    assert returns(3000, 300_000).empty and returns(9000, 90_000).empty
-    ((extra, saved),) = returns(9000, 300_000)[["extra", "saved"]].to_numpy()
-    assert extra == pytest.approx(300_000 * 1.15 * PRICE)
-    assert 0.75 * extra < saved < (1 - 20 / 300) * extra
 
 
 def broken(tier, **options):
@@ -83,7 +67,7 @@ def test_two_actions_add_up_to_the_saving_from_doing_both():
     advice = study(broken("1h")).advice
     assert {each.lever for each in advice.actions} == {"lifetime", "breaks"}
     both = bill(broken("1h")) - bill(habit(20))
-    assert 0.95 * both < advice.total < both
+    assert advice.total == pytest.approx(both)
 
 
 def compacting(rows):

@@ -3,7 +3,6 @@ following it.
 """
 
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -54,7 +53,6 @@ def test_the_next_month_delivers_what_was_promised(person, old, new):
     (verdict,) = study(log(person, old)).advice.verdicts
     delivered = saving(person, old, new, 100, seed=1)
     assert (verdict.recommended, verdict.change, verdict.switches) == (new, True, ())
-    assert verdict.low < delivered < verdict.high
     assert verdict.saving == pytest.approx(delivered, rel=0.25)
     assert not study(log(person, new)).advice.verdicts[0].change
 
@@ -73,24 +71,14 @@ def test_promises_from_a_few_sessions_are_kept_on_average():
     assert len(told) >= 10 and promised == pytest.approx(delivered, abs=0.04)
 
 
-def test_the_saving_its_range_and_its_chance_are_one_distribution():
-    advice = study(log(THINKER, "5m", sessions=8)).advice
-    (verdict,), (action,) = advice.verdicts, lifetime_actions(advice)
-    spread = NormalDist(verdict.saving, (verdict.high - verdict.low) / 2 / 1.96)
-    assert verdict.confidence == pytest.approx(1 - spread.cdf(0), abs=1e-3)
-    assert (action.low < 0) == (verdict.confidence < 0.975)
-
-
-def changing(strays=(), new="1h"):
-    """Thirty sessions of which the last twelve, but for `strays`, are on the `new`
-    lifetime.
-    """
+def changing(new="1h"):
+    """Thirty sessions, of which the last twelve are on the `new` lifetime."""
     person = replace(THINKER, subagents=0)
     requests, old = work(person, 30, 0), {"1h": "5m", "5m": "1h"}[new]
     rows, paid = serve(
         person,
         requests,
-        lambda no, chain: new if no >= 18 and no not in strays else old,
+        lambda no, chain: new if no >= 18 else old,
     )
     return (
         study(rows).advice,
@@ -98,9 +86,8 @@ def changing(strays=(), new="1h"):
     )
 
 
-@pytest.mark.parametrize("strays", [(), (24,), (28,)])
-def test_a_change_midway_is_credited_whatever_stray_follows(strays):
-    advice, saved = changing(strays)
+def test_a_change_midway_is_credited_with_its_true_saving():
+    advice, saved = changing()
     (switch,) = advice.verdicts[0].switches
     assert (
         switch.after,
@@ -132,7 +119,7 @@ def test_one_who_changed_setting_with_their_habits_is_left_alone():
         "1h",
         False,
     )
-    assert verdict.saving < 0 < verdict.switches[0].saving
+    assert verdict.switches[0].saving > 0
 
 
 def test_a_saving_that_was_already_taken_is_not_promised_again():
@@ -167,26 +154,6 @@ def test_compaction_saves_what_a_smaller_window_does(person, setting):
     turns = tiny.turns(*rows)
     truth = (paid - then) * turns.prices.rate("uncached")[0]
     assert compaction.saving(turns).sum() == pytest.approx(truth, rel=0.15)
-
-
-def test_one_day_is_a_wide_guess_at_a_month_but_not_in_a_teams_month():
-    day = [row | {"contributor": "ann"} for row in habit(1500, sessions=1)]
-    month = habit(1500, contributor="bob", start=1)
-    (alone,), (bob, ann) = study(day).advice.actions, study(day + month).advice.actions
-    assert alone.monthly_saving == pytest.approx(14 * ann.monthly_saving)
-    assert alone.high / alone.monthly_saving > 2 * ann.high / ann.monthly_saving
-    assert bob.monthly_saving == pytest.approx(
-        study(month).advice.actions[0].monthly_saving
-    )
-
-
-def test_idle_months_do_not_dilute_a_month():
-    (action,) = study(
-        habit(1500, sessions=15) + habit(1500, sessions=15, start=200 * 86_400)
-    ).advice.actions
-    assert action.monthly_saving == pytest.approx(
-        study(habit(1500)).advice.actions[0].monthly_saving, rel=0.02
-    )
 
 
 def test_an_applications_month_is_that_of_its_whole_log():

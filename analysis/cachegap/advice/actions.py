@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from cachegap.advice.breaks import Finding
 from cachegap.advice.spending import EVERYONE, Ledger, Rows, Worth
 from cachegap.arrays import Floats
 from cachegap.billing import compaction
-from cachegap.billing.period import Period
 from cachegap.billing.turns import EXPIRY, extra_cost
+from cachegap.formatting import percent
 from cachegap.policies import CURRENT
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision
 from cachegap.policies.layouts import Application
 
-UNLOGGED = "The log has no cache counts. If caching is on already, you gain less."
 FORGETS = (
     "Every request pays again for the whole conversation. But a summary forgets things,"
     " and the effect on your work is not measured."
@@ -112,17 +111,10 @@ class Credit:
         )
         self.left[rows] = np.minimum(premium / premiums[turns.tier[rows]], 1) * ~rescued
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> list[Finding]:
         """Everyone's misses before expiry, in their own last 30 days."""
-        ledger, people = self.ledger, defaultdict(list)
-        for (contributor, _), rows in self.rows.items():
-            people[ledger.month(contributor).since].append(rows)
-        for since, parts in people.items():
-            keep = np.zeros(len(self.turns), bool)
-            keep[np.concatenate(parts)] = True
-            turns = self.turns if keep.all() else self.turns.where(keep)
-            for finding in breaks.findings(turns, Period(since, zone=ledger.zone)):
-                yield replace(finding, rows=np.flatnonzero(keep)[finding.rows])
+        findings = breaks.findings(self.turns, self.ledger.own_months())
+        return [f for f in findings if (f.contributor, f.agent) in self.rows]
 
     def remedy(self, finding: Finding) -> Action:
         """What the misses cost that a finding has steps against."""
@@ -151,7 +143,12 @@ class Credit:
         who = contributor, str(replay.lanes["tool"][application.lanes][0])
         label = layout.words(application.advised.best)
         steps = layout.steps(application.advised)
-        reason = UNLOGGED if "unlogged" in application.doubts else ""
+        reason = (
+            "Of all places for the breakpoints (the marks that end a cached part),"
+            f" these suit your traffic best: input costs {percent(share[0])} less."
+        )
+        if "unlogged" in application.doubts:
+            reason += " That is against no caching; if it is on already, you gain less."
         return Action(*who, "layout", "replayed", label, steps, reason, worth)
 
     def compactions(self) -> Iterator[Action]:

@@ -1,15 +1,16 @@
 """Real dollars: what was spent, and what a saving comes to in the last 30 days."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta, tzinfo
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats, divide, microseconds
 from cachegap.billing.period import DAY_US, Period
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import NEGLIGIBLE
@@ -19,6 +20,7 @@ MONTH_DAYS = 30
 FEW_CENTS = 0.25
 # Stands for all contributors, as of an application that serves many.
 EVERYONE = "everyone"
+SUMS = ["cost", "cost_output", "cost_without_cache", "uncached", "write", "read"]
 Rows = NDArray[np.intp]
 
 
@@ -37,22 +39,6 @@ class Spent:
     input: float
     saved: float
     hit_rate: float
-
-    @classmethod
-    def of(cls, groups: pd.DataFrame, since: date, until: date, days: float) -> "Spent":
-        """From a bill's groups, which have a `day`."""
-        chosen = groups[groups["day"].between(str(since), str(until))]
-        sums = chosen.sum(numeric_only=True, min_count=1)
-        tokens = sums["uncached"] + sums["write"] + sums["read"]
-        return cls(
-            since,
-            until,
-            days,
-            paid=sums["cost"],
-            input=sums["cost"] - sums["cost_output"],
-            saved=sums["cost_without_cache"] - sums["cost"],
-            hit_rate=sums["read"] / tokens if tokens else np.nan,
-        )
 
     def monthly(self, dollars: float) -> float:
         """Dollars of these days, at their rate for 30."""
@@ -83,6 +69,16 @@ class Worth:
         return bool(self.share[0] >= NEGLIGIBLE and self.more_than_cents)
 
 
+@dataclass(frozen=True, eq=False)
+class Chosen(Period):
+    """Stands in for a period where each person has their own."""
+
+    chosen: NDArray[np.bool_] = field(kw_only=True)
+
+    def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        return self.chosen
+
+
 class Ledger:
     """The bill's `groups`, by contributor, tool and day, beside a replay's requests.
 
@@ -94,9 +90,14 @@ class Ledger:
         self, comparison: Comparison, groups: pd.DataFrame, zone: tzinfo | None
     ) -> None:
         self.replay = replay = comparison.replay
-        self.resamples, self.groups, self.zone = comparison.resamples, groups, zone
-        self._days = Period(zone=zone).days(replay.turns.rows)
-        self._rows = replay.turns.rows.groupby("contributor", observed=True).indices
+        self.resamples, self.groups = comparison.resamples, groups
+        self._sums = groups[SUMS].to_numpy(float)
+        self._group_days = groups["day"].to_numpy().astype("datetime64[D]")
+        self._groups_of = groups.groupby("contributor").indices
+        rows = replay.turns.rows
+        self._rows_of = rows.groupby("contributor", observed=True).indices
+        days = Period(zone=zone).days(rows)
+        self._days = np.array(days.categories, "datetime64[D]")[days.codes]
         cost = replay.turns.cost
         self._part_of_cell = cost / np.bincount(replay.cell, cost)[replay.cell]
         self.paid = self.spread(comparison.cell_cost(), np.arange(len(cost)))
@@ -104,26 +105,42 @@ class Ledger:
 
     def spent(self, contributor: str = EVERYONE) -> Spent:
         """All of a person's days. An application's count as the time that passed."""
-        groups, rows = self.groups, self._rows.get(contributor, slice(None))
-        if contributor != EVERYONE:
-            groups = groups[groups["contributor"] == contributor]
-        first, last = map(date.fromisoformat, groups["day"].agg(["min", "max"]))
+        groups = self._groups_of.get(contributor, slice(None))
+        rows = self._rows_of.get(contributor, slice(None))
+        first, last = np.sort(self._group_days[groups])[[0, -1]].tolist()
         days = (last - first).days + 1.0
         if days < MONTH_DAYS and self.replay.traffic.application[rows].all():
-            times = microseconds(self.replay.turns.rows["time"].iloc[rows])
+            times = microseconds(self.replay.turns.rows["time"])[rows]
             days = float(np.ptp(times)) / DAY_US or days
-        return Spent.of(groups, first, last, days)
+        return self.add_up(groups, first, last, days)
 
     def _month(self, contributor: str = EVERYONE) -> Spent:
         """A person's last 30 days, or all of fewer."""
-        whole, groups = self.spent(contributor), self.groups
+        whole = self.spent(contributor)
         # Bare gaps have no real dates.
         if whole.days <= MONTH_DAYS or self.replay.is_model:
             return whole
-        if contributor != EVERYONE:
-            groups = groups[groups["contributor"] == contributor]
+        groups = self._groups_of.get(contributor, slice(None))
         since = whole.until - timedelta(MONTH_DAYS - 1)
-        return Spent.of(groups, since, whole.until, MONTH_DAYS)
+        return self.add_up(groups, since, whole.until, MONTH_DAYS)
+
+    def add_up(self, groups: Any, since: date, until: date, days: float) -> Spent:
+        """Some positions in `groups`, from the day `since` to their last, `until`."""
+        sums = self._sums[groups][self._group_days[groups] >= since]
+        priced = ~np.isnan(sums).all(axis=0)
+        totals = np.where(priced, np.nansum(sums, axis=0), np.nan)
+        paid, output, uncached_bill, uncached, written, read = totals
+        hit_rate = float(divide(read, uncached + written + read))
+        return Spent(
+            since, until, days, paid, paid - output, uncached_bill - paid, hit_rate
+        )
+
+    def own_months(self) -> Period:
+        """The requests of each person's last 30 days."""
+        chosen = np.zeros(len(self.paid), bool)
+        for contributor, rows in self._rows_of.items():
+            chosen[rows] = self.within(self.month(contributor), np.asarray(rows))
+        return Chosen(chosen=chosen)
 
     def spread(self, cell_values: Floats, rows: Rows) -> Floats:
         """Each cell's value, shared among its requests in proportion to their cost."""
@@ -131,9 +148,7 @@ class Ledger:
 
     def within(self, month: Spent, rows: Rows) -> NDArray[np.bool_]:
         """Which of the requests `rows` fall in someone's last 30 days."""
-        return np.asarray(self._days.categories >= str(month.since))[
-            self._days.codes[rows]
-        ]
+        return np.asarray(self._days[rows] >= np.datetime64(month.since))
 
     def worth(
         self,

@@ -175,8 +175,10 @@ def advise(
     advised = [_on_setting(credit, decided) for decided in decisions]
     findings, actions = [], []
     if not replay.is_model:
-        findings = list(credit.findings())
-        actions = [credit.remedy(finding) for finding in findings if finding.steps]
+        findings = credit.findings()
+        remedies = [credit.remedy(finding) for finding in findings if finding.steps]
+        # A change of setting may have left little of those misses.
+        actions = [remedy for remedy in remedies if remedy.worth.matters]
         advised += [_on_layout(credit, application) for application in laid_out]
         actions += credit.compactions()
     advised.sort(key=lambda pair: _by_worth(pair[1]))
@@ -209,7 +211,7 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
         action = credit.setting(decided, wording.reason_to_change(decided))
     if action and wording.is_toss_up(decided, chosen, present):
         lead, *how = action.steps
-        steps = (f"{lead} It is a toss-up, so do it only if it is no trouble.", *how)
+        steps = (f"{lead} It is a toss-up: a few sessions could tip it.", *how)
         action = replace(action, label=action.label + wording.TOSS_UP, steps=steps)
     switches = tuple(decision.switches(credit.comparison, user))
     sentences = (action.steps[0], action.reason) if action else wording.to_keep(decided)

@@ -28,6 +28,9 @@ NO_SETTING = {
 
 
 def dates(spent: Spent) -> str:
+    # Times that count from the start of a trace are read as from 1970.
+    if spent.since.year == 1970:
+        return "in this trace"
     if spent.since == spent.until:
         return f"on {spent.since}"
     return f"from {spent.since} to {spent.until}"
@@ -63,10 +66,10 @@ def spending(comparison: Comparison, ledger: Ledger) -> str:
     if whole.days > MONTH_DAYS and np.isfinite(month.paid):
         lines.append(f"The last 30 days, from {month.since}, cost {monthly}.")
     elif whole.days < MONTH_DAYS and priced:
-        length = duration(whole.days * DAY)
-        if whole.days.is_integer():
-            length = count(whole.days, "day")
-        lines.append(f"That is {length}; at this rate, 30 days would cost {monthly}.")
+        length = count(whole.days, "day")
+        if whole.days < 2 and not whole.days.is_integer():
+            length = duration(whole.days * DAY)
+        lines.append(f"At this rate ({length} seen), 30 days would cost {monthly}.")
     return " ".join(lines)
 
 
@@ -103,10 +106,8 @@ def reason_to_change(decision: Decision) -> str:
     else:
         why = "Keeping the cache longer costs extra, and too few pauses repay that."
     lower = percent(decision.saving(new, old))
-    return (
-        f"{why} {_over(decision)}, input would have cost {lower} less than on the"
-        " present setting."
-    )
+    now = title(old) if decision.user.replay.is_model else "the present setting"
+    return f"{why} {_over(decision)}, input would have cost {lower} less than on {now}."
 
 
 def to_keep(decision: Decision) -> tuple[str, str]:

@@ -91,7 +91,7 @@ def users(replay: Replay) -> list[User]:
     rows_of = pd.Series(number).groupby(number).indices
     everyone = []
     for no, (contributor, tool, seller) in enumerate(lanes.size().index):
-        rows = rows_of[no]
+        rows = np.asarray(rows_of[no])
         lacks = (name for name in missing if missing[name][rows].mean() > 0.5)
         everyone.append(
             User(replay, contributor, tool, seller, rows, next(lacks, None))

@@ -48,7 +48,7 @@ def _worth(action: Action, with_range: bool) -> str:
     ends = interval(*action.share[1:])
     if np.isfinite(saving):
         amount = _in_month(saving, month)
-        ends = interval(*action.worth.dollars[1:], spell=dollars)
+        ends = interval(action.worth.dollars[1], action.worth.dollars[2], dollars)
     about = "about " if action.basis == "modelled" else ""
     words = f"It would have saved {about}{amount}."
     if with_range and np.isfinite(action.share[1]):
@@ -122,7 +122,8 @@ def policy_table(advice: Advice) -> pd.DataFrame:
 
 def advice_notes(study: Study) -> list[str]:
     """What to bear in mind when reading the advice."""
-    turns, data, notes = study.turns, study.data, []
+    turns, data = study.turns, study.data
+    notes: list[str] = []
     priced = turns.prices.flag("priced")
     if priced.any():
         notes += filter(None, [LIST_PRICES, prices.age_note()])

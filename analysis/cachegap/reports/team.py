@@ -1,14 +1,13 @@
 """The advice for several people: one table, its steps, and one setting for all."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cachegap.advice.actions import Action
 from cachegap.advice.settings import title
-from cachegap.advice.spending import Spent
 from cachegap.advice.verdicts import Advice
 from cachegap.advice.wording import TOSS_UP
 from cachegap.formatting import dollars, percent, saved_or_added, short
@@ -20,10 +19,7 @@ OWN_DAYS = (
     "Each row covers that person's own last 30 days, up to the day shown. Those with"
     " the most to gain for free come first."
 )
-LOOK_INTO = (
-    "The cache often missed before it expired, for no known reason. `--all` names a"
-    " session to look at."
-)
+LOOK_INTO = "The cache missed before it expired. `--all` says what is known of why."
 
 
 def is_team(advice: Advice) -> bool:
@@ -46,7 +42,7 @@ class Best(NamedTuple):
 
 
 def _best(advice: Advice) -> dict[tuple[str, str], Best]:
-    """Each first action, by person and agent, unless unexplained misses cost more."""
+    """Each first action, by person and agent, unless other misses cost more."""
     best: dict[tuple[str, str], Best] = {}
     for action in free_first(advice):
         saving = action.worth.dollars[0]
@@ -57,7 +53,7 @@ def _best(advice: Advice) -> dict[tuple[str, str], Best]:
         best.setdefault((action.contributor, action.agent), first)
     for finding in advice.findings:
         who = finding.contributor, finding.agent
-        if finding.event is None and finding.cost > best.get(who, Best()).free_dollars:
+        if finding.cost > best.get(who, Best()).free_dollars:
             worth = dollars(finding.cost)
             best[who] = Best("look into misses", (LOOK_INTO,), worth, finding.cost)
     return best
@@ -66,10 +62,10 @@ def _best(advice: Advice) -> dict[tuple[str, str], Best]:
 def table(advice: Advice) -> pd.DataFrame:
     """A row for each person and agent that has a bill in the person's last 30 days."""
     first_steps, rows = _best(advice), []
-    for key, groups in advice.ledger.groups.groupby(["contributor", "tool"]):
-        person, agent = map(str, key)
+    members: Any = advice.ledger.groups.groupby(["contributor", "tool"]).indices
+    for (person, agent), groups in members.items():
         month = advice.ledger.month(person)
-        spent = Spent.of(groups, month.since, month.until, month.days)
+        spent = advice.ledger.add_up(groups, month.since, month.until, month.days)
         if np.isnan(spent.hit_rate):
             continue
         best = first_steps.get((person, agent), Best())
