@@ -79,7 +79,7 @@ class Returns:
 
         shows = ~was_alive & ~traffic.off[rows]
         self.sharing = Sharing(turns, traffic, rows, shows, self._own_gap - pinged)
-        kept = _unchanged_share(turns)[turns["trigger"][rows]] * reusable
+        kept = _unchanged_share(turns, rows) * reusable
         self.hot = np.where(was_alive, self.read, np.maximum(kept, self.sharing.warm))
 
     def __len__(self) -> int:
@@ -106,14 +106,15 @@ class Returns:
         return np.where(overdue <= 0, 1.0, self._lingers * self._expiry.alive(overdue))
 
 
-def _unchanged_share(turns: Turns) -> Floats:
-    """By trigger, the share of a context that survives a pause too short for expiry."""
-    paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime
-    rows = np.flatnonzero(paused & ~turns.cache_off)
-    triggers = len(turns.rows["trigger"].cat.categories)
-    lost, whole = (
-        np.bincount(turns["trigger"][rows], part[rows], triggers)
-        for part in (turns.lost, turns.reusable)
-    )
+def _unchanged_share(turns: Turns, at: NDArray[np.intp]) -> Floats:
+    """The share of a context that survives a pause too short for expiry.
+
+    Each of the requests `at` gets that of its own person, agent and trigger.
+    """
+    paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime & ~turns.cache_off
+    kind = turns.user * len(turns.rows["trigger"].cat.categories) + turns["trigger"]
+    lost = np.bincount(kind, turns.lost * paused)[kind[at]]
+    whole = np.bincount(kind, turns.reusable * paused)[kind[at]]
+    usual = divide(np.bincount(turns.user, turns.context), np.bincount(turns.user))
     # Five imagined intact contexts keep a handful of pauses from deciding it.
-    return np.asarray(1 - lost / (whole + 5 * turns.context.mean()))
+    return np.asarray(1 - lost / (whole + 5 * usual[turns.user[at]]))
