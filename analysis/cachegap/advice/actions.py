@@ -19,11 +19,6 @@ from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision
 from cachegap.policies.layouts import Application
 
-FORGETS = (
-    "Every request pays again for the whole conversation. But a summary forgets things,"
-    " and the effect on your work is not measured."
-)
-
 
 @dataclass(frozen=True)
 class Action:
@@ -155,9 +150,15 @@ class Credit:
         """For agents, which alone are known to be able to summarise a context."""
         saved = compaction.saving(self.turns, left=self.left)
         for (contributor, tool), rows in self.rows.items():
-            if tool != "api" and saved[rows].any():
-                worth = self.ledger.worth(contributor, rows, saved[rows])
-                label, steps = "compact (may cost quality)", settings.compacting(tool)
-                if worth.matters:
-                    what = "compaction", "modelled", label, steps, FORGETS
-                    yield Action(contributor, tool, *what, worth)
+            if tool == "api" or not saved[rows].any():
+                continue
+            worth = self.ledger.worth(contributor, rows, saved[rows])
+            reason = (
+                "Every request pays again for the whole conversation, so input would"
+                f" cost about {percent(worth.share[0], 0)} less. But a summary"
+                " forgets things, and the effect on your work is not measured."
+            )
+            label, steps = "compact (may cost quality)", settings.compacting(tool)
+            if worth.matters:
+                what = "compaction", "modelled", label, steps, reason
+                yield Action(contributor, tool, *what, worth)

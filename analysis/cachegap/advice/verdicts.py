@@ -254,6 +254,8 @@ def _on_layout(
         lead = wording.NO_SETTING["provider"]
     elif settable and not change:
         lead = "No change of breakpoints would pay."
+        if credit.mended.any():
+            lead = "Mend the misses first, and then ask again about breakpoints."
     elif change and advised is application.if_shared:
         lead = f"If prompts begin alike, {action.label}."
     value, low, high = action.share * settable

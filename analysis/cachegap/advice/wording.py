@@ -16,8 +16,8 @@ CLEARLY = 0.9
 TOSS_UP = " (a toss-up)"
 NO_SETTING = {
     None: "There is no setting here for how long the cache lasts.",
-    "tokens": "Advice on settings needs token counts for each request, which the data"
-    " lacks.",
+    "tokens": "Advice on settings needs each request's token counts. `cachegap bill`"
+    " prices any totals.",
     "cache counts": "Advice on settings needs the cache counts. Export them too or, if"
     " caching was never on, give `--shared-tokens N`.",
     "provider": "The provider is not known, and settings depend on it. Give the"
@@ -39,11 +39,10 @@ def dates(spent: Spent) -> str:
 def spending(comparison: Comparison, ledger: Ledger) -> str:
     """What was spent and when, the hit rate, and what caching saved."""
     if comparison.replay.is_model:
-        return (
-            "The data has no token counts, so there are no dollars. With typical"
-            " counts, Claude's 5-minute cache would save"
-            f" {percent(1 - comparison.actual)} of the input bill."
-        )
+        saving = percent(1 - comparison.actual)
+        typical = f" With typical ones, Claude's 5-minute cache would save {saving}."
+        applies = not all(user.lacks for user in comparison.users)
+        return "The requests have no token counts." + (typical if applies else "")
     whole, month = ledger.spent(), ledger.month()
     priced = np.isfinite(whole.paid)
     lines = [f"{dollars(whole.paid)} was spent {dates(whole)}."]

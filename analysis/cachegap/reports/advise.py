@@ -41,31 +41,17 @@ def _in_month(saving: float, month: Spent) -> str:
     return words
 
 
-def _worth(action: Action, with_range: bool) -> str:
-    """What an action would have saved: in dollars if it has them, else as a share."""
-    saving, month = action.worth.dollars[0], action.worth.month
-    amount = f"{percent(action.share[0])} of the input bill"
-    ends = interval(*action.share[1:])
-    if np.isfinite(saving):
-        amount = _in_month(saving, month)
-        ends = interval(action.worth.dollars[1], action.worth.dollars[2], dollars)
-    about = "about " if action.basis == "modelled" else ""
-    words = f"It would have saved {about}{amount}."
-    if with_range and np.isfinite(action.share[1]):
-        words += f" The 95% interval is {ends}."
-    return words
-
-
-def _action(advice: Advice, action: Action, everything: bool) -> list[str]:
-    """What to do; why, and what that is worth."""
+def _why(action: Action, with_range: bool) -> str:
+    """The reason for an action, and what it would have saved."""
+    saving, low, high = action.worth.dollars
     # A break's reason says what its misses cost, which a remedy may not all save.
-    worth = "" if action.lever == "breaks" else _worth(action, everything)
-    if action.basis == "modelled" and action.lever != "compaction":
-        worth = ""  # bare gaps have no month, and the reason gives the share
-    return [
-        _whose(advice, action) + action.steps[0],
-        f"{action.reason} {worth}".strip(),
-    ]
+    if action.lever == "breaks" or np.isnan(saving):
+        return action.reason
+    amount = _in_month(saving, action.worth.month)
+    words = f"{action.reason} That would have saved {amount}."
+    if with_range and np.isfinite(low):
+        words += f" The 95% interval is {interval(low, high, dollars)}."
+    return words
 
 
 def _together(advice: Advice) -> list[tuple[str, ...]]:
@@ -90,7 +76,7 @@ def entries(
     findings = [(_whose(advice, f) + f.lead,) for f in advice.findings[shown]]
     blocks: list[tuple[str, ...]] = []
     for no, action in enumerate(actions, 1):
-        lead, why = _action(advice, action, everything)
+        lead, why = _whose(advice, action) + action.steps[0], _why(action, everything)
         blocks.append((f"{no}. {lead}", why, *(action.steps[1:] if with_steps else ())))
     blocks += _together(advice) + findings + one_setting
     told = {line for a in advice.actions for line in (a.steps[0], a.reason)}
@@ -206,7 +192,9 @@ def show(study: Study, everything: bool) -> None:
     for lines in entries(advice, everything=everything):
         blocks.append(output.prose(*lines, hang=3 if len(lines) > 1 else 0))
     if everything:
-        blocks.append(output.table(policy_table(advice), 2))
+        table = policy_table(advice)
+        is_open = table.pop("open to you").isin(["yes", ""])
+        blocks.append(output.table(table[is_open], wrap="policy"))
         more = (
             "The table covers all sessions. A cost ratio is the input bill over that"
             " with no cache. Knowing every pause in advance would bring it down to"
