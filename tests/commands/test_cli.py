@@ -155,7 +155,7 @@ def test_a_narrow_console_encoding_ends_nothing(month):
         env=environment,
         check=True,
     )
-    assert b"Caching saved" in done.stdout
+    assert b"was spent" in done.stdout
 
 
 def test_help_imports_nothing_heavy():

@@ -170,7 +170,7 @@ def test_a_log_without_cache_counts_gets_a_layout_only_if_it_says_what_is_shared
         advice(ONE_TURN, cache_unlogged=unlogged).actions for unlogged in (True, False)
     )
     assert (told.steps, told.monthly_saving) == (truth.steps, truth.monthly_saving)
-    assert [bool(each.reason) for each in (told, truth)] == [
+    assert ["no caching" in each.reason for each in (told, truth)] == [
         True,
         False,
     ]
