@@ -24,7 +24,7 @@ def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
 
     Nothing that scores a member was learnt from that contributor.
     """
-    turns, tables = study.turns, defaultdict(list)
+    turns = study.turns
     if (
         not len(claude_code := _claude_code(turns))
         or stand_ins.compactions(turns).empty
@@ -32,24 +32,31 @@ def summaries(study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
         raise TooLittleData(
             "The checks need users of Claude Code, and some compactions."
         )
-    yield "pauses", backtest.prior_table(study.replay)
     yield "typical_tokens", stand_ins.typical_tokens(claude_code)
     yield "restarts", stand_ins.restarts(turns)
+    tables = by_member(study, learnt_on=turns)
+    mixed = validation.coverage_by_size(study.replay)
+    tables["coverage"] = pd.concat(
+        [tables.get("coverage"), mixed.assign(contributor="all", tool="all")]
+    )
+    yield from tables.items()
+
+
+def by_member(study: Study, learnt_on: Turns) -> dict[str, pd.DataFrame]:
+    """Every member's checks, with constants from the other people in `learnt_on`."""
+    tables = defaultdict(list)
     for who, member in members(study, min_gaps=1, most=None):
         if member.has_tokens:
-            theirs = turns.where(~turns.equals("contributor", who["contributor"]))
+            theirs = learnt_on.where(
+                ~learnt_on.equals("contributor", who["contributor"])
+            )
             sized = who | {
                 "sessions": member.turns.sessions,
                 "requests": len(member.turns),
             }
             for name, table in _of_member(member, theirs):
                 tables[name].append(pd.DataFrame(sized | dict(table)))
-    tables["coverage"].append(
-        validation.coverage_by_size(study.replay).assign(contributor="all", tool="all")
-    )
-    yield from (
-        (name, pd.concat(parts, ignore_index=True)) for name, parts in tables.items()
-    )
+    return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
 
 
 def _claude_code(turns: Turns) -> Turns:
@@ -75,7 +82,7 @@ def _of_member(member: Study, theirs: Turns) -> Iterator[tuple[str, pd.DataFrame
     if large:
         yield "compaction", stand_ins.compaction_check(own, others.turns)
     if large and claude_code:
-        yield "pings", backtest.pings(member.replay, others)
+        yield "pings", backtest.pings(member.replay)
         yield (
             "bare_gaps",
             stand_ins.from_gaps(member.replay, member.gaps, _claude_code(theirs)),

@@ -116,8 +116,7 @@ def _our_measures(study: Study) -> dict[str, Any]:
                 Study(assemble([], [bare])).two_tiers().saving["value"]
             ),
             "pings_add": (
-                policies[["5m+learnt", "1h+learnt"]].max()
-                - policies[["5m", "1h"]].max()
+                policies[["5m+ping", "1h+ping"]].max() - policies[["5m", "1h"]].max()
             ),
             "counting_error": scores["error_5m"][selection.RAW],
             "best_model_error": scores["error_5m"].drop(selection.RAW).min(),

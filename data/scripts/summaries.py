@@ -18,6 +18,7 @@ from cachegap.study import Study
 from . import checks, diagnosis, gap_models, lifetimes
 
 MIN_CONTRIBUTORS = 3
+REPLICATED = ("backtest", "pings", "compaction", "bare_gaps")
 PATH = click.Path(exists=True, path_type=Path)
 Tables = Iterable[tuple[str, pd.DataFrame]]
 
@@ -27,11 +28,29 @@ def of_ensemble(study: Study) -> Tables:
 
     Those that the others read come first.
     """
-    rows = study.data.requests
-    shares = rows["contributor"].value_counts(normalize=True)
-    if len(shares) < MIN_CONTRIBUTORS:
+    if study.data.requests["contributor"].nunique() < MIN_CONTRIBUTORS:
         raise TooLittleData(f"An ensemble needs {MIN_CONTRIBUTORS} contributors.")
     yield from checks.summaries(study)
+    yield "sample", _sample(study)
+    yield "lifetimes", lifetimes.hits(study.turns)
+    yield "grace", lifetimes.grace(study.turns)
+    measured = ensemble.measure(study)
+    yield from (("members", measured.members), ("survival", measured.survival))
+    yield from gap_models.by_member(study)
+
+
+def of_replication(study: Study, learnt_on: Study) -> Tables:
+    """The summaries of other people, scored with constants from `learnt_on` alone."""
+    checked = checks.by_member(study, learnt_on.turns)
+    yield from ((name, checked[name]) for name in REPLICATED if name in checked)
+    yield "sample", _sample(study)
+    yield "lifetimes", lifetimes.hits(study.turns)
+    yield "members", ensemble.measure(study).members
+
+
+def _sample(study: Study) -> pd.DataFrame:
+    rows = study.data.requests
+    shares = rows["contributor"].value_counts(normalize=True)
     size = {
         "requests": len(rows),
         "sessions": study.sessions,
@@ -42,14 +61,7 @@ def of_ensemble(study: Study) -> Tables:
         "first_day": rows["time"].min().date(),
         "last_day": rows["time"].max().date(),
     }
-    yield "sample", pd.DataFrame([size | spread | days])
-    yield from (
-        ("lifetimes", lifetimes.hits(study.turns)),
-        ("grace", lifetimes.grace(study.turns)),
-    )
-    measured = ensemble.measure(study)
-    yield from (("members", measured.members), ("survival", measured.survival))
-    yield from gap_models.by_member(study)
+    return pd.DataFrame([size | spread | days])
 
 
 def of_conversations(path: Path, months: list[Path]) -> Tables:
@@ -62,6 +74,7 @@ def of_conversations(path: Path, months: list[Path]) -> Tables:
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option("-o", "out", required=True, type=click.Path(path_type=Path))
+@click.option("--replication", type=PATH, help="Requests of people not in DATA.")
 @click.option(
     "--conversations", type=PATH, help="Conversations with reads from hashes."
 )
@@ -74,6 +87,7 @@ def of_conversations(path: Path, months: list[Path]) -> Tables:
 def main(
     data: list[Path],
     out: Path,
+    replication: Path | None,
     conversations: Path | None,
     month: list[Path],
     trace: Path | None,
@@ -91,7 +105,10 @@ def main(
                 export.to_csv(table, digits=5), "utf-8", newline=""
             )
 
-    write("ensemble", of_ensemble(Study(load(*data))))
+    study = Study(load(*data))
+    write("ensemble", of_ensemble(study))
+    if replication:
+        write("replication", of_replication(Study(load(replication)), study))
     if conversations:
         write("ensemble", of_conversations(conversations, month))
     if trace:

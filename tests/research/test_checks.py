@@ -11,6 +11,7 @@ import tiny
 from cachegap.billing import modelled
 from cachegap.billing.turns import Turns
 from cachegap.replay import Replay
+from cachegap.research import ensemble
 from cachegap.resources import published
 from cachegap.simulation import traffic
 from cachegap.study import Study
@@ -23,30 +24,24 @@ def test_regret_by_hand_and_no_rule_sees_the_session_that_it_is_scored_on():
     costs = {"a": np.array([1.0, 1, 1, 9, 9]), "b": np.array([2.0, 2, 2, 1, 1])}
     found = backtest.rolling(costs, "b")
     # "a" is cheapest after three sessions, and "b" after four.
-    assert (found["never"], found["cheapest"], found["advice"]) == (
-        0,
-        10 / 2 - 1,
-        10 / 2 - 1,
-    )
+    assert (found["never"], found["advice"]) == (0, 10 / 2 - 1)
     assert (found["seen"], found["delivered"]) == (0.5, -8)
 
 
-def test_a_steady_habit_is_followed_without_regret_and_the_promise_is_kept():
+def test_a_steady_habit_is_followed_without_regret_and_the_saving_lasts():
     on_5m, on_1h = backtest.decisions(study(habit(1500)).replay).to_dict("records")
     assert on_5m["never"] == pytest.approx(
         bill(habit(1500)) / bill(habit(1500, "1h")) - 1, rel=0.05
     )
     assert (on_5m["advice"], on_1h["advice"]) == pytest.approx((0, 0))
-    assert on_5m["promised"] == pytest.approx(on_5m["delivered"], rel=0.05)
-    assert np.isnan(on_1h["promised"])
+    assert on_5m["seen"] == pytest.approx(on_5m["delivered"], rel=0.05)
+    assert np.isnan(on_1h["seen"])
 
 
 def test_pings_are_scored_against_what_was_paid():
-    (row,) = backtest.pings(
-        study(habit(450)).replay, study(habit(450, start=1)).replay
-    ).to_dict("records")
+    (row,) = backtest.pings(study(habit(450)).replay).to_dict("records")
     assert row["5m"] == pytest.approx(0, abs=1e-9)
-    assert row["oracle"] > row["5m+learnt"] > row["1h"] > 0
+    assert row["oracle"] > row["5m+ping"] > row["1h"] > 0
 
 
 def test_intact_shares_by_hand():
@@ -132,7 +127,6 @@ def test_every_summary_is_made_with_the_published_columns():
         )
     )
     assert made.keys() >= {
-        "pauses",
         "typical_tokens",
         "restarts",
         "backtest",
@@ -154,3 +148,15 @@ def test_the_published_checks_are_those_of_the_ensemble(shared):
         assert made.to_numpy() == pytest.approx(
             bundled.to_numpy(), rel=0.01, abs=2e-3, nan_ok=True
         ), name
+
+
+def test_the_rule_of_thumb_counts_only_requests_that_can_buy_the_hour():
+    claude = habit(1500)
+    other = [
+        row | {"session": "other"} for row in habit(900, "30m", model="gpt-5.6-sol")
+    ]
+    alone, mixed = (
+        ensemble.tier_choice(study(rows)) for rows in (claude, claude + other)
+    )
+    for name in ("pauses", "cold_starts", "rescued", "written"):
+        assert mixed[name] == pytest.approx(alone[name])

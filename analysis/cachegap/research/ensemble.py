@@ -12,6 +12,7 @@ from cachegap import gaps
 from cachegap.arrays import firsts
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL, fitting
+from cachegap.policies import PLAIN
 from cachegap.resources import published
 from cachegap.study import Study
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
@@ -103,7 +104,7 @@ def profile(study: Study) -> dict[str, Any]:
         ].to_dict()
         paid = total["cost"] - total["cost_output"]
         row |= (causes["extra"] / (paid or np.nan)).add_prefix("cost of ").to_dict()
-        row |= tier_choice(study)
+        row |= tier_choice(study) | subagents(study)
     return row
 
 
@@ -112,24 +113,40 @@ def tier_choice(study: Study) -> dict[str, float]:
 
     `rescued` is the tokens that the hour would read and five minutes would not, for
     each pause, and `written` those that it would write, for each cold start.
+    Only requests that can buy the hour count.
     """
-    turns, two = study.turns, study.two_tiers()
+    replay, two = study.replay, study.two_tiers()
     if not two.on_sale:
         return {}
+    turns = replay.turns
+    can_buy = PLAIN["1h"].reach(replay)[1][replay.cell_lane[replay.cell]]
     in_the_hour = turns.linked & (turns.gap <= ONE_HOUR.lifetime)
-    pauses, cold_starts = (
-        (in_the_hour & (turns.gap > FIVE_MINUTES.lifetime)).sum(),
-        (~in_the_hour).sum(),
-    )
-    short, long = two.table["m_value"][["5m", "1h"]] * turns.context.sum()
+    pauses = (can_buy & in_the_hour & (turns.gap > FIVE_MINUTES.lifetime)).sum()
+    cold_starts = (can_buy & ~in_the_hour).sum()
+    unread = two.table["m_value"][["5m", "1h"]] * turns.context.sum()
+    short, long = unread - (turns.context - turns["read"])[~can_buy].sum()
     row = {"pauses": pauses, "cold_starts": cold_starts}
     row |= {
         "rescued": (short - long) / (pauses or np.nan),
-        "written": long / cold_starts,
+        "written": long / (cold_starts or np.nan),
     }
     return row | dict(
         zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True)
     )
+
+
+def subagents(study: Study) -> dict[str, float]:
+    """Subagents' requests that can buy the hour, and its saving on their own bill."""
+    replay = study.replay
+    if not study.two_tiers().on_sale:
+        return {}
+    lanes = PLAIN["1h"].reach(replay)[1] & replay.lanes["subagent"]
+    cells = lanes[replay.cell_lane]
+    short, long = (PLAIN[name].cell_cost(replay)[cells].sum() for name in ("5m", "1h"))
+    return {
+        "subagent_requests": cells[replay.cell].sum(),
+        "subagent_saving_1h": 1 - long / short if short else np.nan,
+    }
 
 
 def survival(study: Study) -> pd.DataFrame:
