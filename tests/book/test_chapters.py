@@ -52,7 +52,7 @@ EXPECTED = {
     "rounded to seconds": ("fitting", "The lognormal fit is within"),
     "rounded to minutes": ("fitting", "collapses one component"),
     "one request": ("causes", "No token was cached once"),
-    "one session": ("advice", "Over 1 session"),
+    "one session": ("advice", "only 1 session"),
     "no cache": ("miss-rate", "Nothing was read from a cache"),
     "never read": ("miss-rate", "caching added"),
     "clock jump": ("gaps", "8,121 gaps"),
