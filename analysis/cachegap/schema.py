@@ -31,8 +31,17 @@ TEXT_LABELS = (
     "miss_reason",  # the provider's own, one of MISS_REASONS
     "events",  # the EVENTS since the previous request, in that order, joined by "+"
     "hash_ids",  # the ids of the prompt's blocks, joined by spaces
+    # From a request's body. "none" says that it was looked at, and has none.
+    "faults",  # each difference from an earlier request: "part:event:place:offset+..."
+    "breakpoints",  # such as "conversation 5m+prefix 1h"
+    "compare",  # the file's name and the lines of the two requests; never archived
 )
-NUMBER_LABELS = ("latency", "prefix_tokens")
+NUMBER_LABELS = (
+    "latency",
+    "prefix_tokens",
+    "shared_tokens",  # with which all requests begin
+    "resent_tokens",  # which the conversation's previous request had too, faults apart
+)
 LABELS = (*TEXT_LABELS, *NUMBER_LABELS)
 FLAGS = (
     "reset",

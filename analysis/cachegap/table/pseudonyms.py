@@ -62,6 +62,8 @@ PUBLIC = {
     ),
     "miss_reason": "|".join(MISS_REASONS),
     "events": rf"(({'|'.join(EVENTS)})\+?)+",
+    "faults": r"none|(\+?[a-z]{1,8}:[a-z]{1,8}:[a-z_]{1,20}(\[\d+\])?:\d+)+",
+    "breakpoints": r"none|(\+?(conversation|prefix) (5m|1h))+",
     "hash_ids": r"[\d -]+",
     "outcome": (
         "ok|success(ful)?|succeeded|pass(ed)?|fail(ed|ure)?|error|timeout"
@@ -139,6 +141,7 @@ def public_label(column: str, name: str) -> str:
 
 def hidden(rows: pd.DataFrame) -> pd.DataFrame:
     """The table with a pseudonym for each text that could be private."""
+    rows = rows.drop(columns="compare", errors="ignore")
     columns = rows.columns.intersection([*TEXT_DEFAULTS, *TEXT_LABELS])
     return rows.assign(
         **{name: mapped(rows[name], partial(public_label, name)) for name in columns}

@@ -19,7 +19,6 @@ from cachegap.sources.tables.grid import IsKnown, is_blank_or_comment
 from cachegap.sources.tables.sheet import Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered, Record
 
-LONG_LINE = 10_000  # characters; a shorter line is not worth the time to prune
 _EXPORT_TIME = re.compile(r"^\S+Z (?=\{)")  # CloudWatch's export to S3 adds one
 _DOCUMENT_START = re.compile(r"[^\s,]")
 
@@ -64,8 +63,6 @@ def _lines(lines: Iterable[str], damaged: list[int]) -> Iterator[Numbered]:
                     yield number, saved
             continue
         if type(record) is dict:
-            if len(line) > LONG_LINE:
-                unwrap.drop_prompts(record)
             yield number, record
         elif type(record) is list and all(type(item) is dict for item in record):
             yield from ((number, item) for item in record)

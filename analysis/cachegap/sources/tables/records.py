@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.errors import InputError
 from cachegap.schema import ReadOptions
+from cachegap.sources.prompts import body
+from cachegap.sources.prompts.history import History, Note
 from cachegap.sources.tables import unwrap
 from cachegap.sources.tables.fields import is_content
 from cachegap.sources.tables.formats import (
@@ -28,6 +31,7 @@ from cachegap.sources.tables.sheet import MAX_COLUMNS, Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered
 
 BATCH = 500  # records that are held as Python objects at a time
+FIRST_RECORDS = 100
 MAX_DEPTH = 30
 MAX_KEYS = 100  # an object with more is keyed by ids, which would each be a column
 MAX_TEXT = 1000  # no label is longer, so memory does not grow with what was said
@@ -50,7 +54,8 @@ def to_sheet(
     """`place` says where the record with a number is."""
     numbers = array("q")
     pieces: dict[Keys, dict[int, pa.Array]] = {}  # of each column, by their first row
-    for batch in _batches(path, records):
+    notes: dict[int, Note] = {}  # by the record's number
+    for batch in _batches(path, records, notes):
         for keys, values in _flattened([record for _, record in batch]):
             if keys[-1] == "type" and "message_delta" in values:
                 raise InputError(
@@ -65,7 +70,11 @@ def to_sheet(
             raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns.")
     headers = [".".join(key for key in keys if isinstance(key, str)) for keys in pieces]
     arrays = [_joined(pieces.pop(keys), len(numbers)) for keys in list(pieces)]
-    return Sheet(path, options, headers, arrays, lambda row: place(numbers[row]))
+    sheet = Sheet(path, options, headers, arrays, lambda row: place(numbers[row]))
+    if notes:
+        sheet.notes = np.fromiter(map(notes.get, numbers), object)
+        sheet.record_place = place
+    return sheet
 
 
 def unnested(sheet: Sheet) -> Sheet:
@@ -79,8 +88,9 @@ def unnested(sheet: Sheet) -> Sheet:
         dict(zip(keys, map(_parsed, row.values()), strict=True)) for row in rows
     )
     flat = to_sheet(sheet.path, sheet.options, numbered, sheet.place)
-    sheet.headers, sheet.arrays, sheet.place = flat.headers, flat.arrays, flat.place
-    return sheet
+    flat.separator, flat.title, flat.footer = sheet.separator, sheet.title, sheet.footer
+    flat.synthetic, flat.warnings = sheet.synthetic, sheet.warnings
+    return flat
 
 
 def _holds_objects(cells: pa.Array) -> bool:
@@ -89,8 +99,10 @@ def _holds_objects(cells: pa.Array) -> bool:
     return pc.match_substring_regex(cells, NESTED_TEXT).true_count > 0
 
 
-def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
-    """Batches of records that are one call each."""
+def _batches(
+    path: Path, records: Iterable[Numbered], notes: dict[int, Note]
+) -> Iterator[list[Numbered]]:
+    """Batches of records that are one call each. Their prompts leave only `notes`."""
 
     def with_lists_opened() -> Iterator[Numbered]:
         lists = set(LISTS_OF_CALLS)
@@ -100,10 +112,19 @@ def _batches(path: Path, records: Iterable[Numbered]) -> Iterator[list[Numbered]
             else:
                 yield from zip(repeat(number), unwrap.calls(record))
 
+    def without_prompts(calls: Iterable[Numbered]) -> Iterator[Numbered]:
+        history = History()
+        for number, record in calls:
+            if note := history.note(record, number):
+                notes[number] = note
+            yield number, record
+
+    # Looking in every record is slow, and a log of prompts or streams starts with some.
     calls = with_lists_opened()
-    first = list(islice(calls, BATCH))
+    first = list(islice(calls, FIRST_RECORDS))
     calls = chain(first, calls)
-    # Looking for events in every record is slow, and a log of streams starts with some.
+    if any(body.find(record) for _, record in first):
+        calls = without_prompts(calls)
     if any(unwrap.stream_event(record) for _, record in first):
         calls = unwrap.with_streams_joined(path, calls)
     while batch := list(islice(calls, BATCH)):

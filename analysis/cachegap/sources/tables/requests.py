@@ -1,10 +1,12 @@
 """A sheet's calls, as rows of the request table."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.schema import WRITES
+from cachegap.sources.prompts import columns as prompts
 from cachegap.sources.tables import (
     ids,
     labels,
@@ -17,7 +19,7 @@ from cachegap.sources.tables import (
 )
 from cachegap.sources.tables.fields import Fields, any_filled
 from cachegap.sources.tables.iterations import with_runs
-from cachegap.sources.tables.sheet import Rows, mask
+from cachegap.sources.tables.sheet import Rows, Sheet, mask
 from cachegap.sources.tables.usage import Usage
 
 
@@ -31,6 +33,7 @@ def read(fields: Fields, usages: list[Usage]) -> pa.Table:
     is_call = _are_calls(fields, usages, rows)
     if usages:
         rows |= totals.columns(fields, rows, is_daily)
+    rows |= _from_bodies(fields.sheet, rows)
     if "session" not in rows and "sums" not in rows:
         rows |= sessions.columns(fields, rows, is_call)
     is_untimed = is_call & np.isnat(rows["time"])
@@ -42,6 +45,17 @@ def read(fields: Fields, usages: list[Usage]) -> pa.Table:
     if column := fields.first("iterations"):
         table = with_runs(fields.sheet, table, column.text.filter(is_kept))
     return table
+
+
+def _from_bodies(sheet: Sheet, rows: Rows) -> Rows:
+    def places(earlier: int, later: int) -> str:
+        lines = map(sheet.record_place, (earlier, later))
+        return f"{sheet.path.name}, {' and '.join(lines)}"
+
+    context = tokens.total_input(rows)
+    if sheet.notes is None or not np.any(pd.notna(sheet.notes) & (context > 0)):
+        return {}
+    return prompts.columns(sheet.notes, rows, context, places)
 
 
 def _tokens(fields: Fields, usages: list[Usage], rows: Rows) -> Rows:

@@ -53,6 +53,9 @@ class Sheet:
     title: str = ""  # the text above the header
     footer: dict[str, str] = field(default_factory=dict)  # a last row of sums
     synthetic: bool = False
+    # For each row, what its request's body showed; and where a record with a number is.
+    notes: np.ndarray | None = None
+    record_place: Callable[[int], str] = str
     skipped_lines: int = 0
     warnings: list[str] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
@@ -89,7 +92,10 @@ class Sheet:
             return self
         kept = np.flatnonzero(rows)
         arrays = [cells.take(kept) for cells in self.arrays]
-        return replace(self, arrays=arrays, place=lambda row: self.place(kept[row]))
+        notes = None if self.notes is None else self.notes[kept]
+        return replace(
+            self, arrays=arrays, notes=notes, place=lambda row: self.place(kept[row])
+        )
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.path}: {message}")

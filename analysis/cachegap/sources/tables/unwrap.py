@@ -15,7 +15,7 @@ Record = dict[Any, Any]
 Numbered = tuple[int, Record]  # with its line or row
 
 _INHERITED_OBJECTS = ("resource", "trace", "metadata")
-_PROMPTS = ("messages", "contents", "system", "tools")
+
 _EVENT_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 
 
@@ -46,15 +46,6 @@ def calls(record: Record) -> Iterator[Record]:
                 yield from calls(child)
             return
     yield record
-
-
-def drop_prompts(record: Record) -> None:
-    """Empty its lists of messages, which are never read and take the most memory."""
-    for key, value in record.items():
-        if type(value) is dict:
-            drop_prompts(value)
-        elif type(value) is list and key in _PROMPTS:
-            record[key] = None
 
 
 def events_in(text: str) -> Iterator[Any]:
