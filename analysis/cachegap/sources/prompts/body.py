@@ -1,4 +1,4 @@
-"""A request to Anthropic's Messages, or OpenAI's Chat or Responses, as blocks of text."""
+"""A request to Anthropic's Messages, or OpenAI's Chat or Responses, as text blocks."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -12,11 +12,12 @@ SMALL_SHARE = 0.1
 CONTEXT = 40  # characters on each side of a change, which hold the rest of a date or id
 MAX_CHANGE = 4000  # characters; more is no clock or id, and would be slow to search
 SHORT_MESSAGE = 40  # characters; one such as "Go on" is in many conversations
-# Claude Code opens its system prompt with this. Anthropic takes it out, and others don't.
+# Claude Code opens its system prompt with this. Anthropic takes it out; others don't.
 BILLING_HEADER = "x-anthropic-billing-header"
 
 _CLOCK = re.compile(
-    r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m\b)?|\b1[6-9]\d{8}[\d.]*"
+    r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m\b)?"
+    r"|\b1[6-9]\d{8}[\d.]*"
     r"|\d\d?[/.]\d\d?[/.]\d{2,4}|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
     r"|(?:\d\d? )?\b(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d{1,4}\b",
     re.IGNORECASE,
@@ -33,7 +34,7 @@ class Fault(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """`shared` counts the characters that a cache could reuse, were the faults mended."""
+    """`shared` counts the characters that a cache could reuse without the faults."""
 
     faults: list[Fault]
     shared: int

@@ -25,9 +25,7 @@ class Note(NamedTuple):
 
     number: int  # of its record
     conversation: str
-    prefix: (
-        str  # the same for requests that would begin alike, were their faults mended
-    )
+    prefix: str  # the same for requests that would begin alike without their faults
     size: int
     opening: int  # the size of its tools and system prompt
     shared: int  # with the request that it was compared with
@@ -48,12 +46,10 @@ class History:
         self.name = ""  # a hash of the first call, which tells this log from others
         self.latest: dict[str, Latest] = {}  # by conversation, the oldest first
         self.characters = 0
-        self.sent_by: dict[
-            int, str
-        ] = {}  # a conversation that sent a text, by its hash
+        self.sent_by: dict[int, str] = {}  # a conversation, by the hash of a text
 
     def note(self, record: Body, number: int) -> Note | None:
-        """Takes the prompt out of a record. None if it has none, or was not answered."""
+        """Takes the prompt out of a record. None if it has none, or no answer."""
         prompt = body.take(request) if (request := body.find(record)) else None
         rest = msgspec.json.encode(record, enc_hook=str) if prompt else b""
         if not (prompt and _ANSWERED.search(rest)):
@@ -120,6 +116,6 @@ class History:
 
 
 def _keys(prompt: Prompt) -> list[int]:
-    """Hashes of its opening and of its last blocks, by which a later request finds it."""
+    """Hashes of its opening and of its last blocks, by which later ones find it."""
     opening = hash((*prompt.parts["tools"], *prompt.parts["system"]))
     return [opening, *(hash(block.text) for block in prompt.parts["messages"][-3:])]
