@@ -2,12 +2,13 @@
 under the hand.
 """
 
+import json
 import math
-from importlib.resources import files
-from string import Template
 
 import pytest
 
+import cachegap
+from cachegap.book import page, passages
 from cachegap.policies import planning
 
 SLIDE = """(slider, value) => {
@@ -22,19 +23,33 @@ PLACES = """() => [...document.querySelectorAll("input")].map((input) => {
 
 
 @pytest.fixture
-def tab(browser, tmp_path):
-    widget = Template(
-        files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
-    )
-    html = '<meta charset="utf-8">' + widget.safe_substitute(
-        weight=0.07, fast=11, slow=1500, requests=91
-    )
-    for name in ("explorer.html", "other.html"):
-        (tmp_path / name).write_text(html, encoding="utf-8")
+def open_on(browser, tmp_path, monkeypatch):
     tab = browser.new_page(viewport={"width": 330, "height": 740}, offline=True)
-    tab.goto((tmp_path / "explorer.html").as_uri())
-    yield tab
+
+    def save(output, raw):
+        for name in ("explorer.html", "other.html"):
+            html = '<meta charset="utf-8">' + output["text/html"]
+            (tmp_path / name).write_text(html, encoding="utf-8")
+
+    def open_on(case):
+        page.explorer(weight=0.07, fast_s=11, slow_s=1500, requests=91, shared=case)
+        tab.goto((tmp_path / "explorer.html").as_uri())
+        return tab
+
+    monkeypatch.setattr(page, "display", save)
+    yield open_on
     tab.close()
+
+
+@pytest.fixture
+def tab(open_on):
+    return open_on(None)
+
+
+def ratios_shown(tab):
+    return tab.eval_on_selector_all(
+        "[data-f]", "(rows) => rows.map((row) => +row.dataset.f)"
+    )
 
 
 def slide(tab, **values):
@@ -52,10 +67,32 @@ def test_the_shared_case_agrees_with_plan(tab, rate, turns, pause):
         planning.Described(rate / 3600, 8000, turns, 500, pause), "claude-sonnet-4-6"
     )
     ratios = {layout.name: choice.ratio(layout) for layout in choice.costs}
-    shown = tab.eval_on_selector_all(
-        "[data-f]", "(rows) => rows.map((row) => +row.dataset.f)"
+    assert ratios_shown(tab) == pytest.approx(
+        [ratios["5m"], ratios["1h"], min(ratios.values())]
     )
-    assert shown == pytest.approx([ratios["5m"], ratios["1h"], min(ratios.values())])
+
+
+def test_tenants_agree_with_plan(tab):
+    tab.select_option("select", "shared")
+    slide(tab, turns=3, tenants=4, own=6000)
+    traffic = planning.Described(6 / 3600, 8000, 3, tenants=4, tenant_tokens=6000)
+    choice = planning.plan(traffic, "claude-sonnet-4-6")
+    ratios = {layout.name: choice.ratio(layout) for layout in choice.costs}
+    names = ("5m", "1h", "prefix 1h, conversation 5m")
+    assert ratios_shown(tab) == pytest.approx([ratios[name] for name in names])
+
+
+def test_it_opens_on_an_applications_own_case(open_on, shared):
+    log = shared / "apps/quiet-on-5m.csv"
+    truth = json.loads(log.with_name("expected.json").read_text())[log.name]
+    tab = open_on(passages.shared_case(page.study_of(cachegap.load(log))))
+    names = ("5m", "1h", "prefix 1h, conversation 5m")
+    assert ratios_shown(tab) == pytest.approx([truth[n] for n in names], abs=0.02)
+    assert "long tier wins" in tab.inner_text(".verdict")
+
+
+def test_an_agents_month_is_no_shared_case():
+    assert passages.shared_case(page.study_of(None)) is None
 
 
 def test_sliders_and_result_survive_back(tab):

@@ -3,8 +3,9 @@ standard outputs.
 """
 
 import base64
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -134,16 +135,25 @@ def figure(name: str, caption: str, *, alt: str, source: str | None = None) -> N
     _show_figure(plt.gcf(), name, caption, alt, source)
 
 
-def explorer(weight: float, fast_s: float, slow_s: float, requests: float) -> None:
+def explorer(
+    weight: float,
+    fast_s: float,
+    slow_s: float,
+    requests: float,
+    shared: Mapping[str, float] | None = None,
+) -> None:
     """Show sliders for the renewal model, which start at these values and need no
     kernel.
+
+    With `shared`, the values of the sliders for a shared prompt, it opens on that case.
     """
     template = Template(
         files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
     )
     start_at = {"weight": weight, "fast": fast_s, "slow": slow_s, "requests": requests}
     sliders = template.safe_substitute(
-        {key: float(value) for key, value in start_at.items()}
+        {key: float(value) for key, value in start_at.items()},
+        shared=json.dumps({key: float(value) for key, value in (shared or {}).items()}),
     )
     display({"text/html": sliders}, raw=True)
 

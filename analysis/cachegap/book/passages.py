@@ -3,15 +3,19 @@
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cachegap import formatting
 from cachegap.book import page
+from cachegap.policies import layouts
 from cachegap.reports import advise, phrases, team
 from cachegap.schema import INPUT
 from cachegap.study import Study
 
 CLOSED_FORM, SIMULATED = "Closed form, no data", "Cache model, synthetic traffic"
+# Where less of the mean prompt is shared, a conversation's own pauses set the bill.
+MOSTLY_SHARED = 1 / 3
 
 
 def need_tokens(study: Study) -> None:
@@ -44,6 +48,58 @@ def name_the_model(study: Study) -> None:
             " lifetime."
         )
     name_the_runs(study)
+
+
+def shared_ends(study: Study) -> tuple[int, int] | None:
+    """Where the shared prompt and a tenant's part end, if the data is mainly of one
+    application whose conversations share much of their prompt.
+    """
+    if not study.has_tokens:
+        return None
+    replay = study.replay
+    for application in layouts.applications(replay):
+        own = application.lanes[replay.cell_lane][replay.cell]
+        ends = application.choice.ends
+        if own.mean() > 0.5 and ends[1] > MOSTLY_SHARED * study.turns.context.mean():
+            return ends
+    return None
+
+
+def if_shared(study: Study, remark: str) -> None:
+    """Say what a prompt that conversations share means for this page, if it has one."""
+    if shared_ends(study):
+        page.say(
+            "**This data's conversations [share a prompt](shared-prompt.md).** "
+            + remark
+        )
+
+
+def shared_case(study: Study) -> dict[str, float] | None:
+    """The explorer's sliders for an application, by name. None for other data."""
+    if not (ends := shared_ends(study)):
+        return None
+    turns, traffic = study.turns, study.replay.traffic
+    starts = turns.rows["time"][~traffic.linked].sort_values()
+    waits = starts.diff().dt.total_seconds().dropna()
+    if not (waits > 0).any():
+        return None
+    length = len(turns) / len(starts)
+    # Random arrivals with this median wait, which quiet nights hardly move.
+    starts_per_hour = formatting.HOUR * np.log(2) / waits[waits > 0].median()
+    # So many equally busy tenants would meet their own prefix as often as these do.
+    tenants = 1 / np.sum((np.bincount(traffic.prefix) / len(turns)) ** 2)
+    conversation = turns.context.mean() - np.minimum(turns.context, ends[1]).mean()
+    case = {
+        "rate": starts_per_hour * length,
+        "prefix": ends[0],
+        "own": ends[1] - ends[0],
+        "tenants": round(tenants, 1),
+        "turns": round(length, 1),
+        "tokens": round(2 * conversation / (length + 1)),
+    }
+    if traffic.linked.any():
+        case["pause"] = max(turns.gap[traffic.linked].mean(), 1)
+    return case
 
 
 def token_source(study: Study) -> str:
