@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cachegap import tiers
-from cachegap.advice import breaks, layout, settings
+from cachegap.advice import breaks, layout, settings, steady
 from cachegap.advice.breaks import Finding
 from cachegap.advice.spending import EVERYONE, Ledger, Rows, Worth
 from cachegap.arrays import Floats
@@ -18,13 +18,15 @@ from cachegap.policies import CURRENT
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision
 from cachegap.policies.layouts import Application
+from cachegap.policies.mending import Mended
 
 
 @dataclass(frozen=True)
 class Action:
     """The first of the `steps` says what to do, and the rest how.
 
-    `label` names it in a team's table, and `reason` is the evidence for it.
+    `label` names it in a team's table, and `reason` is the evidence for it. The cure
+    of a broken prompt comes `first`, whatever it is worth.
     """
 
     contributor: str
@@ -35,6 +37,7 @@ class Action:
     steps: tuple[str, ...]
     reason: str
     worth: Worth
+    first: bool = False
 
     @property
     def share(self) -> Floats:
@@ -109,24 +112,42 @@ class Credit:
     def findings(self) -> list[Finding]:
         """Everyone's misses before expiry, in their own last 30 days."""
         findings = breaks.findings(self.turns, self.ledger.own_months())
+        findings = steady.obstacles(self.turns, findings) + findings
         return [f for f in findings if (f.contributor, f.agent) in self.rows]
 
-    def remedy(self, finding: Finding) -> Action:
-        """What the misses cost that a finding has steps against."""
+    def remedies(self, findings: list[Finding], mended: Mended | None) -> list[Action]:
+        """What mending saves is shared among the faults, by what their misses cost."""
+        actions, replayed = [], np.zeros(len(self.turns))
+        if mended:
+            missed = np.concatenate([f.rows for f in findings if f.plain])
+            missed = missed[mended.faulty[missed]]
+            extra = extra_cost(self.turns, missed)
+            replayed[missed] = extra / extra.sum() * max(mended.saved.sum(), 0)
+        for finding in filter(lambda finding: finding.steps, findings):
+            is_replayed = finding.plain and mended and mended.faulty[finding.rows].all()
+            action = self._remedy(finding, replayed if is_replayed else None)
+            # A change of setting may have left little of those misses.
+            if finding.plain or action.worth.matters:
+                actions.append(replace(action, first=finding.plain))
+        return actions
+
+    def _remedy(self, finding: Finding, replayed: Floats | None) -> Action:
+        """What a finding's misses cost, or what they would save if `replayed`."""
         who, missed = (finding.contributor, finding.agent), finding.rows
         saved = np.zeros(len(self.turns))
         saved[missed] = extra_cost(self.turns, missed) * self.left[missed]
+        if replayed is not None:
+            saved[missed] = replayed[missed]
         self.mended += saved
         self.left[missed] = 0
         worth = self.ledger.worth(
             who[0], self.rows[who], saved[self.rows[who]], least=0
         )
         label = f"avoid misses after {breaks.WORDS[finding.event or '']}"
-        return Action(
-            *who, "breaks", "measured", label, finding.steps, finding.lead, worth
-        )
+        basis = "measured" if replayed is None else "replayed"
+        return Action(*who, "breaks", basis, label, finding.steps, finding.lead, worth)
 
-    def layout(self, application: Application) -> Action:
+    def layout(self, application: Application, is_mended: bool = False) -> Action:
         """An application's best breakpoints, less any saving that a remedy claims."""
         replay, ledger = self.comparison.replay, self.ledger
         rows = np.flatnonzero(application.lanes[replay.cell_lane][replay.cell])
@@ -134,7 +155,11 @@ class Credit:
         contributor = str(people.pop()) if len(people) == 1 else EVERYONE
         share = application.saving(ledger.resamples)
         saved = share[0] * ledger.paid[rows] - self.mended[rows]
-        worth = ledger.worth(contributor, rows, saved, margins=share - share[0])
+        margins = share - share[0]
+        if is_mended:  # then the share is of the bill that the remedies leave
+            left = 1 - self.mended[rows].sum() / ledger.paid[rows].sum()
+            saved, margins = share[0] * left * ledger.paid[rows], margins * left
+        worth = ledger.worth(contributor, rows, saved, margins=margins)
         who = contributor, str(replay.lanes["tool"][application.lanes][0])
         label = layout.words(application.advised.best)
         steps = layout.steps(application.advised)
@@ -142,6 +167,8 @@ class Credit:
             "Of all places for the breakpoints (the marks that end a cached part),"
             f" these suit your traffic best: input costs {percent(share[0])} less."
         )
+        if is_mended:
+            reason += " That is once the faults above are mended."
         if "unlogged" in application.doubts:
             reason += " That is against no caching; if it is on already, you gain less."
         return Action(*who, "layout", "replayed", label, steps, reason, worth)

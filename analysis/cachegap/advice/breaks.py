@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap.advice.remedies import REMEDIES, WORDS
-from cachegap.billing import breaks, misses
+from cachegap.advice.remedies import CURES, REMEDIES, WORDS
+from cachegap.arrays import Floats
+from cachegap.billing import breaks, faults, misses
 from cachegap.billing.period import Period
 from cachegap.billing.turns import Turns
 from cachegap.formatting import count, dollars, percent, short
@@ -30,7 +31,8 @@ class Finding:
     """One person's misses on one agent, from one cause, in a period.
 
     `event` is None if the cause is unknown. `cost` is the dollars paid beyond the price
-    of a hit (NaN if no model has a price), and `rows` are positions in the turns.
+    of a hit (NaN if no model has a price), and `rows` are positions in the turns. A
+    fault is `plain` if the bodies or a steady signature show it, without statistics.
     """
 
     contributor: str
@@ -41,19 +43,30 @@ class Finding:
     rows: NDArray[np.intp]
     lead: str
     steps: tuple[str, ...]
+    plain: bool = False
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it is plain and has a cure, which comes before any other advice."""
+        return self.plain and bool(self.steps)
 
 
 def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
     """The costliest first. The evidence is all of `turns`; the cost is the period's."""
     in_period = (period or Period()).covers(turns.rows)
     input_bill = np.bincount(turns.user, turns.cost * in_period)
-    lost = misses.explain(turns, breaks.attribute(turns))
-    lost = lost[breaks.is_miss(turns)[lost.index]]
+    broken = breaks.attribute(turns)
+    lost = misses.explain(turns, broken)
+    is_plain = _is_plain(turns, lost)
+    plain = _plain_findings(turns, broken, is_plain & in_period, input_bill)
+    lost = lost[(breaks.is_miss(turns) & ~is_plain)[lost.index]]
+    # Advice on the layout covers these.
+    lost = lost[lost["event"] != "no_breakpoint"]
     lost = lost[(lost["cause"] == "changed prefix") | lost["event"].notna()]
     # That a prompt was typed says when the cache missed, and not why.
     causes = lost["event"].fillna("").replace("new_turn", "")
     if lost.empty:
-        return []
+        return plain
     present, told = _on_present_setup(turns), []
     for (_, cause), evidence in lost.groupby([turns.user[lost.index], causes]):
         billed = evidence[in_period[evidence.index]]
@@ -82,7 +95,61 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
         told.append(
             Finding(person, agent, event, len(rows), cost, rows, " ".join(lead), steps)
         )
+    return plain + sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
+
+
+def _is_plain(turns: Turns, lost: pd.DataFrame) -> NDArray[np.bool_]:
+    is_plain = faults.read_an_older_request(turns, breaks.is_miss(turns))
+    is_plain[lost.index[lost["evidence"] == "request"]] = True
+    is_plain[lost.index[lost["event"] == "never_read"]] = True
+    is_plain[lost.index[~lost["event"].isin(CURES)]] = False
+    return is_plain
+
+
+def _plain_findings(
+    turns: Turns, broken: pd.DataFrame, chosen: NDArray[np.bool_], input_bill: Floats
+) -> list[Finding]:
+    """One for each fault of the `chosen` requests, with those that hide behind it."""
+    broken = broken[chosen[broken["row"]]]
+    if broken.empty:
+        return []
+    users = turns.user[broken["row"]]
+    shares = broken.groupby(users)["extra"].transform("sum") / input_bill[users]
+    broken = broken[shares >= WORTH_A_REMEDY]
+    every = pd.concat([broken, breaks.hidden(turns, broken)], ignore_index=True)
+    told = []
+    for (user, _, event), fault in every.groupby(
+        [turns.user[every["row"]], "part", "event"]
+    ):
+        rows, paid = fault["row"].to_numpy(), fault["tokens"].to_numpy() > 0
+        priced = turns.prices.flag("priced", rows)
+        cost = fault["extra"][priced].sum(min_count=1)
+        share = fault["extra"].sum() / input_bill[user]
+        lead = [_what_happened(str(event), int(paid.sum()), cost, share)] * any(paid)
+        if not paid.all():
+            lead.append(
+                f"In {count((~paid).sum(), 'request')}, {WORDS[str(event)]} behind"
+                " another fault. Mend both, or little is gained."
+            )
+        if event == "never_read":
+            lead.insert(0, "Every call writes to the cache, and none reads it.")
+        if event == "routing" and (fault["evidence"] == "request").any():
+            lead.append("The prompts were steady, so it is not their fault.")
+        lead += _place(turns, fault)
+        person, agent = turns.rows.iloc[rows[0]][["contributor", "tool"]]
+        what = str(event), int(paid.sum()), cost, rows[paid], " ".join(lead)
+        told.append(Finding(person, agent, *what, CURES[str(event)], plain=True))
     return sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
+
+
+def _place(turns: Turns, fault: pd.DataFrame) -> list[str]:
+    """Where a fault usually is, and two requests that show it."""
+    if not (where := breaks.commonest(fault["where"])):
+        return []
+    rows = fault["row"][fault["where"] == where]
+    pairs = turns.rows.reindex(index=rows, columns=["compare"])["compare"].dropna()
+    example = [f"To see it, compare {short(pair, 200)}." for pair in pairs.head(1)]
+    return [f"It is at {where}.", *example]
 
 
 def _on_present_setup(turns: Turns) -> NDArray[np.bool_]:

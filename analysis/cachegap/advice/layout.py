@@ -187,7 +187,8 @@ def sentences(app: Application) -> list[str]:
     if prefix > shared:
         lines.append(f"A typical prefix has {count(prefix, 'token')}.")
     if app.if_shared is None:
-        lines.append(f"For this traffic, {answer(app.choice)}")
+        if app.choice.ratio() < 1:
+            lines.append(f"For this traffic, {answer(app.choice)}")
     else:
         question = "whether all requests begin alike; --shared-tokens N settles it"
         supposed = f"the first {count(app.if_shared.ends[0], 'token')} are"

@@ -28,7 +28,14 @@ WORDS = {
     "prefix_version": "a new version of the prompt",
     "context_shrank": "earlier messages were cut",
     "unstored_tail": "the provider did not store the end",
-    "routing": "the provider seemed to lose it",
+    "routing": "the request seemed to reach another cache",
+    "never_read": "a write that no request read",
+    "no_breakpoint": "a shared prompt with no breakpoint",
+    "clock": "a date or time in the prompt changed",
+    "id": "an id in the prompt changed",
+    "order": "the same items came in another order",
+    "trimmed": "the oldest messages were dropped",
+    "edited": "an earlier part of the prompt was edited",
 }
 CAUSE_WORDS = {
     "new tokens": "it was new, or had never been cached",
@@ -90,6 +97,28 @@ REMEDIES = {
     ),
     ("api", "context_shrank"): Remedy(
         "Trim the history seldom, and in large steps.", ANTHROPIC
+    ),
+}
+
+
+LOG_BODIES = (
+    "Log the whole requests, and cachegap will find the place: see the manual's page"
+    ' "Find out why your cache misses".'
+)
+# For faults that the bodies or a steady signature show, in any agent or application.
+CURES = {
+    "clock": ("Move the date or time into the latest message.",),
+    "id": ("Move the id out of the shared prompt, into the user's message.",),
+    "order": ("Sort the items, so that they come in the same order every time.",),
+    "trimmed": ("Trim the history seldom, and in large steps.",),
+    "edited": ("Keep this part the same, and put what changes in the latest message.",),
+    "routing": (
+        "Send all of a conversation's requests to one account and region.",
+        "Look for a proxy or load balancer that deals them out among several.",
+    ),
+    "never_read": (
+        "Find what changes at the start of the prompt, such as a clock or an id.",
+        f"Move it into the latest message. {LOG_BODIES}",
     ),
 }
 

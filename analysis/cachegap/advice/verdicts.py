@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cachegap import bootstrap
-from cachegap.advice import layout, settings, wording
+from cachegap.advice import layout, settings, steady, wording
 from cachegap.advice.actions import Action, Credit
 from cachegap.advice.breaks import Finding
 from cachegap.advice.spending import Ledger
-from cachegap.billing import modelled
-from cachegap.policies import CURRENT, decision, layouts
+from cachegap.billing import faults, modelled
+from cachegap.policies import CURRENT, decision, layouts, mending
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision, Switch
 from cachegap.policies.layouts import Application
@@ -51,7 +52,8 @@ class Advice:
     """What `cachegap advise` prints.
 
     `verdicts` has the changes first, and `actions` the most valuable. `findings` are
-    costly misses without a known remedy.
+    costly misses without a known remedy. `if_fixed` is the cost ratio with every named
+    fault mended, or None without request bodies.
     """
 
     comparison: Comparison
@@ -61,6 +63,7 @@ class Advice:
     findings: list[Finding]
     decisions: list[Decision]
     applications: list[Application]
+    if_fixed: float | None
 
     @property
     def actual(self) -> float:
@@ -157,29 +160,43 @@ def advise(
 ) -> Advice:
     """`everyone` has each contributor and agent, even those without token counts."""
     replay, credit = comparison.replay, Credit(comparison, ledger)
-    applications = list(layouts.applications(replay))
+    findings = [] if replay.is_model else credit.findings()
+    faulty = np.zeros(len(replay.turns), bool)
+    for finding in findings:
+        faulty[credit.rows[finding.contributor, finding.agent]] |= finding.is_fault
+    has_body, mended = faults.has_body(replay.turns), None
+    if (faulty & has_body).any():
+        mended = mending.mend(replay, faulty & has_body)
+        applications = list(layouts.applications(mended.replay, mended.cost))
+    else:
+        applications = list(layouts.applications(replay))
+    # No setting can be judged on a broken prompt, unless its bodies show it mended.
+    unjudged = faulty & replay.traffic.application & ~has_body
+    lane = replay.cell_lane[replay.cell]
+    applications = [app for app in applications if not app.lanes[lane[unjudged]].any()]
     laid_out = [application for application in applications if application.decides]
 
     decisions = []
     silent: dict[tuple[str, str], str | None] = dict.fromkeys(everyone, "tokens")
     answered = set()
     for user in comparison.users:
-        who, lane = (user.contributor, user.tool), replay.cell_lane[user.cells[0]]
+        who, row = (user.contributor, user.tool), user.rows[0]
         silent[who] = user.lacks
-        if any(application.lanes[lane] for application in laid_out):
+        if any(application.lanes[lane[row]] for application in laid_out):
             answered.add(who)
+        elif faulty[row] and replay.traffic.application[row]:
+            silent[who] = "mending"
         elif decided := decision.decide(comparison, user):
             decisions.append(decided)
             answered.add(who)
 
     advised = [_on_setting(credit, decided) for decided in decisions]
-    findings, actions = [], []
+    actions = []
     if not replay.is_model:
-        findings = credit.findings()
-        remedies = [credit.remedy(finding) for finding in findings if finding.steps]
-        # A change of setting may have left little of those misses.
-        actions = [remedy for remedy in remedies if remedy.worth.matters]
-        advised += [_on_layout(credit, application) for application in laid_out]
+        actions = credit.remedies(findings, mended)
+        for application in laid_out:
+            own = application.lanes[lane]
+            advised.append(_on_layout(credit, application, own, faulty[own].any()))
         actions += credit.compactions()
     advised.sort(key=lambda pair: _by_worth(pair[1]))
     actions += [action for _, action in advised if action]
@@ -187,14 +204,16 @@ def advise(
     verdicts = [verdict for verdict, _ in advised]
     for who in sorted(silent.keys() - answered):
         verdicts.append(Verdict(*who, (wording.NO_SETTING[silent[who]],)))
+    saved = max(mended.saved.sum(), 0) / replay.plain.sum() if mended else 0
     return Advice(
         comparison,
         ledger,
         tuple(verdicts),
-        tuple(sorted(actions, key=_by_worth)),
+        tuple(sorted(actions, key=lambda a: (not a.first, _by_worth(a)))),
         [finding for finding in findings if not finding.steps],
         decisions,
         applications,
+        if_fixed=comparison.actual - saved if has_body.any() else None,
     )
 
 
@@ -244,9 +263,9 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
 
 
 def _on_layout(
-    credit: Credit, application: Application
+    credit: Credit, application: Application, own: NDArray[np.bool_], is_mended: bool
 ) -> tuple[Verdict, Action | None]:
-    advised, action = application.advised, credit.layout(application)
+    advised, action = application.advised, credit.layout(application, is_mended)
     settable = application.settable
     change = settable and action.worth.matters
     lead = action.steps[0]
@@ -254,15 +273,18 @@ def _on_layout(
         lead = wording.NO_SETTING["provider"]
     elif settable and not change:
         lead = "No change of breakpoints would pay."
-        if credit.mended.any():
-            lead = "Mend the misses first, and then ask again about breakpoints."
+        if is_mended:
+            lead = "Once the faults are mended, no change of breakpoints would pay."
+        elif credit.mended.any():
+            lead = wording.NO_SETTING["mending"]
     elif change and advised is application.if_shared:
         lead = f"If prompts begin alike, {action.label}."
     value, low, high = action.share * settable
+    reasons = [] if is_mended else steady.reasons(credit.turns, own)
     verdict = Verdict(
         action.contributor,
         action.agent,
-        (lead, *layout.sentences(application)),
+        (lead, *reasons, *layout.sentences(application)),
         advised.seller,
         candidate=advised.best.name,
         recommended=advised.best.name if change else CURRENT,

@@ -14,7 +14,8 @@ from cachegap.policies.decision import NEGLIGIBLE, Decision, Switch
 # A lead that holds in fewer of the resamples is a toss-up.
 CLEARLY = 0.9
 TOSS_UP = " (a toss-up)"
-NO_SETTING = {
+NO_SETTING: dict[str | None, str] = {
+    "mending": "Mend the misses first, and then ask again about breakpoints.",
     None: "There is no setting here for how long the cache lasts.",
     "tokens": "Advice on settings needs each request's token counts. `cachegap bill`"
     " prices any totals.",

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cachegap.billing import faults
 from cachegap.billing.turns import CHANGED, Turns, extra_cost, previous
 from cachegap.schema import TEXT_DEFAULTS
 
 Mask = NDArray[np.bool_]
 KIND = ["part", "event", "evidence"]
+NAMES = [*KIND, "where"]
 LOGGED_PARTS = ("tools", "system", "messages")
 # The part of the prompt that each event would change.
 PARTS = {
@@ -38,8 +40,9 @@ MISS_TOKENS, BEST_EFFORT_MISS_TOKENS = 1024, 4096
 def attribute(turns: Turns) -> pd.DataFrame:
     """One row for each request that lost tokens to a changed prefix.
 
-    `row` is its position in `turns`. `part` is the provider's if `evidence` says so;
-    `event` is always inferred, and None if nothing is to blame. `extra` is what the
+    `row` is its position in `turns`. The `evidence` "request" is a comparison of
+    bodies, which also says `where`. Otherwise `event` is inferred, and None if nothing
+    is to blame, and `part` is the provider's if `evidence` says so. `extra` is what the
     `tokens` cost beyond a read, at stand-in rates where the model has no price.
     """
     at = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
@@ -52,6 +55,10 @@ def attribute(turns: Turns) -> pd.DataFrame:
     # then lost the entry.
     mid_turn = could_break(turns) & turns.equals("trigger", "tool")
     balance = np.bincount(turns.user, mid_turn * np.where(missed, -1, 1))
+    routed = faults.read_an_older_request(turns, missed)
+    event[routed[at] & (event == "new_turn")] = None
+    event[faults.never_read(turns)[at]] = "never_read"
+    event[routed[at] & pd.isna(event)] = "routing"
     for name, evident in {
         "context_shrank": shrank,
         "unstored_tail": best_effort & ~missed,
@@ -63,26 +70,69 @@ def attribute(turns: Turns) -> pd.DataFrame:
 
     part = pd.Series(event).map(PARTS).fillna("unknown").to_numpy(object, copy=True)
     deep = turns["read"] >= _first_prompt(turns)
+    deep[at[event == "routing"]] = False
     part[(deep & conversation & (shrank | ~best_effort))[at]] = "messages"
     inferred = (part != "unknown") | pd.notna(event)
     evidence = np.where(inferred, "inferred", "none").astype(object)
     for name, logged in _logged_parts(turns).items():
         part[logged[at]], evidence[logged[at]] = name, "provider"
-    return pd.DataFrame({"row": at, "part": part}).assign(
+    broken = pd.DataFrame({"row": at, "part": part}).assign(
         event=pd.Series(event, dtype=object),
         evidence=evidence,
+        where=None,
         tokens=turns.lost[at],
         extra=extra_cost(turns, at),
     )
+    return _by_bodies(turns, broken) if faults.has_body(turns).any() else broken
+
+
+def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
+    """`broken`, with what the bodies show in place of what was inferred."""
+    broken = broken.set_index("row").astype(dict.fromkeys(NAMES, object))
+    seen = faults.in_bodies(turns).query("not hidden").set_index("row")
+    steady = faults.has_body(turns) & (turns.cause == CHANGED) & (turns.lost > 0)
+    steady[seen.index] = False
+    broken.loc[np.flatnonzero(steady), NAMES] = ["unknown", None, "none", None]
+    broken.loc[seen.index, NAMES] = seen.assign(evidence="request")[NAMES]
+
+    # The same prompt, sent in time, can miss only by reaching another cache.
+    routed = steady & turns.linked & (turns.sold_by("anthropic") | is_miss(turns))
+    unmarked = steady & turns.first & ~faults.has_breakpoint(turns, "prefix")
+    for event, rows in (("routing", routed), ("no_breakpoint", unmarked)):
+        if rows.sum() >= faults.STEADY_REQUESTS:
+            broken.loc[np.flatnonzero(rows), ["event", "evidence"]] = [event, "request"]
+    # A first request may match only an entry that has expired. It would have read a
+    # fresh one, but for the fault that the other requests show.
+    at_start = broken["event"].notna() & (broken["part"] != "messages")
+    if at_start.any():
+        usual = broken.loc[at_start, NAMES].value_counts(dropna=False).index[0]
+        opening = np.flatnonzero(steady & turns.first & ~unmarked)
+        broken.loc[opening, NAMES] = list(usual)
+    return broken.reset_index()
+
+
+def hidden(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
+    """Like `broken`, for the faults behind its own. They have cost nothing yet."""
+    behind = faults.in_bodies(turns).query("hidden").drop(columns="hidden")
+    behind = behind[behind["row"].isin(broken["row"])]
+    return behind.assign(evidence="request", tokens=0, extra=0.0)
+
+
+def commonest(values: "pd.Series[str]") -> str | None:
+    return values.mode().iloc[0] if values.notna().any() else None
 
 
 def summarise(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     """Rows of `attribute` added up by kind, the costliest of priced models first."""
+    if len(behind := hidden(turns, broken)):
+        broken = pd.concat([broken, behind], ignore_index=True)
     priced = turns.prices.flag("priced", broken["row"].to_numpy())
     broken = broken.assign(requests=1, extra=broken["extra"].where(priced))
-    kinds = broken.groupby(KIND, dropna=False)[["requests", "tokens", "extra"]]
-    table = kinds.sum(min_count=1).reset_index()
-    table["event"] = table["event"].astype(object).where(table["event"].notna(), None)
+    kinds = broken.groupby(KIND, dropna=False)
+    table = kinds[["requests", "tokens", "extra"]].sum(min_count=1)
+    table = table.assign(where=kinds["where"].agg(commonest).to_numpy()).reset_index()
+    for name in ("event", "where"):
+        table[name] = table[name].astype(object).where(table[name].notna(), None)
     return table.sort_values(["extra", "tokens"], ascending=False, ignore_index=True)
 
 

@@ -65,7 +65,7 @@ def explain(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
         gap=turns.gap[at],
         tokens=turns.lost[at],
         extra=extra_cost(turns, at),
-    ).join(broken.set_index("row")[["event", "part"]])
+    ).join(broken.set_index("row")[["event", "part", "evidence", "where"]])
     dropped = _lifetime_dropped(turns)
     expired = previous(dropped) & (turns.cause == EXPIRY)
     too_soon = expired[at] & (lost["gap"] <= tiers.ONE_HOUR.lifetime)

@@ -194,8 +194,12 @@ def spanning(
     )
 
 
-def applications(replay: Replay) -> Iterator[Application]:
-    """Each tool's traffic to one API, if it has more than one conversation."""
+def applications(replay: Replay, cost: Floats | None = None) -> Iterator[Application]:
+    """Each tool's traffic to one API, if it has more than one conversation.
+
+    Savings are measured against each request's `cost`: by default, what was paid.
+    """
+    cost = replay.turns.cost if cost is None else cost
     traffic = replay.traffic
     starts = replay.turns.first | traffic.mingled | traffic.traced
     tools, sold = replay.lanes["tool"], replay.lanes["rules"]
@@ -203,10 +207,10 @@ def applications(replay: Replay) -> Iterator[Application]:
         lanes = (tools == tool) & (sold == rules)
         own = lanes[replay.cell_lane][replay.cell] & traffic.application
         if starts[own].sum() >= 2:
-            yield _application(replay, lanes, own)
+            yield _application(replay, lanes, own, cost)
 
 
-def _application(replay: Replay, lanes: Mask, own: Mask) -> Application:
+def _application(replay: Replay, lanes: Mask, own: Mask, cost: Floats) -> Application:
     choice = advised = _replayed(replay, own)
     if_shared = _most_shared(replay, own, choice)
     # Unless the log shows conversations being read, one lifetime is no answer.
@@ -220,7 +224,7 @@ def _application(replay: Replay, lanes: Mask, own: Mask) -> Application:
     is_sure = settable and "unlogged" not in doubts
     is_layered = len(set(choice.best)) > 1
     decides = replay.traffic.stated[own].any() or (is_sure and (unread or is_layered))
-    paid = np.bincount(_stretches(replay, own), replay.turns.cost[own]).astype(float)
+    paid = np.bincount(_stretches(replay, own), cost[own]).astype(float)
     return Application(
         lanes, paid, choice, if_shared, advised, settable, bool(decides), doubts
     )

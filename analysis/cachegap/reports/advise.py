@@ -24,6 +24,9 @@ ACTION_KEYS = (
 )
 
 
+FINDING_KEYS = ("contributor", "agent", "event", "misses", "cost", "lead", "steps")
+
+
 def _whose(advice: Advice, item: Action | Verdict | Finding) -> str:
     """Whom it is for, as in "codex: ", or nothing if there is no one else."""
     if len(advice.verdicts) == 1:
@@ -54,8 +57,22 @@ def _why(action: Action, with_range: bool) -> str:
     return words
 
 
+def _if_fixed(advice: Advice) -> list[tuple[str, ...]]:
+    if advice.if_fixed is None:
+        return []
+    words = (
+        f"With every fault mended, input would cost {percent(advice.if_fixed, 0)} of"
+        f" its price with no cache. It now costs {percent(advice.actual, 0)}."
+    )
+    saving = sum(action.worth.in_total for action in advice.actions if action.first)
+    if saving > 0:
+        words += f" That would have saved {_in_month(saving, advice.ledger.month())}."
+    return [(words,)]
+
+
 def _together(advice: Advice) -> list[tuple[str, ...]]:
-    if len(advice.actions) < 2 or not advice.total > 0:
+    only_cures = advice.if_fixed and all(action.first for action in advice.actions)
+    if only_cures or len(advice.actions) < 2 or not advice.total > 0:
         return []
     saving = sum(action.worth.in_total for action in advice.actions)
     amount = _in_month(saving, advice.ledger.month())
@@ -72,12 +89,18 @@ def entries(
         return _together(advice) + one_setting + steps
 
     shown = slice(None if everything else MOST_SHOWN)
-    actions = team.free_first(advice)[shown]
-    findings = [(_whose(advice, f) + f.lead,) for f in advice.findings[shown]]
+    cures = sum(action.first for action in advice.actions)
+    actions = team.free_first(advice)[: None if everything else max(MOST_SHOWN, cures)]
     blocks: list[tuple[str, ...]] = []
+    findings: list[tuple[str, ...]] = []
+    for finding in advice.findings[shown]:
+        lines = (_whose(advice, finding) + finding.lead,)
+        (blocks if finding.plain else findings).append(lines)
     for no, action in enumerate(actions, 1):
         lead, why = _whose(advice, action) + action.steps[0], _why(action, everything)
         blocks.append((f"{no}. {lead}", why, *(action.steps[1:] if with_steps else ())))
+        if no == cures:
+            blocks += _if_fixed(advice)
     blocks += _together(advice) + findings + one_setting
     told = {line for a in advice.actions for line in (a.steps[0], a.reason)}
     for verdict in advice.verdicts:
@@ -154,7 +177,7 @@ def as_json(study: Study) -> dict[str, Any]:
             for action in advice.actions
         ],
         "findings": [
-            {key: value for key, value in vars(finding).items() if key != "rows"}
+            {key: getattr(finding, key) for key in FINDING_KEYS}
             for finding in advice.findings
         ],
         "verdicts": advice.verdicts,
@@ -162,6 +185,7 @@ def as_json(study: Study) -> dict[str, Any]:
             name: getattr(advice, name)
             for name in ("recommended", "change", "candidate", "actual", "oracle")
         },
+        "if_fixed": advice.if_fixed,
         "policies": advice.policies.to_dict("records"),
         "what_if": advice.what_if.to_dict("records"),
         "layouts": [_layout(application) for application in advice.applications],

@@ -1,0 +1,88 @@
+"""Faults that need no statistics: those seen in the bodies, or plain in the counts."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cachegap.arrays import divide
+from cachegap.billing.turns import BLOCK_TOKENS, CHANGED, Turns, previous
+
+Mask = NDArray[np.bool_]
+COLUMNS = ["row", "part", "event", "where", "hidden"]
+# A fault is steady if it shows in at least this many requests.
+STEADY_REQUESTS = 5
+# Two caches that are dealt requests at random miss half of the time.
+ROUTED_SHARE = 1 / 3
+NEARLY_ALL = 0.95
+
+
+def has_body(turns: Turns) -> Mask:
+    """Whether a request's body was compared with earlier ones."""
+    if "faults" not in turns.rows:
+        return np.zeros(len(turns), bool)
+    return np.asarray(turns["faults"] >= 0)
+
+
+def has_breakpoint(turns: Turns, layer: str) -> Mask:
+    """Whether the "prefix" or the "conversation" is cached. Only Claude needs marks."""
+    is_marked = turns.rows["breakpoints"].str.contains(layer, na=False).to_numpy(bool)
+    return np.asarray(is_marked | ~turns.sold_by("anthropic"))
+
+
+def in_bodies(turns: Turns) -> pd.DataFrame:
+    """Each difference of a request that lost tokens. All but its first are `hidden`."""
+    broke = (turns.cause == CHANGED) & (turns.lost > 0) & has_body(turns)
+    if not broke.any():
+        return pd.DataFrame(columns=COLUMNS).astype({"row": int, "hidden": bool})
+    # Anthropic takes Claude Code's billing header out. It is to blame only where it is
+    # the one difference, and most such requests miss.
+    labels = turns.rows["faults"].astype(str)
+    only_header = labels.str.fullmatch(r"[^+]*:header:[^+]*").to_numpy(bool)
+    is_kept = _is_steady(turns, broke, among=only_header, share=0.5)
+    listed = []
+    for row in np.flatnonzero(broke & (labels != "none")):
+        seen = [fault.split(":") for fault in labels.iloc[row].split("+")]
+        seen = [fault for fault in seen if fault[1] != "header" or is_kept[row]]
+        for rank, (part, event, place, offset) in enumerate(seen):
+            where = f"{place}, offset {offset}" if int(offset) else place
+            listed.append((row, part, event.replace("header", "id"), where, rank > 0))
+    return pd.DataFrame(listed, columns=COLUMNS).astype({"row": int, "hidden": bool})
+
+
+def never_read(turns: Turns) -> Mask:
+    """The requests of someone whose every call writes to the cache, and none reads."""
+    wrote = turns.context > turns["uncached"] + turns["read"]
+    in_vain = wrote & (turns["read"] == 0)
+    return _is_steady(turns, in_vain, among=turns.context > 0, share=NEARLY_ALL)
+
+
+def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
+    """Whether a request is one of many that read just what an older one had cached.
+
+    That is what several caches do, when a conversation's requests are dealt among them.
+    """
+    live = turns.linked & (turns.cause == CHANGED)
+    read = turns["read"].astype(np.int64)
+    # Other providers' caches often lag by a request, so a small loss there says nothing.
+    lost = np.where(turns.sold_by("anthropic"), turns.lost > 0, missed)
+    # A change near the start makes every request read the same few tokens.
+    suspect = lost & (read > 0) & (read != previous(read))
+    if not _is_steady(turns, suspect, live, ROUTED_SHARE).any():
+        return np.zeros(len(turns), bool)
+    tail = np.where(
+        turns.marks_breakpoints, turns["uncached"], turns.context % BLOCK_TOKENS
+    )
+    chain = turns["chain_no"].astype(np.int64) << 32
+    is_older = np.isin(chain + read, chain + turns.context - tail)
+    routed = _is_steady(turns, suspect & is_older, live, ROUTED_SHARE)
+    # A conversation's first visit to each cache finds nothing of its own.
+    in_routed_chain = np.bincount(turns["chain_no"], routed)[turns["chain_no"]] > 0
+    return np.asarray(routed | (in_routed_chain & live & lost & ~is_older))
+
+
+def _is_steady(turns: Turns, holds: Mask, among: Mask, share: float) -> Mask:
+    """`holds`, for those people of whose requests `among` it is true of a `share`."""
+    times = np.bincount(turns.user, holds & among)
+    is_often = divide(times, np.bincount(turns.user, among)) >= share
+    is_steady = is_often & (times >= STEADY_REQUESTS)
+    return np.asarray(holds & among & is_steady[turns.user])

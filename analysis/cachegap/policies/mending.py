@@ -1,0 +1,82 @@
+"""What an application's requests would have cost without the faults in their prompts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cachegap import tiers
+from cachegap.arrays import Floats
+from cachegap.billing import faults
+from cachegap.billing.turns import Turns, previous
+from cachegap.replay import Replay
+from cachegap.schema import INPUT
+
+SHARING = ["prefix", "prefix_tokens", "shared_tokens"]
+
+
+@dataclass(frozen=True, eq=False)
+class Mended:
+    """A `replay` in which the `faulty` requests are mended.
+
+    `cost` is each request's, on its own breakpoints. `saved` is how much less that is.
+    """
+
+    replay: Replay
+    faulty: NDArray[np.bool_]
+    cost: Floats
+    saved: Floats
+
+
+def mend(replay: Replay, faulty: NDArray[np.bool_]) -> Mended:
+    """The `faulty` requests have bodies, which show what they could have shared."""
+    turns = _forget_the_cache(replay.turns, faulty)
+    mended = Replay(turns, replay.shared_tokens)
+    cost = _on_own_breakpoints(mended, replay.turns)
+    # Claude reads only where a breakpoint was, so an unmarked prefix is not shared.
+    unshared = faulty & ~faults.has_breakpoint(turns, "prefix")
+    if unshared.any():
+        rows = turns.rows.drop(columns=SHARING, errors="ignore")
+        alone = _on_own_breakpoints(Replay(replace(turns, rows=rows)), replay.turns)
+        cost = np.where(unshared, alone, cost)
+    # A history that is trimmed seldom is about as long as one that is trimmed often.
+    saved = replay.turns.cost - cost * replay.turns.context / turns.context
+    cost = np.where(faulty, cost, replay.turns.cost)
+    return Mended(mended, faulty, cost, saved * faulty)
+
+
+def _forget_the_cache(turns: Turns, faulty: NDArray[np.bool_]) -> Turns:
+    """As if caching had been off, and no history trimmed. A replay does the rest."""
+    was_trimmed = turns.rows["faults"].str.contains(":trimmed:", na=False)
+    resent = turns.rows.get("resent_tokens", np.nan)
+    dropped = (previous(turns.context) - pd.Series(resent, was_trimmed.index)).clip(0)
+    dropped = dropped.where(was_trimmed & faulty & turns.linked).fillna(0)
+    context = turns.context + dropped.groupby(turns["chain_no"]).cumsum().to_numpy(int)
+    counts = {name: np.where(faulty, 0, turns[name]) for name in INPUT}
+    counts["uncached"] = np.where(faulty, context, turns["uncached"])
+    reset = turns["reset"] & ~was_trimmed
+    return Turns(turns.rows.assign(**counts, reset=reset), context, turns.prices)
+
+
+def _on_own_breakpoints(replay: Replay, logged: Turns) -> Floats:
+    """Each request's cost, with every layer on the lifetime that its body asked for."""
+    rows, hour = replay.returns.rows, tiers.TIERS.index(tiers.ONE_HOUR)
+    marks = logged.rows["breakpoints"].iloc[rows].astype(str)
+    default = logged.prices.rule("default", rows)
+    is_claude = logged.sold_by("anthropic")[rows]
+
+    def tier_of(layer: str, otherwise: NDArray[np.intp]) -> NDArray[np.intp]:
+        asked = np.where(marks.str.contains(f"{layer} 1h"), hour, default)
+        is_marked = faults.has_breakpoint(logged, layer)[rows]
+        tier = np.where(is_claude, asked, logged.tier[rows])
+        return np.where(is_marked, tier, otherwise)
+
+    conversation = tier_of("conversation", otherwise=np.full(len(rows), -1))
+    prefix = tier_of("prefix", otherwise=conversation)
+    chosen = np.array([prefix, prefix, conversation])
+    cost = np.zeros(len(logged))
+    for position in np.unique(chosen):
+        layers = replay.layer_costs(tiers.TIERS[position] if position >= 0 else None)
+        cost[rows] += (layers * (chosen == position)).sum(axis=0)
+    return cost
