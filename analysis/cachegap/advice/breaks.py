@@ -54,7 +54,7 @@ class Finding:
 def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
     """The costliest first. The evidence is all of `turns`; the cost is the period's."""
     in_period = (period or Period()).covers(turns.rows)
-    input_bill = np.bincount(turns.user, turns.cost * in_period)
+    input_bill = np.bincount(turns.user, turns.cost * in_period).astype(float)
     broken = breaks.attribute(turns)
     lost = misses.explain(turns, broken)
     is_plain = _is_plain(turns, lost)
@@ -118,13 +118,12 @@ def _plain_findings(
     broken = broken[shares >= WORTH_A_REMEDY]
     every = pd.concat([broken, breaks.hidden(turns, broken)], ignore_index=True)
     told = []
-    for (user, _, event), fault in every.groupby(
-        [turns.user[every["row"]], "part", "event"]
-    ):
+    kinds = every.groupby([turns.user[every["row"]], "part", "event"])
+    for (_, _, event), fault in kinds:
         rows, paid = fault["row"].to_numpy(), fault["tokens"].to_numpy() > 0
         priced = turns.prices.flag("priced", rows)
         cost = fault["extra"][priced].sum(min_count=1)
-        share = fault["extra"].sum() / input_bill[user]
+        share = fault["extra"].sum() / input_bill[turns.user[rows[0]]]
         lead = [_what_happened(str(event), int(paid.sum()), cost, share)] * any(paid)
         if not paid.all():
             lead.append(

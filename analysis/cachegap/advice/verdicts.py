@@ -196,7 +196,8 @@ def advise(
         actions = credit.remedies(findings, mended)
         for application in laid_out:
             own = application.lanes[lane]
-            advised.append(_on_layout(credit, application, own, faulty[own].any()))
+            is_mended = bool(faulty[own].any())
+            advised.append(_on_layout(credit, application, own, is_mended))
         actions += credit.compactions()
     advised.sort(key=lambda pair: _by_worth(pair[1]))
     actions += [action for _, action in advised if action]

@@ -92,7 +92,7 @@ def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     seen = faults.in_bodies(turns).query("not hidden").set_index("row")
     steady = faults.has_body(turns) & (turns.cause == CHANGED) & (turns.lost > 0)
     steady[seen.index] = False
-    broken.loc[np.flatnonzero(steady), NAMES] = ["unknown", None, "none", None]
+    broken.loc[steady[broken.index], NAMES] = ["unknown", None, "none", None]
     broken.loc[seen.index, NAMES] = seen.assign(evidence="request")[NAMES]
 
     # The same prompt, sent in time, can miss only by reaching another cache.
@@ -100,13 +100,13 @@ def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     unmarked = steady & turns.first & ~faults.has_breakpoint(turns, "prefix")
     for event, rows in (("routing", routed), ("no_breakpoint", unmarked)):
         if rows.sum() >= faults.STEADY_REQUESTS:
-            broken.loc[np.flatnonzero(rows), ["event", "evidence"]] = [event, "request"]
+            broken.loc[rows[broken.index], ["event", "evidence"]] = [event, "request"]
     # A first request may match only an entry that has expired. It would have read a
     # fresh one, but for the fault that the other requests show.
     at_start = broken["event"].notna() & (broken["part"] != "messages")
     if at_start.any():
         usual = broken.loc[at_start, NAMES].value_counts(dropna=False).index[0]
-        opening = np.flatnonzero(steady & turns.first & ~unmarked)
+        opening = (steady & turns.first & ~unmarked)[broken.index]
         broken.loc[opening, NAMES] = list(usual)
     return broken.reset_index()
 

@@ -63,7 +63,7 @@ def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
     """
     live = turns.linked & (turns.cause == CHANGED)
     read = turns["read"].astype(np.int64)
-    # Other providers' caches often lag by a request, so a small loss there says nothing.
+    # Other providers' caches often lag by a request, so a small loss says nothing.
     lost = np.where(turns.sold_by("anthropic"), turns.lost > 0, missed)
     # A change near the start makes every request read the same few tokens.
     suspect = lost & (read > 0) & (read != previous(read))

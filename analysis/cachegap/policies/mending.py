@@ -1,4 +1,4 @@
-"""What an application's requests would have cost without the faults in their prompts."""
+"""What requests would have cost without the faults in their prompts."""
 
 from dataclasses import dataclass, replace
 
