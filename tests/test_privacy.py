@@ -1,10 +1,13 @@
 """What a book may show of the data, and that hiding the rest changes no number."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
+import bodies
 from cachegap import load
 from cachegap.archive import collect
 from cachegap.privacy import shareable
@@ -117,3 +120,42 @@ def test_warnings_keep_their_meaning_and_lose_their_files():
         "In 1 file: nothing could be read.",
         "In 1 file: Permission denied",
     )
+
+
+@pytest.mark.parametrize(
+    ("api", "envelope"),
+    [
+        ("messages", bodies.claude_trace),
+        ("messages", bodies.bedrock),
+        ("chat", bodies.litellm),
+        ("responses", bodies.plain),
+    ],
+)
+def test_request_bodies_leave_no_text_and_no_file_name(
+    cli, tmp_path, monkeypatch, api, envelope
+):
+    for variable in ("HOME", "XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    faults = [bodies.retrieved_text, bodies.fresh_cache_key, bodies.window]
+    calls = bodies.planted(bodies.traffic(0, sessions=6), faults)
+    log = bodies.save(tmp_path / "marimba.jsonl", calls, api, envelope)
+    archive = tmp_path / "archive.parquet"
+    cli("collect", log, "-o", archive)
+    own = load(log)
+    assert "marimba" in own.requests.to_csv()
+
+    printed = [
+        cli(command, log, *options).output
+        for command in ("bill", "advise")
+        for options in ([], ["--json"])
+    ]
+    assert bodies.SECRET not in "".join([*printed, own.requests.to_csv()])
+    for path in (tmp_path / "home").rglob("*"):
+        assert path.is_dir() or bodies.SECRET.encode() not in path.read_bytes()
+
+    # A book and its exports are made from the shareable data alone.
+    shown, stored = shareable(own), pq.read_table(archive)
+    public = [shown.requests.to_csv(), shown.warnings, shown.sources]
+    public += [stored.to_pylist(), stored.schema.metadata]
+    assert "system:edited" in str(stored["faults"].to_pylist())
+    assert not re.search(f"{bodies.SECRET}|marimba", str(public))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,7 +25,8 @@ SETTINGS = {
 }
 TEXTS = ("tools", "system", "instructions", "messages", "input")
 _REPLIES = ("response", "output", "result", "usage")
-_MARKS = ("cache_control", "prompt_cache_breakpoint")
+_MARKS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
+_CUT = "litellm_truncated"  # stands for the text that LiteLLM leaves out of its log
 _MAX_WRAPPERS = 3
 
 
@@ -55,7 +57,7 @@ class Prompt:
 def find(record: Body, depth: int = _MAX_WRAPPERS) -> Body | None:
     """The request's body, wherever the record keeps it."""
     messages = record.get("messages") or ("model" in record and record.get("input"))
-    if isinstance(messages, list) and isinstance(messages[0], dict):
+    if messages and isinstance(messages, list) and isinstance(messages[0], dict):
         return record
     if isinstance(messages, str) and "instructions" in record:
         return record
@@ -70,11 +72,14 @@ def find(record: Body, depth: int = _MAX_WRAPPERS) -> Body | None:
 
 
 def take(body: Body) -> Prompt | None:
-    """Takes the text out of the body. None if the provider holds a part of it."""
+    """Takes the text out of the body. None if the log has only a part of it."""
     beside = body.get("model_parameters")  # where LiteLLM keeps all but the messages
-    given = (beside if isinstance(beside, dict) else {}) | body
-    for key in TEXTS:
-        body.pop(key, None)
+    given: Body = {}
+    for holder in (beside, body.get("toolConfig"), body):
+        if isinstance(holder, dict):
+            given |= holder
+            for key in TEXTS:
+                holder.pop(key, None)
     if given.get("previous_response_id") or given.get("conversation"):
         return None
     settings = {key: given[key] for key in SETTINGS if given.get(key) is not None}
@@ -92,7 +97,8 @@ def take(body: Body) -> Prompt | None:
     prompt.parts |= {"system": system, "messages": messages}
     if mark := given.get("cache_control"):  # which follows the conversation by itself
         prompt.marks["conversation"] = _lifetime(mark)
-    return prompt
+    blocks = chain(system, messages)
+    return None if any(_CUT in block.text for block in blocks) else prompt
 
 
 def _blocks(prompt: Prompt, key: str, items: Any) -> Iterator[Block]:
@@ -113,6 +119,8 @@ def _blocks(prompt: Prompt, key: str, items: Any) -> Iterator[Block]:
                     layer = "conversation" if is_latest else "prefix"
                     prompt.marks[layer] = _lifetime(mark)
                 content = content["text"] if content.get("text") else content
+            if content == {}:  # it was only a mark
+                continue
             if not isinstance(content, str):
                 content = msgspec.json.encode(content, enc_hook=str).decode()
             yield Block(f"{key}[{index}]", role, content)

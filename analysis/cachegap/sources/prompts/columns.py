@@ -11,6 +11,8 @@ from cachegap.sources.prompts.history import Note
 
 # Sizes in tokens are estimated from characters. A read this near is the exact size.
 ESTIMATE_ERROR = 0.3
+WHOLE_READ = 0.9  # of the earlier request's tokens; a cache may leave off its last step
+_HEADER = r"system:header:[^+]*"
 
 
 def columns(
@@ -25,6 +27,9 @@ def columns(
     table["context"] = context[at]
     table["read"] = rows["read"][at] if "read" in rows else 0
     table["tokens"] = table["context"] / table["size"].clip(lower=1)  # in a character
+    if not _header_breaks(table):
+        others = table["faults"].str.replace(rf"{_HEADER}\+?", "", regex=True)
+        table["faults"] = others.str.rstrip("+").replace("", "none")
     faulty = table[table["faults"] != "none"]
     compared = zip(faulty["earlier"], faulty["number"], strict=True)
     seen = {
@@ -44,6 +49,14 @@ def columns(
         for name, values in seen.items()
         if name not in rows
     }
+
+
+def _header_breaks(table: pd.DataFrame) -> bool:
+    """Whether requests miss that differ in the billing header alone."""
+    alone = table[table["faults"].str.fullmatch(_HEADER) & table["continues"]]
+    earlier = alone["earlier"].map(table.groupby("number")["context"].first())
+    is_read = alone["read"] >= WHOLE_READ * earlier
+    return len(alone) > 0 and not is_read.any()
 
 
 def _shared(table: pd.DataFrame) -> dict[str, pd.Series]:

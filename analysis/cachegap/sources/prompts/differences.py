@@ -70,7 +70,8 @@ def compare(old: Prompt, new: Prompt) -> Difference:
 def is_continued(old: list[Block], new: list[Block]) -> bool:
     """Whether `new` goes on from the end of `old`. After a compaction it does not."""
     end = _end_of(old, new)
-    if not end:
+    # A side call may quote one message from the middle of a conversation.
+    if not end or (end > len(old) and old[0].text != new[0].text):
         return False
     texts = {block.text for block in old}
     kept = sum(len(block.text) for block in new[:end] if block.text in texts)

@@ -2,22 +2,23 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from cachegap.sources.prompts import body
 from cachegap.sources.prompts.body import Body, Prompt
-from cachegap.sources.prompts.differences import Difference, compare
+from cachegap.sources.prompts.differences import Difference, compare, is_continued
 
 # Only each conversation's latest request is held, and the oldest go past this size.
 MAX_CHARACTERS = 48_000_000
 # A call that failed, or only counted tokens, left nothing in the cache.
 _ANSWERED = re.compile(rb"(output|completion)_?[tT]oken")
-RECENT = 12  # conversations that are tried when no text points to one
+RECENT = 12  # conversations that are tried, of those that sent one text, or of all
+LAST_BLOCKS = 40  # of a request, among which the previous one's end is looked for
 
 
 class Note(NamedTuple):
@@ -46,7 +47,8 @@ class History:
         self.name = ""  # a hash of the first call, which tells this log from others
         self.latest: dict[str, Latest] = {}  # by conversation, the oldest first
         self.characters = 0
-        self.sent_by: dict[int, str] = {}  # a conversation, by the hash of a text
+        # By the hash of a text, the conversations that sent it, the oldest first.
+        self.sent_by: dict[int, dict[str, None]] = {}
 
     def note(self, record: Body, number: int) -> Note | None:
         """Takes the prompt out of a record. None if it has none, or no answer."""
@@ -54,6 +56,7 @@ class History:
         rest = msgspec.json.encode(record, enc_hook=str) if prompt else b""
         if not (prompt and _ANSWERED.search(rest)):
             return None
+        prompt.model = str(record.get("modelId", prompt.model))  # as Bedrock logs it
         self.name = self.name or hashlib.blake2b(rest, digest_size=4).hexdigest()
         return self._note(prompt, number)
 
@@ -62,7 +65,7 @@ class History:
         earlier, (faults, shared, continues) = self._best(prompt)
         opening = prompt.size("tools", "system")
         own = f"{self.name}:{number}"
-        begins_alike = earlier and shared >= opening and shared > 0
+        begins_alike = earlier and shared >= opening
         note = Note(
             number=number,
             conversation=earlier.note.conversation if earlier and continues else own,
@@ -80,39 +83,52 @@ class History:
 
     def _best(self, prompt: Prompt) -> tuple[Latest | None, Difference]:
         """The request that this one continues, or else that shares the most with it."""
-        best, most = None, Difference([], 0, False)
-        for earlier in self._candidates(prompt):
-            difference = compare(earlier.prompt, prompt)
-            if difference.continues:
-                return earlier, difference
-            if (difference.shared, -len(difference.faults)) > (
-                most.shared,
-                -len(most.faults),
-            ):
-                best, most = earlier, difference
-        return best, most
-
-    def _candidates(self, prompt: Prompt) -> Iterator[Latest]:
-        """Those that ended on one of its messages or began alike, then recent ones."""
-        messages = (hash(block.text) for block in reversed(prompt.parts["messages"]))
-        pointed_to = filter(
-            None, map(self.sent_by.get, (*islice(messages, 40), _keys(prompt)[0]))
+        messages = prompt.parts["messages"]
+        texts = (hash(block.text) for block in messages[::-1][:LAST_BLOCKS])
+        sent_alike = self._held(prompt, (self.sent_by.get(key, {}) for key in texts))
+        began_alike = self.sent_by.get(_keys(prompt)[0], {})
+        candidates = _continued(sent_alike, prompt)
+        if not candidates:
+            others = [*sent_alike, *self._held(prompt, [began_alike, self.latest])]
+            candidates = _continued(others, prompt) or others
+        compared = {old: compare(old.prompt, prompt) for old in candidates}
+        return max(
+            ((old, change) for old, change in compared.items() if change.shared),
+            key=lambda pair: (pair[1].shared, -len(pair[1].faults)),
+            default=(None, Difference([], 0, False)),
         )
-        recent = islice(reversed(self.latest), RECENT)
-        for conversation in dict.fromkeys([*pointed_to, *recent]):
-            earlier = self.latest.get(conversation)
-            if earlier and earlier.prompt.model == prompt.model:
-                yield earlier
+
+    def _held(self, prompt: Prompt, groups: Iterable[dict[str, Any]]) -> list[Latest]:
+        """The latest requests to the prompt's model, in each group of conversations."""
+        names = (name for group in groups for name in islice(reversed(group), RECENT))
+        held = map(self.latest.__getitem__, dict.fromkeys(names))
+        return [latest for latest in held if latest.prompt.model == prompt.model]
 
     def _remember(self, latest: Latest) -> None:
         conversation = latest.note.conversation
-        if replaced := self.latest.pop(conversation, None):
-            self.characters -= replaced.note.size
+        if conversation in self.latest:
+            self._forget(conversation)
         self.latest[conversation] = latest
         self.characters += latest.note.size
-        self.sent_by |= dict.fromkeys(_keys(latest.prompt), conversation)
+        for key in _keys(latest.prompt):
+            self.sent_by.setdefault(key, {})[conversation] = None
         while self.characters > MAX_CHARACTERS:
-            self.characters -= self.latest.pop(next(iter(self.latest))).note.size
+            self._forget(next(iter(self.latest)))
+
+    def _forget(self, conversation: str) -> None:
+        latest = self.latest.pop(conversation)
+        self.characters -= latest.note.size
+        for key in set(_keys(latest.prompt)):
+            del self.sent_by[key][conversation]
+            if not self.sent_by[key]:
+                del self.sent_by[key]
+
+
+def _continued(candidates: list[Latest], prompt: Prompt) -> list[Latest]:
+    new = prompt.parts["messages"]
+    return [
+        old for old in candidates if is_continued(old.prompt.parts["messages"], new)
+    ]
 
 
 def _keys(prompt: Prompt) -> list[int]:
