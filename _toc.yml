@@ -43,6 +43,7 @@ parts:
     chapters:
       - file: book/manual/install
       - file: book/manual/your-data
+      - file: book/manual/bodies
       - file: book/manual/commands
       - file: book/manual/api
       - file: book/manual/fitting
