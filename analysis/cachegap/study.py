@@ -17,6 +17,7 @@ from cachegap.billing import bill, compaction, misses, modelled, prices
 from cachegap.billing.bill import Bill
 from cachegap.billing.compaction import Estimate
 from cachegap.billing.period import Period
+from cachegap.billing.shared_prompt import with_shared_tokens
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError, TooLittleData
 from cachegap.gaps import Summary
@@ -151,7 +152,8 @@ class Study:
     def turns(self) -> Turns:
         """The requests with tokens or, if none has any, gaps with typical tokens."""
         if self.has_tokens:
-            return Turns.of(self.data.requests, self.overrides)
+            requests = with_shared_tokens(self.data.requests, self.shared_tokens)
+            return Turns.of(requests, self.overrides)
         if self.gaps.empty and len(self.data.totals):
             raise TooLittleData(
                 "The data has only totals, which hide the pauses. `cachegap bill`"
@@ -184,7 +186,7 @@ class Study:
     @cached_property
     def replay(self) -> Replay:
         """The replay of `turns` under other settings."""
-        return Replay(self.turns, self.shared_tokens)
+        return Replay(self.turns)
 
     def two_tiers(self, seller: str = "anthropic") -> TwoTiers:
         """m and f on a seller's two lifetimes, and the longer one's saving."""

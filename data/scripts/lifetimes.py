@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap.arrays import microseconds
+from cachegap.billing.shared_prompt import last_use
 from cachegap.billing.turns import Turns
 from cachegap.replay import blocks, expiry
 from cachegap.tiers import FIVE_MINUTES, TIERS
@@ -46,9 +47,7 @@ def reuse(trace: Turns) -> pd.DataFrame:
     time = microseconds(trace.rows["time"])
     rows = np.argsort(time, kind="stable")
     block, count, _ = blocks.sendings(trace, rows)
-    idle, _ = blocks.last_use(
-        block, np.repeat(time[rows], count), np.arange(len(block))
-    )
+    idle, _ = last_use(block, np.repeat(time[rows], count), np.arange(len(block)))
     n, span = np.bincount(block)[block], np.ptp(time) / 1e6
     # Of n times drawn evenly over the span, the first is cold, and each later one after
     # a long spacing.

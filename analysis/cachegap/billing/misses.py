@@ -62,12 +62,12 @@ def explain(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     lost = turns.rows.loc[at, ["time", "contributor", "tool", "session", "model"]]
     lost = lost.assign(
         cause=np.array(CAUSES)[turns.cause[at]],
-        gap=turns.gap[at],
+        gap=turns.idle[at],
         tokens=turns.lost[at],
         extra=extra_cost(turns, at),
     ).join(broken.set_index("row")[["event", "part", "evidence", "where"]])
     dropped = _lifetime_dropped(turns)
-    expired = previous(dropped) & (turns.cause == EXPIRY)
+    expired = previous(dropped) & ~turns.first & (turns.cause == EXPIRY)
     too_soon = expired[at] & (lost["gap"] <= tiers.ONE_HOUR.lifetime)
     changed = (dropped | previous(dropped))[at] & (lost["event"] == "lifetime_changed")
     lost.loc[too_soon | changed, "event"] = "lifetime_dropped"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cachegap import gaps, tiers
 from cachegap.arrays import firsts
 from cachegap.billing.prices import Overrides, Prices, assign
+from cachegap.billing.shared_prompt import SharedPrompt
 from cachegap.schema import INPUT
 
 CAUSES = ("new tokens", "expiry", "reset", "model switch", "changed prefix")
@@ -85,6 +86,10 @@ class Turns:
             if isinstance(values.dtype, pd.CategoricalDtype)
             else values
         ).to_numpy()
+
+    def label(self, name: str) -> NDArray[Any]:
+        """A column that the table may lack. A missing value is -1 or NaN."""
+        return self[name] if name in self.rows else np.full(len(self), -1, np.int8)
 
     def where(self, keep: NDArray[np.bool_]) -> "Turns":
         """Only some of the requests."""
@@ -199,12 +204,36 @@ class Turns:
         return np.asarray(~chain & (~model | self.sold_by("anthropic")))
 
     @cached_property
+    def shared(self) -> SharedPrompt:
+        return SharedPrompt(self)
+
+    @cached_property
+    def opens(self) -> NDArray[np.bool_]:
+        """Whether a request begins a conversation of an application that caches."""
+        return np.asarray(self.first & self.shared.application & ~self.cache_off)
+
+    @cached_property
+    def idle(self) -> NDArray[np.float64]:
+        """Seconds since the `reusable` tokens were last sent."""
+        if not self.opens.any():
+            return self.gap
+        return np.where(self.opens, self.shared.idle, self.gap)
+
+    @cached_property
     def reusable(self) -> NDArray[np.int64]:
-        """Tokens that the previous request cached and this one sends again."""
+        """Tokens that the previous request cached and this one sends again.
+
+        For a request that `opens` a conversation, they are the shared prompt.
+        """
         stored = self.context - np.where(
             self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS
         )
-        return np.where(self.first, 0, np.minimum(previous(stored), self.context))
+        reusable = np.where(self.first, 0, np.minimum(previous(stored), self.context))
+        if self.opens.any():
+            reusable[self.opens] = np.minimum(self.shared.sent_before, stored)[
+                self.opens
+            ]
+        return reusable
 
     @cached_property
     def lost(self) -> NDArray[np.int64]:
@@ -213,7 +242,8 @@ class Turns:
         The other unread tokens were new.
         """
         expected = np.where(self.cause == RESET, self.context, self.reusable)
-        return np.maximum(expected - self["read"], 0) * ~self.cache_off
+        counted = ~self.cache_off & (self.cause != NEW)
+        return np.asarray(np.maximum(expected - self["read"], 0) * counted)
 
     @cached_property
     def cause(self) -> NDArray[np.int8]:
@@ -223,12 +253,27 @@ class Turns:
         cause[self.changes("model")] = SWITCH
         cause[self["reset"]] = RESET
         cause[self.first] = NEW
+        missed_shared = self.opens & (self["read"] < self.reusable)
+        # The shared prompt has the longest lifetime of those that a request writes.
+        lifetime = np.where(
+            self["write_1h"] > 0, tiers.ONE_HOUR.lifetime, tiers.LIFETIMES[self.tier]
+        )
+        # Its length is often an estimate, so a small shortfall shows no change.
+        cause[missed_shared & (2 * self["read"] < self.reusable)] = CHANGED
+        cause[missed_shared & (self.idle > lifetime)] = EXPIRY
         return cause
 
     @cached_property
     def hit(self) -> NDArray[np.bool_]:
-        """Whether a request read at least half of the previous one's context."""
-        return np.asarray(~self.first & (2 * self["read"] >= previous(self.context)))
+        """Whether a request read at least half of the previous one's context.
+
+        The shared prompt is left out of both, since others keep that warm.
+        """
+        before = previous(self.context)
+        shared = np.where(self.shared.tokens < before, self.shared.tokens, 0)
+        return np.asarray(
+            ~self.first & (2 * (self["read"] - shared) >= before - shared)
+        )
 
     @cached_property
     def cost(self) -> NDArray[np.float64]:

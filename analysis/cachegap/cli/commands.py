@@ -3,6 +3,7 @@
 Each imports what it needs only when it runs, so that `--help` answers at once.
 """
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ RESAMPLES = IntRange(100, 10_000)
 OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
 FAMILIES = "Any of exponential, lognormal, log-logistic and weibull."
 BY = f"Any of {', '.join(GROUPINGS)}. Repeat it, or use commas."
+SHARED = number(
+    "--shared-tokens", TOKENS, "Every request begins with the same N tokens."
+)
 
 
 @click.command(epilog="With no DATA, it uses the bundled synthetic month.")
@@ -35,10 +39,13 @@ BY = f"Any of {', '.join(GROUPINGS)}. Repeat it, or use commas."
     help="Where the site goes.",
 )
 @switch("--pdf", "Also print the book to a PDF; needs Chromium.")
+@SHARED
 @options.model
 @options.prices
 @options.reading
-def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
+def book(
+    out: Path, pdf: bool, shared_tokens: int | None, prices: Path | None, **reading: Any
+) -> None:
     """Execute the notebooks and write the site, DIR/index.html."""
     from cachegap.book.build import build
     from cachegap.price_file import read_overrides
@@ -48,7 +55,7 @@ def book(out: Path, pdf: bool, prices: Path | None, **reading: Any) -> None:
     data = read("cachegap.study", **reading) if reading["data"] else None
     if data is None:
         warn("No data was named, so the book uses the synthetic month.")
-    print(build(data, out, prices, pdf))
+    print(build(data, out, prices, pdf, shared_tokens=shared_tokens))
 
 
 @click.command(epilog=OWN_LOGS)
@@ -78,6 +85,7 @@ def fit(
 @text("--by", "KEY", BY, multiple=True, default=["day"])
 @text("--session", "ID", "Show one session, request by request.")
 @options.period
+@SHARED
 @options.as_json
 @switch("--csv", "Print the groups, or the session, as CSV.")
 @options.model
@@ -88,6 +96,7 @@ def bill(
     session: str | None,
     since: Day,
     until: Day,
+    shared_tokens: int | None,
     json: bool,
     csv: bool,
     prices: Path | None,
@@ -101,10 +110,12 @@ def bill(
         raise InputError("Choose --session or --by, not both.")
     data = read("cachegap.reports.bill", **reading)
     from cachegap.billing.period import Period
+    from cachegap.billing.shared_prompt import with_shared_tokens
     from cachegap.reports import bill as whole
     from cachegap.reports import session as one
 
     period = Period.of(since, until, reading["timezone"])
+    data = replace(data, requests=with_shared_tokens(data.requests, shared_tokens))
     form = "json" if json else "csv" if csv else "table"
     if session is None:
         whole.show(data, keys, period, prices, form)
@@ -115,7 +126,7 @@ def bill(
 @click.command(epilog=OWN_LOGS)
 @options.period
 @switch("--all", "Also print every action, its range, and every policy.")
-@number("--shared-tokens", TOKENS, "Every request begins with the same N tokens.")
+@SHARED
 @options.as_json
 @number("--resamples", RESAMPLES, "Resamples for each interval.", default=1000)
 @options.model

@@ -18,8 +18,8 @@ from cachegap import bootstrap
 from cachegap.arrays import Floats, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.on_sale import Rules
+from cachegap.billing.shared_prompt import FIRST_TOKEN_US
 from cachegap.replay import Replay
-from cachegap.replay.sharing import FIRST_TOKEN_US
 from cachegap.tiers import STORED, Tier
 
 # A simpler layout is preferred unless it costs this much more.
@@ -287,15 +287,17 @@ def _most_shared(replay: Replay, own: Mask, known: Choice) -> Choice | None:
     turns = replay.turns if own.all() else replay.turns.where(own)
     shared, prefix = known.ends
     labelled = traffic.labelled[own].any()
-    shared_tokens = replay.shared_tokens
+    shared_tokens = None
     if labelled and prefix == shared and _mostly(traffic.unmarked[own]):
         # Each named prefix may be as long as its shortest prompt.
         lengths = pd.Series(turns.context, dtype=float).where(cacheable)
         shortest = lengths.groupby(traffic.prefix[own]).transform("min")
         turns = replace(turns, rows=turns.rows.assign(prefix_tokens=shortest))
-    elif shared or shared_tokens is not None or (prefix and not labelled):
+    elif (
+        shared or (turns.label("shared_tokens") >= 0).any() or (prefix and not labelled)
+    ):
         return None
     else:
-        stated = traffic.prefix_tokens[own]
+        stated = replay.turns.shared.prefix_tokens[own]
         shared_tokens = int(np.where(stated, stated, turns.context)[cacheable].min())
     return _replayed(Replay(turns, shared_tokens), np.ones(len(turns), bool))

@@ -10,34 +10,12 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, microseconds
+from cachegap.billing.shared_prompt import last_use
 from cachegap.billing.turns import Turns
 
 # Blocks that so many conversations send are a prefix, and not one conversation's
 # history.
 MANY = 10
-
-
-def last_use(
-    key: NDArray[Any], time: NDArray[np.int64], order: NDArray[np.intp], delay: Any = 0
-) -> tuple[Floats, NDArray[Any]]:
-    """Seconds since each one's key was last used, and by which.
-
-    `order` sorts them by time.
-
-    A use counts only once `delay` microseconds have passed.
-    """
-    n, before = len(order), np.empty(len(order), np.intp)
-    earlier = np.minimum(
-        np.searchsorted(time[order], (time - delay)[order], "right"), np.arange(n)
-    )
-    rank = np.argsort(
-        key[order].astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
-    )
-    # Laying the keys end to end lets one search serve them all.
-    own, start = order[rank], key[order[rank]] * np.int64(n)
-    last = np.searchsorted(start + rank, start + earlier[rank]) - 1
-    before[own] = np.where((last >= 0) & (start[last] == start), own[last], own)
-    return np.where(before == np.arange(n), np.inf, (time - time[before]) / 1e6), before
 
 
 def sendings(

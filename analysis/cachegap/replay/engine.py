@@ -4,7 +4,7 @@ All requests are summed once and repriced on each tier. Only `Returns` then chan
 they read.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,10 @@ from cachegap import tiers
 from cachegap.arrays import Floats, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.prices import MILLION
+from cachegap.billing.shared_prompt import with_shared_tokens
 from cachegap.billing.turns import Turns
 from cachegap.formatting import HOUR
-from cachegap.replay.reads import Returns
+from cachegap.replay.reads import NEVER_PINGED, Returns
 from cachegap.replay.traffic import Traffic
 
 Layout = NDArray[np.intp]
@@ -57,6 +58,10 @@ class Replay:
     """
 
     def __init__(self, logged: Turns, shared_tokens: int | None = None) -> None:
+        if shared_tokens is not None:
+            logged = replace(
+                logged, rows=with_shared_tokens(logged.rows, shared_tokens)
+            )
         is_ping = logged["ping"] & ~logged.first
         self.turns = turns = logged.where(~is_ping) if is_ping.any() else logged
         # A model of bare gaps expires on the dot, and has no dates by which a pause
@@ -64,7 +69,7 @@ class Replay:
         self.is_model = "modelled" in logged.rows
         self.subagent = ~turns.equals("chain", "main")
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
-        self.shared_tokens, self.traffic = shared_tokens, Traffic(turns, shared_tokens)
+        self.traffic = Traffic(turns)
         self._find_cells()
 
         # Each ping belongs to the pause after the last real request before it.
@@ -93,21 +98,43 @@ class Replay:
     def cell_cost(self, layout: Layout, pings: Pings | None = None) -> Floats:
         """Each cell's input bill."""
         cells = len(self.cell_lane)
-        cost, pinged = (
-            self._cell_cost[layout[self.cell_lane], np.arange(cells)],
-            np.zeros(len(self.returns)),
-        )
+        cost = self._cell_cost[layout[self.cell_lane], np.arange(cells)]
         if pings is None and (layout >= AS_RECORDED).all():
             return np.asarray(cost)
-        if pings is not None:
+        if pings is None:
+            reads = self.read_cost(layout, np.zeros(len(self.returns)))
+        else:
             sent, spacing = self.pings_sent(layout, pings)
             cost += np.bincount(
                 self.cell[self.pauses["row"]], sent * self.pauses["ping_cost"], cells
             )
-            pinged = self.at_returns(sent * spacing)
-        return np.asarray(
-            cost + np.bincount(self._return_cell, self.read_cost(layout, pinged), cells)
-        )
+            pinged = sent * spacing
+            reads = self.read_cost(
+                layout, self.at_returns(pinged), self._since_ping(pinged)
+            )
+        return np.asarray(cost + np.bincount(self._return_cell, reads, cells))
+
+    def _since_ping(self, pinged: Floats) -> Any:
+        """Seconds from anyone's last ping of each shared layer to each return.
+
+        `pinged` is how long each pause is pinged. The result is negative while the
+        pings go on. Only an application's pings are followed to other conversations.
+        """
+        shared, rows = self.turns.shared, self.pauses["row"].to_numpy()
+        pinging = (pinged > 0) & shared.application[rows]
+        if not pinging.any():
+            return NEVER_PINGED
+        seconds = shared.time / 1e6
+        until = np.full(len(seconds), -np.inf)
+        until[rows[pinging]] = (seconds[rows] + pinged)[pinging]
+        in_order = pd.Series(until[shared.order], shared.order)
+        since = []
+        for key in (shared.group, shared.prefix):
+            layer = key[shared.order]
+            earlier = in_order.groupby(layer).shift(fill_value=-np.inf)
+            latest = earlier.groupby(layer).cummax().sort_index().to_numpy()
+            since.append((seconds - latest)[self.returns.rows])
+        return since
 
     def by_session(self, cell_values: Floats) -> Floats:
         return np.bincount(self.cell_session, cell_values).astype(float)
@@ -142,19 +169,24 @@ class Replay:
             ends[ends >= 0], pause_values[ends >= 0], len(self.returns)
         ).astype(float)
 
-    def read_cost(self, layout: Layout, pinged: Floats) -> Floats:
+    def read_cost(
+        self, layout: Layout, pinged: Floats, since_ping: Any = NEVER_PINGED
+    ) -> Floats:
         """What each return costs beyond its cost with the recorded read."""
         chosen = layout[self._return_lane]
-        return self._unread(chosen, pinged) * self._saving_per_read(chosen)
+        return self._unread(chosen, pinged, since_ping) * self._saving_per_read(chosen)
 
-    def _unread(self, chosen: Layout, pinged: Any) -> Floats:
+    def _unread(
+        self, chosen: Layout, pinged: Any, since_ping: Any = NEVER_PINGED
+    ) -> Floats:
         """How many fewer tokens than recorded each return reads in `chosen`."""
         returns, recorded = self.returns, chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, returns.tier)
         last_ping = np.maximum(pinged, returns.pinged * recorded)
-        alive, hot, shared = returns.outcomes(tier, last_ping)
+        alive, hot, shared = returns.outcomes(tier, last_ping, since_ping=since_ping)
         unread = returns.read - shared - alive * (hot - shared)
-        return np.where(recorded & (pinged <= returns.pinged), 0, unread)
+        warmed = (pinged > returns.pinged) | (since_ping[0] <= tiers.LIFETIMES[tier])
+        return np.where(recorded & ~warmed, 0, unread)
 
     def layer_costs(
         self, tier: tiers.Tier | None, elsewhere: int | None = None

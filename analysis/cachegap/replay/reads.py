@@ -21,6 +21,8 @@ from cachegap.replay.traffic import Traffic
 # Most of an application's prompt can be read from other conversations, so only all of
 # it shows its own entry.
 WHOLE = 0.998
+# Seconds since a ping sent each of the two shared layers, where none is sent.
+NEVER_PINGED = (np.inf, np.inf)
 
 
 class Returns:
@@ -86,15 +88,20 @@ class Returns:
         return len(self.rows)
 
     def outcomes(
-        self, tier: Any, pinged: Any, minimum: int | None = None
+        self,
+        tier: Any,
+        pinged: Any,
+        minimum: int | None = None,
+        since_ping: Any = NEVER_PINGED,
     ) -> tuple[Floats, Floats, Floats]:
         """The chance that each return's entry is alive, and its read if so and if not.
 
         This is on `tier`, given how far into the pause the last ping came. `minimum`
-        replaces the model's shortest cached prefix.
+        replaces the model's shortest cached prefix. `since_ping` is as for
+        `Sharing.reads`.
         """
         now = self._chance_alive(self.gap - pinged - tiers.LIFETIMES[tier])
-        shared = self.sharing.reads(tier, self._own_gap - pinged)
+        shared = self.sharing.reads(tier, self._own_gap - pinged, since_ping)
         least = (minimum or self.minimum) * self._keeps_minimum
         hot, shared = (
             read * ((read >= least) | (read == self.read))

@@ -1,8 +1,6 @@
 """What each request finds cached by other conversations.
 
-A prompt has three layers: what every request begins with, what those of one `prefix`
-add, and the conversation. One of the first two is warm if any request sent it within
-the lifetime.
+A layer of the shared prompt is warm if any request or ping sent it within the lifetime.
 """
 
 from typing import Any
@@ -12,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, divide, microseconds
+from cachegap.arrays import Floats, divide
 from cachegap.billing.turns import Turns
 from cachegap.replay import blocks
 from cachegap.replay.traffic import Traffic
@@ -21,9 +19,6 @@ from cachegap.replay.traffic import Traffic
 INTACT = 0.9
 # A layer that is read less often than this, while warm, had no breakpoint after it.
 MARKED = 0.25
-# An entry can be read only once the reply has begun, so requests that start together
-# each pay for a write.
-FIRST_TOKEN_US = 1_000_000
 
 
 class Sharing:
@@ -50,14 +45,9 @@ class Sharing:
         self._room = np.where(
             turns.first | traffic.application, turns.context, turns.reusable
         )[rows]
-        # Modelled requests have no dates, and find their opening warm.
-        time = microseconds(turns.rows["time"]) * ("modelled" not in turns.rows)
-        order = np.argsort(time, kind="stable")
-        group, prefix = traffic.group[rows], traffic.prefix[rows]
-        (idle, _), (prefix_idle, before) = (
-            blocks.last_use(key, time, order, FIRST_TOKEN_US * traffic.application)
-            for key in (traffic.group, traffic.prefix)
-        )
+        shared = turns.shared
+        group, prefix = shared.group[rows], shared.prefix[rows]
+        (idle, _), (prefix_idle, before) = shared.last_uses
         idle, prefix_idle = idle[rows], prefix_idle[rows]
 
         # An application's opening may have been on a longer lifetime than its
@@ -71,12 +61,12 @@ class Sharing:
             np.minimum(each, own_idle) <= shortest for each in (idle, prefix_idle)
         )
 
-        stated = traffic.prefix_tokens
+        stated = shared.prefix_tokens
         prefix_end, prefix_read = self._layer(
             prefix, prefix_warm, prefix_warm, stated[rows], group
         )
         alone = ~cold & (prefix_cold | ~traffic.labelled[rows])
-        end, read = self._layer(group, warm, alone, traffic.shared_tokens[rows], group)
+        end, read = self._layer(group, warm, alone, shared.shared_tokens[rows], group)
         # A prefix whose stated length varies is shared only as far as the last request
         # had it.
         matched = np.minimum(
@@ -104,18 +94,22 @@ class Sharing:
         self._traced = None
         if traffic.traced.any():
             reach, ends = blocks.follow(
-                turns, traffic.group, order[traffic.traced[order]]
+                turns, traffic.group, shared.order[shared.traced[shared.order]]
             )
             self._traced, self.ends = (
                 reach[:, rows],
                 np.maximum(self.ends, ends[:, rows]),
             )
 
-    def reads(self, tier: Any, own_idle: Floats) -> Floats:
-        """What each return reads on `tier` without an entry of its own."""
+    def reads(self, tier: Any, own_idle: Floats, since_ping: Any) -> Floats:
+        """What each return reads on `tier` without an entry of its own.
+
+        `since_ping` has the seconds since anyone's ping sent each of the two layers.
+        """
         lifetime, read = tiers.LIFETIMES[tier], self.cold
-        for idle, if_warm in (*self._steps, (own_idle, self.warm)):
-            read = np.where(idle <= lifetime, if_warm, read)
+        for (idle, if_warm), pinged in zip(self._steps, since_ping, strict=True):
+            read = np.where(np.minimum(idle, pinged) <= lifetime, if_warm, read)
+        read = np.where(own_idle <= lifetime, self.warm, read)
         if self._traced is None:
             return read
         return np.maximum(read, np.choose(tier, self._traced))

@@ -1,0 +1,170 @@
+"""Which requests begin alike, for how many tokens, and when those were last sent.
+
+A prompt has three layers: what every request begins with, what those of one `prefix`
+add, and the conversation. The first two are the shared prompt.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cachegap import tiers
+from cachegap.arrays import Floats, microseconds
+from cachegap.errors import InputError
+from cachegap.schema import INPUT, TEXT_DEFAULTS
+
+if TYPE_CHECKING:
+    from cachegap.billing.turns import Turns
+
+# An entry can be read only once the reply has begun, so requests that start together
+# each pay for a write.
+FIRST_TOKEN_US = 1_000_000
+
+
+def with_shared_tokens(requests: pd.DataFrame, tokens: int | None) -> pd.DataFrame:
+    """`requests`, labelled as all beginning with the same `tokens`, if given."""
+    if tokens is None or "modelled" in requests:
+        return requests
+    context = requests[list(INPUT)].sum(axis=1)
+    if (context[context > 0] < tokens).mean() > 0.5:
+        raise InputError(
+            f"Most prompts are shorter than the {tokens:,} tokens said to be shared."
+        )
+    return requests.assign(shared_tokens=float(tokens))
+
+
+class SharedPrompt:
+    """Arrays with a value for each request.
+
+    An `application` places its own breakpoints, where an agent places them for its
+    user. A request with block hashes is `traced`. `shared_tokens` and `prefix_tokens`
+    are the lengths as `stated`, or zero.
+    """
+
+    def __init__(self, turns: "Turns") -> None:
+        self._turns, self._logged = turns, "modelled" not in turns.rows
+        self.traced = turns.label("hash_ids") >= 0
+        self.prefix_tokens, opening = (
+            np.nan_to_num(turns.label(name)).clip(0).astype(float)
+            for name in ("prefix_tokens", "shared_tokens")
+        )
+        self.shared_tokens = np.where(turns.context >= opening, opening, 0.0)
+        named = turns.label("prefix") >= 0
+        described = named | self.traced | (self.prefix_tokens > 0)
+        no_agent = turns.equals("tool", TEXT_DEFAULTS["tool"])
+        self.application = (no_agent | described) & self._logged
+        self.stated = described | (self.shared_tokens > 0)
+
+    @cached_property
+    def group(self) -> NDArray[np.intp]:
+        """A number for the requests that use one cache and begin alike."""
+        turns = self._turns
+        sender = turns["contributor"] * np.int64(2) + turns.equals("chain", "main")
+        # What an application is said to share is shared whoever sends it.
+        sender = np.where(self.stated & self.application, -1, sender)
+        cache = (turns["model"], turns.label("provider"), turns.label("region"))
+        return _keys(*cache, turns["tool"], sender, self.shared_tokens)
+
+    @cached_property
+    def prefix(self) -> NDArray[np.intp]:
+        """A number for the requests of a group that go on alike for longer."""
+        name, version = map(self._turns.label, ("prefix", "prefix_version"))
+        # Without names, prefixes are told apart by their lengths.
+        name = np.where(name >= 0, name, -1 - self.prefix_tokens)
+        return _keys(self.group, name, np.where(self.application, version, -1))
+
+    @cached_property
+    def time(self) -> NDArray[np.int64]:
+        """Microseconds. Modelled requests have no dates, and find the prompt warm."""
+        return microseconds(self._turns.rows["time"]) * self._logged
+
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        """The requests in order of time."""
+        return np.argsort(self.time, kind="stable")
+
+    @cached_property
+    def last_uses(self) -> list[tuple[Floats, NDArray[Any]]]:
+        """`last_use` of each request's group, and of its prefix."""
+        delay = FIRST_TOKEN_US * self.application
+        keys = (self.group, self.prefix)
+        return [last_use(key, self.time, self.order, delay) for key in keys]
+
+    @cached_property
+    def idle(self) -> Floats:
+        """Seconds since its prefix was sent or, for a new prefix, its group's part."""
+        (group_idle, _), (prefix_idle, _) = self.last_uses
+        return np.where(np.isinf(prefix_idle), group_idle, prefix_idle)
+
+    @cached_property
+    def tokens(self) -> Floats:
+        """The length of the shared prompt: as stated, or as first requests read it."""
+        read, first = self._turns["read"], self._turns.first
+        _, (prefix_idle, _) = self.last_uses
+        warm = prefix_idle <= tiers.LIFETIMES[self._turns.tier]
+        seen = self._usual_read(self.prefix, first & warm)
+        seen = seen.fillna(self._usual_read(self.prefix, first & (read > 0)))
+        tokens = np.where(self.prefix_tokens > 0, self.prefix_tokens, seen.fillna(0))
+        return np.maximum(tokens, self._common)
+
+    @cached_property
+    def sent_before(self) -> Floats:
+        """The tokens of it that an earlier request could have cached."""
+        (group_idle, _), (prefix_idle, _) = self.last_uses
+        sent = np.select(
+            [np.isfinite(prefix_idle), np.isfinite(group_idle)],
+            [self.tokens, self._common],
+        )
+        return np.where(sent >= self._turns.prices.rule("minimum"), sent, 0)
+
+    @cached_property
+    def _common(self) -> Floats:
+        """What all prefixes share: as stated, or as the first of a prefix reads it."""
+        (group_idle, _), (prefix_idle, _) = self.last_uses
+        warm = group_idle <= tiers.LIFETIMES[self._turns.tier]
+        telling = self._turns.first & warm & np.isinf(prefix_idle)
+        seen = self._usual_read(self.group, telling).fillna(0)
+        return np.where(self.shared_tokens > 0, self.shared_tokens, seen)
+
+    def _usual_read(
+        self, key: NDArray[np.intp], among: NDArray[np.bool_]
+    ) -> "pd.Series[float]":
+        """For each request, the median read of those `among` that have its key."""
+        reads = pd.Series(self._turns["read"][among], dtype=float)
+        return reads.groupby(key[among]).median().reindex(key).reset_index(drop=True)
+
+
+def last_use(
+    key: NDArray[Any], time: NDArray[np.int64], order: NDArray[np.intp], delay: Any = 0
+) -> tuple[Floats, NDArray[Any]]:
+    """Seconds since each one's key was last used, and by which.
+
+    `order` sorts them by time.
+
+    A use counts only once `delay` microseconds have passed.
+    """
+    n, before = len(order), np.empty(len(order), np.intp)
+    earlier = np.minimum(
+        np.searchsorted(time[order], (time - delay)[order], "right"), np.arange(n)
+    )
+    rank = np.argsort(
+        key[order].astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
+    )
+    # Laying the keys end to end lets one search serve them all.
+    own, start = order[rank], key[order[rank]] * np.int64(n)
+    last = np.searchsorted(start + rank, start + earlier[rank]) - 1
+    before[own] = np.where((last >= 0) & (start[last] == start), own[last], own)
+    return np.where(before == np.arange(n), np.inf, (time - time[before]) / 1e6), before
+
+
+def _keys(*columns: NDArray[Any]) -> NDArray[np.intp]:
+    """A number from 0 for each combination of values."""
+    key = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        if (column != column[:1]).any():
+            codes, values = pd.factorize(column)
+            key = pd.factorize(key * len(values) + codes)[0]
+    return key
