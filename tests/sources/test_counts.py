@@ -368,11 +368,13 @@ def test_a_saved_table_adds_nothing_to_its_source(tmp_path, kind):
         "session": dice.choice(["a", "b"], count),
         "tier": dice.choice(["batch", "gold", None], count),
         "prefix_tokens": dice.choice([5, np.nan], count),
+        "shared_tokens": dice.choice([3, np.nan], count),
+        "resent_tokens": dice.choice([1234.5, np.nan], count),
         **{name: dice.integers(1, 9000, count) for name in TOKENS},
     }
     source = combine([pd.DataFrame(logged)]).requests
     SAVED_AGAIN[kind](source, tmp_path / "saved")
-    kept = ["session", "tier", "prefix_tokens", *TOKENS]
+    kept = list(logged.keys() - {"time", "request"})
     pd.testing.assert_frame_equal(load(tmp_path).requests[kept], source[kept])
     assert sorted(load(tmp_path, source).requests["request"]) == sorted(
         source["request"]

@@ -38,6 +38,7 @@ def build(
     price_file: Path | None = None,
     pdf: bool = False,
     *,
+    shared_tokens: int | None = None,
     only: Sequence[str] = (),
     source: Path = ROOT,
 ) -> Path:
@@ -59,7 +60,8 @@ def build(
             max_workers=2, initializer=gc.set_threshold, initargs=(200_000,)
         )
         try:
-            _make_site(page.study_of(data, price_file), site, workers, only, source)
+            study = page.study_of(data, price_file, shared_tokens)
+            _make_site(study, site, workers, only, source)
         finally:
             workers.shutdown(kill_workers=True)
         if pdf:

@@ -16,7 +16,7 @@ from cachegap.sources.logs.request import (
     pricing_region,
     pricing_tier,
 )
-from cachegap.sources.tables.cells import counts, flags
+from cachegap.sources.tables.cells import amounts, counts, flags
 from cachegap.sources.tables.fields import Fields
 from cachegap.sources.tables.formats import SIGNS
 from cachegap.sources.tables.ids import is_saved_by_us
@@ -60,8 +60,11 @@ def read(fields: Fields) -> Rows:
     rows |= {role: flags(fields[role][0]) for role in FLAGS if fields[role]}
     if column := fields.first("hash_ids"):
         rows["hash_ids"] = _blocks(column)
-    if column := fields.first("prefix_tokens"):
-        rows["prefix_tokens"] = np.where(column.filled, counts(column), np.nan)
+    for role in ("prefix_tokens", "shared_tokens"):
+        if column := fields.first(role):
+            rows[role] = np.where(column.filled, counts(column), np.nan)
+    if column := fields.first("resent_tokens"):  # an estimate, so not a whole number
+        rows["resent_tokens"] = amounts(column)
     if is_saved_by_us(fields):  # its labels were settled when it was first read
         priced = (role for role in ("tier", "region") if fields[role])
         return rows | {role: fields.text(role) for role in priced}
