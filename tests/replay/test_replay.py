@@ -183,7 +183,8 @@ def test_counterfactuals_match_traffic_served_under_the_other_policy(tool):
     bias = checks.groupby(["pings", "recorded"])["error"].mean()
     # An application's prefix is replayed as expiring on the dot, and here it lingers.
     assert bias[0].abs().max() < (0.012 if tool == "api" else 0.008)
-    assert bias[4].between(0, 0.015).all(), "an error on pings must not favour them"
+    # An agent's pings get no credit for warming other chains, so they err high.
+    assert bias[4].between(*((-0.005, 0.005) if tool == "api" else (0, 0.015))).all()
     assert checks["without_replay"].abs().median() > 0.04
 
 
