@@ -20,8 +20,6 @@ PLACES = {
         "bill": rf"total [^%]*? {N}%",
     },
     "saved by caching": {
-        "index": rf"Caching saved {N}% of",
-        "advice": rf"Caching saved {N}% of",
         "miss-rate": rf"caching saved {N}% of",
         "conclusion": rf"saved around 85% {N}% \S+% \S+% Weight",
     },
@@ -36,7 +34,7 @@ PLACES = {
     },
     **{
         f"{name} policy": dict.fromkeys(
-            ("advice", "keep-warm"), rf"the {name} lifetime {N}%"
+            ("advice", "keep-warm"), rf"the {name} (?:lifetime|cache) {N}%"
         )
         for name in ("5-minute", "1-hour")
     },
