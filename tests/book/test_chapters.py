@@ -141,7 +141,7 @@ def test_every_page_states_a_quantity_alike(rows_of, kind, tmp_path):
         rows.filter(regex="^(uncached|read|write.*)$").sum().sum(),
     )
     assert f"The miss rate is {1 - read / sent:.2%}" in texts["miss-rate"]
-    assert texts["index"].index("The bill is $") < texts["index"].index(
+    assert texts["index"].index(" was spent from ") < texts["index"].index(
         "Caching nearly always pays"
     )
     assert not [name for name, text in texts.items() if "Synthetic month" in text]
@@ -193,3 +193,34 @@ def test_visible_code_fits_the_page(path):
         if "hide-input" not in cell.metadata.get("tags", ())
     ]
     assert [line for line in "\n".join(shown).splitlines() if len(line) > 88] == []
+
+
+def test_an_applications_chapters_know_its_shared_prompt(shared):
+    """The expected values are from a separate simulation of the same requests."""
+    chapters = ["causes", "keep-warm", "miss-rate", "rule-of-thumb", "explore"]
+    data = cachegap.load(shared / "apps/quiet-on-5m.csv")
+    texts = checked(page_texts(data, only=[*chapters, "renewal"]))
+
+    def stated(chapter, pattern):
+        value = re.search(pattern.format(agreement.N), texts[chapter])[1]
+        return float(value.replace("−", "-"))
+
+    assert stated("causes", r"new tokens \${}") == pytest.approx(5.32, rel=0.1)
+    assert stated("causes", r"expiry \${}") == pytest.approx(27.35, rel=0.1)
+    pings = {"aider's 6 pings": -8.3, "OpenCode's warming": -17.8, "one ping": 5.9}
+    for rule, saving in pings.items():
+        row = rf"5-minute cache with {rule} {{}}%"
+        assert stated("keep-warm", row) == pytest.approx(saving, abs=2)
+    assert stated("miss-rate", "Another {} requests? came late") == 0
+    for chapter in ("miss-rate", "rule-of-thumb", "explore"):
+        assert stated(chapter, "hour's saving is {}%") == pytest.approx(29.8, abs=1)
+    assert "the rule picks" not in texts["rule-of-thumb"]
+    assert "the model puts" not in texts["renewal"]
+
+
+def test_the_chapter_on_prefixes_lists_a_logs_planted_faults(shared):
+    data = cachegap.load(shared / "bodies/two-faults.jsonl.gz")
+    text = checked(page_texts(data, only=["prefix"]))["prefix"]
+    table = text.partition("The faults that the requests show")[2]
+    assert re.search(r"order tools\[0\].*date or time.*system\[0\]", table)
+    assert "two-faults" not in text
