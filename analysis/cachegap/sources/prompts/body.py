@@ -1,10 +1,9 @@
 """A request to Anthropic's Messages, or OpenAI's Chat or Responses, as text blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -25,33 +24,49 @@ SETTINGS = {
 }
 TEXTS = ("tools", "system", "instructions", "messages", "input")
 _REPLIES = ("response", "output", "result", "usage")
-_MARKS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
+_MARKS = {"cache_control", "prompt_cache_breakpoint", "cachePoint"}
 _CUT = "litellm_truncated"  # stands for the text that LiteLLM leaves out of its log
 _MAX_WRAPPERS = 3
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-class Block(NamedTuple):
-    """`place` is where it stands, as in `messages[2]`. Marks are not in its text."""
+@dataclass
+class Part:
+    """A text for each block, without its marks; and its key, index and role."""
 
-    place: str
-    role: str
-    text: str
+    texts: list[str] = field(default_factory=list)
+    origins: list[tuple[str, int, Any]] = field(default_factory=list)
+
+    def place(self, block: int) -> str:
+        key, index, _ = self.origins[block]
+        return f"{key}[{index}]"
 
 
 @dataclass(eq=False)
 class Prompt:
     model: str
     settings: dict[str, Any]
-    parts: dict[str, list[Block]] = field(default_factory=dict)
+    tools: Part = field(default_factory=Part)
+    system: Part = field(default_factory=Part)
+    messages: Part = field(default_factory=Part)
     # The lifetime that is asked for at the last breakpoint of the `prefix`, and at that
     # of the `conversation`.
     marks: dict[str, str] = field(default_factory=dict)
 
-    def size(self, *parts: str) -> int:
-        """The characters in these parts, or in all."""
-        return sum(
-            len(b.text) for part in parts or self.parts for b in self.parts[part]
-        )
+    @property
+    def opening(self) -> list[str]:
+        return self.tools.texts + self.system.texts
+
+
+def size(texts: Iterable[str]) -> int:
+    return sum(map(len, texts))
+
+
+def as_text(value: Any) -> str:
+    try:
+        return _encode(value).decode()
+    except UnicodeError:  # half of a character, where a program has cut a text
+        return ascii(value)
 
 
 def find(record: Body, depth: int = _MAX_WRAPPERS) -> Body | None:
@@ -84,46 +99,43 @@ def take(body: Body) -> Prompt | None:
         return None
     settings = {key: given[key] for key in SETTINGS if given.get(key) is not None}
     prompt = Prompt(str(given.get("model")), settings)
-    prompt.parts["tools"] = list(_blocks(prompt, "tools", given.get("tools")))
-    system = [
-        block
-        for key in ("system", "instructions")
-        for block in _blocks(prompt, key, given.get(key))
-    ]
-    key = "messages" if "messages" in given else "input"
-    messages = list(_blocks(prompt, key, given.get(key)))
-    while messages and messages[0].role in ("system", "developer"):
-        system.append(messages.pop(0))
-    prompt.parts |= {"system": system, "messages": messages}
+    for key in TEXTS:
+        if items := given.get(key):
+            _add(prompt, key, items if isinstance(items, list) else [items])
     if mark := given.get("cache_control"):  # which follows the conversation by itself
         prompt.marks["conversation"] = _lifetime(mark)
-    blocks = chain(system, messages)
-    return None if any(_CUT in block.text for block in blocks) else prompt
+    texts = prompt.system.texts + prompt.messages.texts
+    # To search the text of logs other than LiteLLM's would be slow.
+    is_cut = "call_type" in body and any(_CUT in text for text in texts)
+    return None if is_cut else prompt
 
 
-def _blocks(prompt: Prompt, key: str, items: Any) -> Iterator[Block]:
+def _add(prompt: Prompt, key: str, items: list[Any]) -> None:
     """A text is the same block whether it is sent as a string or in a list."""
-    items = [items] if isinstance(items, str) else items
-    for index, item in enumerate(items if isinstance(items, list) else ()):
-        role, contents = "", [item]
-        if isinstance(item, dict) and "role" in item:
-            role, content = str(item.pop("role")), item.pop("content", None) or []
+    is_history = key in ("messages", "input")
+    part = prompt.tools if key == "tools" else prompt.system
+    for index, item in enumerate(items):
+        role = item.pop("role", None) if type(item) is dict else None
+        if is_history and role not in ("system", "developer"):
+            part = prompt.messages
+        contents = item.pop("content", None) or [] if role else [item]
+        if type(contents) is not list:
+            contents = [contents]
+        if role and item:
             item.pop("type", None)
-            contents = [*(content if isinstance(content, list) else [content])]
-            contents += [item] if item else []  # such as its tool calls
+            contents = [*contents, item] if item else contents  # its tool calls, say
         for content in contents:
-            if isinstance(content, dict):
-                for mark in filter(None, (content.pop(name, None) for name in _MARKS)):
-                    is_latest = key in ("messages", "input") and index >= len(items) - 3
-                    is_latest &= role != "system" and content is contents[-1]
-                    layer = "conversation" if is_latest else "prefix"
-                    prompt.marks[layer] = _lifetime(mark)
-                content = content["text"] if content.get("text") else content
-            if content == {}:  # it was only a mark
-                continue
-            if not isinstance(content, str):
-                content = msgspec.json.encode(content, enc_hook=str).decode()
-            yield Block(f"{key}[{index}]", role, content)
+            if type(content) is dict:
+                for name in content.keys() & _MARKS:
+                    is_latest = part is prompt.messages and index >= len(items) - 3
+                    is_latest &= content is contents[-1]
+                    if mark := content.pop(name):
+                        layer = "conversation" if is_latest else "prefix"
+                        prompt.marks[layer] = _lifetime(mark)
+                content = content.get("text") or content
+            if content:  # and was not only a mark
+                part.texts.append(content if type(content) is str else as_text(content))
+                part.origins.append((key, index, role))
 
 
 def _lifetime(mark: Any) -> str:

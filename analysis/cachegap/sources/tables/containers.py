@@ -71,13 +71,13 @@ def open_file(path: Path, options: ReadOptions, is_known: IsKnown) -> Sheet:
 def _lines(path: Path, text: Iterator[str]) -> Iterator[str]:
     rest = io.StringIO()  # the line that is not over yet
     for piece in text:
-        whole, newline, beginning = piece.rpartition("\n")
-        rest.write(whole + newline)
-        if newline:
-            rest.seek(0)
-            yield from rest
-            rest = io.StringIO()
-        rest.write(beginning)
+        start = 0
+        while end := piece.find("\n", start) + 1:
+            line, start = piece[start:end], end
+            if rest.tell():
+                line, rest = rest.getvalue() + line, io.StringIO()
+            yield line
+        rest.write(piece[start:])
         if rest.tell() > MAX_RECORD:
             raise InputError(
                 f"{path} has a line longer than {MAX_RECORD >> 20} MB. Save it with "
