@@ -124,12 +124,12 @@ def _plain_findings(
         priced = turns.prices.flag("priced", rows)
         cost = fault["extra"][priced].sum(min_count=1)
         share = fault["extra"].sum() / input_bill[turns.user[rows[0]]]
-        lead = [_what_happened(str(event), int(paid.sum()), cost, share)] * any(paid)
-        if not paid.all():
-            lead.append(
-                f"In {count((~paid).sum(), 'request')}, {WORDS[str(event)]} behind"
-                " another fault. Mend both, or little is gained."
-            )
+        lead = [_what_happened(str(event), int(paid.sum()), cost, share)]
+        if paid.mean() < 0.5:
+            lead = [
+                f"In {count(len(rows), 'request')}, {WORDS[str(event)]}. Another fault"
+                " hides this one, so mend both, or little is gained."
+            ]
         if event == "never_read":
             lead.insert(0, "Every call writes to the cache, and none reads it.")
         if event == "routing" and (fault["evidence"] == "request").any():

@@ -32,7 +32,7 @@ class Mended:
 def mend(replay: Replay, faulty: NDArray[np.bool_]) -> Mended:
     """The `faulty` requests have bodies, which show what they could have shared."""
     turns = _forget_the_cache(replay.turns, faulty)
-    mended = Replay(turns, replay.shared_tokens)
+    mended = Replay(turns)
     cost = _on_own_breakpoints(mended, replay.turns)
     # Claude reads only where a breakpoint was, so an unmarked prefix is not shared.
     unshared = faulty & ~faults.has_breakpoint(turns, "prefix")
