@@ -69,7 +69,7 @@ class Turns:
         )
         # An application's other conversations keep most of its prompt warm, so only a
         # whole read tells.
-        hit = self.hit & (
+        hit = (2 * self["read"] >= previous(self.context)) & (
             ~self.equals("tool", "api") | (self["read"] >= 0.998 * self.reusable)
         )
         hits, trials = np.bincount(user, telling & hit), np.bincount(user, telling)
