@@ -6,5 +6,5 @@
 from cachegap.errors import InputError
 from cachegap.sources import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "__version__", "load"]

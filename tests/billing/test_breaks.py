@@ -176,7 +176,7 @@ def test_the_command_gives_the_breaks_and_where_to_find_the_miss(cli, table):
     extra = pytest.approx(62_720 * (6.25 - 0.5) / 1e6)
     kind = {"part": "tools", "event": "tool_loaded", "evidence": "provider"}
     assert report["breaks"] == [
-        kind | {"requests": 1, "tokens": 62_720, "extra": extra}
+        kind | {"requests": 1, "tokens": 62_720, "extra": extra, "where": None}
     ]
     assert [(group["day"], group["prefix"]) for group in report["groups"]] == [
         ("2026-09-16", "p")

@@ -21,7 +21,9 @@ def served(accounts=1, is_steady=True, opening=8000, seed=0):
             time = pd.Timestamp("2026-09-01") + pd.Timedelta(seconds=20 * turn)
             time += pd.Timedelta(hours=3 * session)
             rows.append((time, f"s{session}", size - read - written, written, read))
-    table = pd.DataFrame(rows, columns="time session uncached write_5m read".split())
+    table = pd.DataFrame(
+        rows, columns=["time", "session", "uncached", "write_5m", "read"]
+    )
     return table.assign(model="claude-sonnet-4-6", output=50)
 
 

@@ -1,4 +1,4 @@
-"""The whole book, built on logs with planted secrets and a hostile model name, can be published."""
+"""A book of logs with planted secrets and a hostile model name can be published."""
 
 import json
 import re

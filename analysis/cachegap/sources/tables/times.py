@@ -98,7 +98,7 @@ def in_utc(column: Column, moments: Moments) -> np.ndarray:
     earlier, later = (
         local.tz_localize(zone, np.full(len(local), is_summer), "NaT")
         .tz_convert(None)
-        .values
+        .to_numpy()
         for is_summer in (True, False)
     )
     is_skipped = is_local & np.isnat(earlier)
