@@ -85,7 +85,7 @@ def page_texts(
 
     def save(drawing: Drawing) -> None:
         if figures:
-            drawing.save(figures, ("png", "csv"))
+            drawing.save(figures, ["png"])
 
     notebooks = running.run(page.study_of(data, price_file), save, source, only)
     return {name: pages.text(notebooks[name]) for name in only or notebooks}

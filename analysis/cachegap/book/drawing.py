@@ -11,12 +11,14 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from cachegap import __version__, export
-from cachegap.book import FORMATS, marks, markup
+from cachegap.book import markup
 
+IMAGE_FORMATS = ("svg", "pdf", "png")
 STAMP_INCHES = 0.17
 PNG_DPI = 200
 _CREATOR = f"cachegap {__version__}"
@@ -41,6 +43,7 @@ class Caption:
     alt: str
     label: str
     fingerprint: str
+    has_csv: bool = False
 
     @property
     def title(self) -> str:
@@ -68,6 +71,7 @@ class Drawing:
 
     figure: Figure
     caption: Caption
+    data: pd.DataFrame | None
     look: Any = field(default_factory=_look)
 
     def images(self, *formats: str) -> Iterator[bytes]:
@@ -100,18 +104,15 @@ class Drawing:
                 yield image.getvalue()
             stamp.remove()
 
-    def save(self, folder: Path, formats: Sequence[str] = FORMATS) -> None:
-        """Write NAME.csv, and NAME.svg and so on. `formats` ends with "csv"."""
-        images = list(self.images(*formats[:-1]))
-        rows = marks.table(self.figure)
-        csv = export.to_csv(
-            (rows if len(rows) else rows.reindex([0])).assign(
-                data_label=self.caption.label
-            )
-        )
+    def save(self, folder: Path, formats: Sequence[str] = IMAGE_FORMATS) -> None:
+        """Write NAME.svg and so on, and NAME.csv if the figure came with data."""
         folder.mkdir(parents=True, exist_ok=True)
-        for extension, content in zip(formats, [*images, csv.encode()], strict=True):
-            (folder / f"{self.caption.name}.{extension}").write_bytes(content)
+        path = folder / self.caption.name
+        for extension, image in zip(formats, self.images(*formats), strict=True):
+            path.with_suffix(f".{extension}").write_bytes(image)
+        if self.data is not None:
+            labelled = self.data.assign(data_label=self.caption.label)
+            path.with_suffix(".csv").write_bytes(export.to_csv(labelled).encode())
 
     def _freeze_layout(self) -> None:
         if engine := self.figure.get_layout_engine():

@@ -2,7 +2,6 @@
 standard outputs.
 """
 
-import base64
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -30,11 +29,23 @@ from cachegap.schema import ReadOptions
 from cachegap.study import Study
 from cachegap.table import Data
 
-__all__ = ["explorer", "figure", "need", "say", "setup", "start", "table", "text"]
+__all__ = [
+    "explorer",
+    "figure",
+    "need",
+    "record",
+    "say",
+    "setup",
+    "start",
+    "subplots",
+    "table",
+    "text",
+]
 
 
 _lent: Study | None = None  # A build's data, while it runs a notebook.
 _study: Study | None = None
+_readers_look: dict[Any, Any] = {}  # The settings that `subplots` has replaced.
 
 
 def study_of(
@@ -60,15 +71,9 @@ def lend(study: Study | None) -> None:
 
 
 def setup() -> None:
-    """Use the book's look, and skip cells that the data is too thin for.
-
-    `start` does this too.
-    """
-    style.use()
+    """Skip cells that the data is too thin for. `start` does this too."""
     if shell := get_ipython():
-        shell.display_formatter.ipython_display_formatter.for_type(
-            Figure, _show_unnamed
-        )
+        shell.events.register("post_run_cell", _end_look)
         skipping.install(shell)
 
 
@@ -111,28 +116,61 @@ def say(markdown: str) -> None:
     display({"text/markdown": prose if _lent else standalone.prose(prose)}, raw=True)
 
 
-def table(frame: pd.DataFrame, caption: str = "") -> None:
-    """Show formatted cells as plain text, without the index, under a
-    Markdown caption.
+def record(**quantities: float) -> None:
+    """Keep numbers that the page states, in the book's `quantities.json`."""
+    if _lent:
+        numbers = {name: float(value) for name, value in quantities.items()}
+        display({"text/plain": ""}, metadata={"recorded": numbers}, raw=True)
+
+
+def table(frame: pd.DataFrame, caption: str = "", *, name: str = "") -> None:
+    """Show formatted cells as plain text, without the index, under a Markdown caption.
+
+    A build publishes it as `tables/NAME.csv`, `.tex` and `.md`.
     """
     if caption:
         say(f'<div class="table-caption">\n\n{markup.dedent(caption)}\n\n</div>')
     display({"text/html": markup.html_table(frame)}, raw=True)
 
 
-def figure(name: str, caption: str, *, alt: str, source: str | None = None) -> None:
+def subplots(*grid: int, **options: Any) -> tuple[Figure, Any]:
+    """`plt.subplots` in the book's look, which lasts until `figure` or the cell's end."""
+    _end_look()
+    _readers_look.update({key: plt.rcParams[key] for key in style.LOOK})
+    plt.rcParams.update(style.LOOK)
+    return plt.subplots(*grid, **options)
+
+
+def figure(
+    name: str,
+    caption: str,
+    *,
+    alt: str,
+    data: pd.DataFrame | None = None,
+    source: str | None = None,
+) -> None:
     """Show the current figure as `fig-NAME`, in place of `plt.show()`.
 
-    The caption opens with a bold title.
+    The caption opens with a bold title. `data` is published as the figure's CSV.
 
     `source` labels a figure that is not of the study's data, such as "Closed form, no
     data".
     """
-    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
-        raise ValueError(
-            f"A figure's name is lower-case words joined by hyphens, not {name!r}."
-        )
-    _show_figure(plt.gcf(), name, caption, alt, source)
+    _check_name(name)
+    canvas = plt.gcf()
+    plt.close(canvas)
+    words = map(markup.one_line, (caption, alt, source or _label()))
+    about = Caption(name, *words, _study.fingerprint if _study else "")
+    about = replace(about, has_csv=data is not None)
+    drawing = Drawing(canvas, about, data)
+    _end_look()
+    if _lent:
+        display({"text/plain": about.alt}, metadata={"drawing": drawing}, raw=True)
+        return
+    (png,) = drawing.images("png")
+    image, size = standalone.picture(png, about.alt)
+    display(image, metadata=size, raw=True)
+    say(about.markdown)
 
 
 def explorer(
@@ -158,36 +196,18 @@ def explorer(
     display({"text/html": sliders}, raw=True)
 
 
-def _show_unnamed(canvas: Figure) -> None:
-    title = (
-        canvas.get_suptitle()
-        or " ".join(ax.get_title("left") for ax in canvas.axes).strip()
-    )
-    _show_figure(canvas, "", "", title or "Untitled figure", None)
+def _end_look(*_: object) -> None:
+    plt.rcParams.update(_readers_look)
+    _readers_look.clear()
 
 
-def _show_figure(
-    canvas: Figure, name: str, markdown: str, alt: str, source: str | None
-) -> None:
-    plt.close(canvas)
-    label = source or (_study.label if _study else "No data")
-    markdown, alt, label = map(markup.one_line, (markdown, alt, label))
-    caption = Caption(name, markdown, alt, label, _study.fingerprint if _study else "")
-    drawing = Drawing(canvas, caption)
-    if _lent:
-        display({"text/plain": alt}, metadata={"drawing": drawing}, raw=True)
-        return
-    (png,) = drawing.images("png")
-    size = {
-        "image/png": {"width": round(100 * canvas.get_figwidth()), "alt": caption.alt}
-    }
-    display(
-        {"image/png": base64.b64encode(png).decode(), "text/plain": caption.alt},
-        metadata=size,
-        raw=True,
-    )
-    if markdown:
-        say(caption.markdown)
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
+        raise ValueError(f"A name is lower-case words joined by hyphens, not {name!r}.")
+
+
+def _label() -> str:
+    return _study.label if _study else "No data"
 
 
 def _banner(study: Study) -> str:

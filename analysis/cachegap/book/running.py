@@ -98,6 +98,8 @@ class _Shell(InteractiveShell):
                     )
                     save(replace(drawing, caption=caption))
                     yield caption
+                elif "recorded" in metadata:
+                    continue
                 elif (block := pages.block(data)) not in reasons:
                     reasons |= {block} if metadata.get("skipped") else set()
                     yield block

@@ -2,10 +2,12 @@
 Sphinx resolves.
 """
 
+import base64
 import re
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from pybtex.database import Entry, parse_file
@@ -13,6 +15,7 @@ from pybtex.database import Entry, parse_file
 from cachegap.book import contents
 from cachegap.resources import ROOT
 
+FIGURE_PIXELS = 700
 _EQUATION = re.compile(r"\$\$ *\(([\w-]+)\) *$", re.MULTILINE)
 _CITATION = re.compile(r"\{cite:(\w+)\}`([^`]*)`")
 _LOCAL_LINK = re.compile(r"\[([^\[\]]*)\]\((?!\w+:)([\w./-]*)(?:#[\w-]+)?\)")
@@ -38,6 +41,12 @@ def write(folder: Path, source: Path = ROOT, linked: bool = False) -> None:
         target = folder / f"{path.stem}.ipynb"
         if not (linked and target.exists()):
             nbformat.write(notebook, target)
+
+
+def picture(png: bytes, alt: str) -> tuple[dict[str, str], dict[str, Any]]:
+    """The data and metadata of a notebook's output that shows a figure."""
+    data = {"image/png": base64.b64encode(png).decode(), "text/plain": alt}
+    return data, {"image/png": {"width": FIGURE_PIXELS, "alt": alt}}
 
 
 def prose(markdown: str, source: Path = ROOT, linked: bool = False) -> str:

@@ -1,7 +1,7 @@
 """The look of every figure: shared axes, and colours that suit colour-blind readers."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import matplotlib as mpl
 import seaborn as sns
@@ -26,26 +26,20 @@ CYCLE = (BLUE, RED, GREEN, ORANGE, PINK, SKY)
 TIER = {"5m": BLUE, "1h": RED, "30m": GREEN, "12h": PINK, "automatic": GREY}
 TERM = {"uncached": GREY, "write": ORANGE, "read": SKY, "output": PINK}
 Which = Literal["x", "y"]
-
-
-def use() -> None:
-    mpl.rcParams.update(sns.axes_style("ticks"))
-    mpl.rcParams.update(
-        {
-            "font.sans-serif": ["DejaVu Sans"],
-            "font.size": 10.5,
-            "axes.titlesize": 10.5,
-            "axes.titlelocation": "left",
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.prop_cycle": cycler(color=CYCLE),
-            "legend.frameon": False,
-            "legend.fontsize": 9.5,
-            "lines.linewidth": 1.8,
-            "figure.constrained_layout.use": True,
-            "figure.figsize": (7, 3.6),
-        }
-    )
+LOOK: dict[Any, Any] = sns.axes_style("ticks") | {
+    "font.sans-serif": ["DejaVu Sans"],
+    "font.size": 10.5,
+    "axes.titlesize": 10.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=CYCLE),
+    "legend.frameon": False,
+    "legend.fontsize": 9.5,
+    "lines.linewidth": 1.8,
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (7, 3.6),
+}
 
 
 def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
