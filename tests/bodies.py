@@ -175,7 +175,7 @@ FAULTS = {
     shortened_history: ("messages", "edited"),
     tool_choice: ("messages", "edited"),
     fresh_cache_key: ("unknown", "edited"),
-    billing_header: ("system", "header"),
+    billing_header: ("system", "id"),
     two_accounts: ("unknown", "routing"),
 }
 

@@ -53,12 +53,9 @@ def test_a_log_gives_the_same_as_a_table_with_json_cells(tmp_path, name, contain
     if container != "frame":
         save = pd.DataFrame.to_csv if container == "csv" else pd.DataFrame.to_excel
         save(table.map(as_cell), source := tmp_path / f"log.{container}", index=False)
-    from_table, from_log = load(source).requests, load(SAMPLES / name).requests
-    # A conversation that is told from its bodies is named after its place in the file.
-    apart = ["record", "session", "chain"] if "faults" in from_log else "record"
     pd.testing.assert_frame_equal(
-        from_table.drop(columns=apart, errors="ignore"),
-        from_log.drop(columns=apart, errors="ignore"),
+        load(source).requests.drop(columns="record", errors="ignore"),
+        load(SAMPLES / name).requests.drop(columns="record", errors="ignore"),
     )
 
 

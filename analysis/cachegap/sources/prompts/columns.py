@@ -11,8 +11,6 @@ from cachegap.sources.prompts.history import Note
 
 # Sizes in tokens are estimated from characters. A read this near is the exact size.
 ESTIMATE_ERROR = 0.3
-WHOLE_READ = 0.9  # of the earlier request's tokens; a cache may leave off its last step
-_HEADER = r"system:header:[^+]*"
 
 
 def columns(
@@ -27,9 +25,9 @@ def columns(
     table["context"] = context[at]
     table["read"] = rows["read"][at] if "read" in rows else 0
     table["tokens"] = table["context"] / table["size"].clip(lower=1)  # in a character
-    if not _header_breaks(table):
-        others = table["faults"].str.replace(rf"{_HEADER}\+?", "", regex=True)
-        table["faults"] = others.str.rstrip("+").replace("", "none")
+    start = pd.Series(rows["time"][at].astype("datetime64[ms]").astype(np.int64), at)
+    for group in ("conversation", "prefix"):
+        table[group] = _names(table[group], start, table["context"])
     faulty = table[table["faults"] != "none"]
     compared = zip(faulty["earlier"], faulty["number"], strict=True)
     seen = {
@@ -51,12 +49,12 @@ def columns(
     }
 
 
-def _header_breaks(table: pd.DataFrame) -> bool:
-    """Whether requests miss that differ in the billing header alone."""
-    alone = table[table["faults"].str.fullmatch(_HEADER) & table["continues"]]
-    earlier = alone["earlier"].map(table.groupby("number")["context"].first())
-    is_read = alone["read"] >= WHOLE_READ * earlier
-    return len(alone) > 0 and not is_read.any()
+def _names(group: pd.Series, start: pd.Series, context: pd.Series) -> pd.Series:
+    """Each group's name, from its first request, and so the same in a copy of a log."""
+    is_first = ~group.duplicated()
+    names = start[is_first].astype(str) + "-" + context[is_first].astype(str)
+    names += "-" + names.groupby(names).cumcount().astype(str)
+    return group.map(names.set_axis(group[is_first]))
 
 
 def _shared(table: pd.DataFrame) -> dict[str, pd.Series]:

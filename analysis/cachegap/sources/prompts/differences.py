@@ -41,6 +41,7 @@ class Difference(NamedTuple):
     faults: list[Fault]
     shared: int
     continues: bool
+    edited: int = 0  # characters, in the tools and the system prompt
 
 
 def compare(old: Prompt, new: Prompt) -> Difference:
@@ -52,7 +53,7 @@ def compare(old: Prompt, new: Prompt) -> Difference:
         if old.settings.get(name) != new.settings.get(name)
         and (end or part != "messages")
     ]
-    shared = 0
+    shared = edited = 0
     for name, before, after in (
         ("tools", old.tools, new.tools),
         ("system", old.system, new.system),
@@ -63,13 +64,14 @@ def compare(old: Prompt, new: Prompt) -> Difference:
             if is_new_tool or changed > SMALL_SHARE * size(new.opening):
                 return Difference(faults, shared + _common_size(before, after), False)
         faults += own
+        edited += changed
         shared += size(after.texts)
     if not end:
         shared += _common_size(old.messages, new.messages)
-        return Difference(faults, shared, False)
+        return Difference(faults, shared, False, edited)
     resent = Part(new.messages.texts[:end], new.messages.origins)
     faults += _history_faults(old.messages, resent)
-    return Difference(faults, shared + size(resent.texts), True)
+    return Difference(faults, shared + size(resent.texts), True, edited)
 
 
 def continued(old: list[str], new: list[str]) -> int:
@@ -82,7 +84,7 @@ def continued(old: list[str], new: list[str]) -> int:
     common = _common_blocks(old, new)
     if common == len(old):  # or is the same again, as a retry or a ping is
         return common
-    end = _end_of(old, new[:-1])
+    end = _end_of(old, new[:-1], is_sure=0 < common == len(old) - 1)
     # A side call may quote one message from the middle of a conversation.
     if not end or (end > len(old) and not common):
         return 0
@@ -93,11 +95,15 @@ def continued(old: list[str], new: list[str]) -> int:
     return end if is_telling and not is_summarised else 0
 
 
-def _end_of(old: list[str], new: list[str]) -> int:
-    """The number of the block in `new` that is the last of `old`, or nearly. Or 0."""
+def _end_of(old: list[str], new: list[str], is_sure: bool) -> int:
+    """The number of the block in `new` that is the last of `old`, or nearly. Or 0.
+
+    `is_sure` says that the blocks before it are the same, so a short text will do.
+    """
     last = old[-1]
     there = new[len(old) - 1] if len(old) <= len(new) else ""
-    if there == last or (len(there) > SHORT_MESSAGE and there in last):
+    is_telling = is_sure or len(there) > SHORT_MESSAGE
+    if there == last or (there and is_telling and there in last):
         return len(old)
     if last in new:
         return len(new) - new[::-1].index(last)

@@ -1,15 +1,19 @@
 """Each request beside the best earlier one, as a log is read from top to bottom."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 from cachegap.sources.prompts import body
 from cachegap.sources.prompts.body import Body, Prompt, size
-from cachegap.sources.prompts.differences import Difference, compare, continued
+from cachegap.sources.prompts.differences import (
+    SMALL_SHARE,
+    Difference,
+    compare,
+    continued,
+)
 
 # Only each conversation's latest request is held, and the oldest go past this size.
 MAX_CHARACTERS = 48_000_000
@@ -23,8 +27,8 @@ class Note(NamedTuple):
     """All that is kept of a request's body. Sizes are in characters."""
 
     number: int  # of its record
-    conversation: str
-    prefix: str  # the same for requests that would begin alike without their faults
+    conversation: int
+    prefix: int  # the same for requests that would begin alike without their faults
     size: int
     opening: int  # the size of its tools and system prompt
     shared: int  # with the request that it was compared with
@@ -43,11 +47,11 @@ class Latest:
 
 class History:
     def __init__(self) -> None:
-        self.name = ""  # a hash of the first call, which tells this log from others
-        self.latest: dict[str, Latest] = {}  # by conversation, the oldest first
+        self.new_names = count()
+        self.latest: dict[int, Latest] = {}  # by conversation, the oldest first
         self.characters = 0
         # By the hash of a text, the conversations that sent it, the oldest first.
-        self.sent_by: dict[int, dict[str, None]] = {}
+        self.sent_by: dict[int, dict[int, None]] = {}
 
     def note(self, record: Body, number: int) -> Note | None:
         """Takes the prompt out of a record. None if it has none, or no answer."""
@@ -56,16 +60,13 @@ class History:
         if not (prompt and _ANSWERED.search(rest)):
             return None
         prompt.model = str(record.get("modelId", prompt.model))  # as Bedrock logs it
-        self.name = (
-            self.name or hashlib.blake2b(rest.encode(), digest_size=4).hexdigest()
-        )
         return self._note(prompt, number)
 
     def _note(self, prompt: Prompt, number: int) -> Note:
         """Compare the prompt of the record `number`, and remember it."""
-        earlier, (faults, shared, continues) = self._best(prompt)
+        earlier, (faults, shared, continues, _) = self._best(prompt)
         opening = size(prompt.opening)
-        own = f"{self.name}:{number}"
+        own = next(self.new_names)
         begins_alike = earlier and shared >= opening
         note = Note(
             number=number,
@@ -86,20 +87,18 @@ class History:
         """The request that this one continues, or else that shares the most with it."""
         last_blocks = map(hash, reversed(prompt.messages.texts[-LAST_BLOCKS:]))
         sent_alike = self._held(prompt, map(self.sent_by.get, last_blocks))
-        candidates = _continued(sent_alike, prompt)
-        if not candidates:
-            began_alike = self.sent_by.get(hash(tuple(prompt.opening)))
-            others = self._held(prompt, [began_alike, self.latest])
-            # Those of one prefix are alike, so the likeliest stands for them all.
-            by_prefix = {old.note.prefix: old for old in reversed(others)}
-            candidates = _continued(others, prompt)
-            candidates = candidates or [*sent_alike, *reversed(by_prefix.values())]
-        best, most = None, Difference([], 0, False)
-        for old in candidates:
-            change = compare(old.prompt, prompt)
-            if (change.shared, -len(change.faults)) > (most.shared, -len(most.faults)):
-                best, most = old, change
-        return best, most
+        earlier, change = _likest(_continued(sent_alike, prompt), prompt)
+        # With another system prompt, that may be a side call which quoted the user.
+        if earlier and change.edited <= SMALL_SHARE * size(prompt.opening):
+            return earlier, change
+        began_alike = self.sent_by.get(hash(tuple(prompt.opening)))
+        others = self._held(prompt, [began_alike, self.latest])
+        # Those of one prefix are alike, so the likeliest stands for them all.
+        by_prefix = {old.note.prefix: old for old in reversed(others)}
+        candidates = _continued([*sent_alike, *others], prompt)
+        return _likest(
+            candidates or [*sent_alike, *reversed(by_prefix.values())], prompt
+        )
 
     def _held(self, prompt: Prompt, groups: Iterable[dict | None]) -> list[Latest]:
         """The latest requests to the prompt's model, in each group of conversations."""
@@ -123,13 +122,24 @@ class History:
         while self.characters > MAX_CHARACTERS:
             self._forget(next(iter(self.latest)))
 
-    def _forget(self, conversation: str) -> None:
+    def _forget(self, conversation: int) -> None:
         latest = self.latest.pop(conversation)
         self.characters -= latest.note.size
         for key in latest.keys:
             del self.sent_by[key][conversation]
             if not self.sent_by[key]:
                 del self.sent_by[key]
+
+
+def _likest(
+    candidates: list[Latest], prompt: Prompt
+) -> tuple[Latest | None, Difference]:
+    """The one that shares the most, and then differs the least. None if none shares."""
+    nothing = None, Difference([], 0, False)
+    return max(
+        [nothing, *((old, compare(old.prompt, prompt)) for old in candidates)],
+        key=lambda pair: (pair[1].shared, -pair[1].edited, -len(pair[1].faults)),
+    )
 
 
 def _continued(candidates: list[Latest], prompt: Prompt) -> list[Latest]:

@@ -1,0 +1,139 @@
+"""Faults in request bodies are named and priced, against a cache simulated apart."""
+
+import json
+
+import pytest
+
+import bodies
+from cachegap import load
+
+TRAPS = ("expiry", "compaction", "terse", "side calls", "subagent")
+TOLERANCE = 0.05  # in the cost ratio
+SHAPES = [
+    ("messages", bodies.plain),
+    ("messages", bodies.bedrock),
+    ("messages", bodies.claude_trace),
+    ("chat", bodies.with_session),
+    ("chat", bodies.litellm),
+    ("responses", bodies.plain),
+]
+PLANTED = [
+    ([bodies.clock_last], "messages", bodies.claude_trace),
+    ([bodies.clock_last], "chat", bodies.plain),
+    ([bodies.clock_in_a_tool], "responses", bodies.with_session),
+    ([bodies.clock_in_the_question], "messages", bodies.plain),
+    ([bodies.request_id], "chat", bodies.litellm),
+    ([bodies.address_first], "messages", bodies.bedrock),
+    ([bodies.address_first], "responses", bodies.plain),
+    ([bodies.shuffled_tools], "messages", bodies.claude_trace),
+    ([bodies.shuffled_keys], "messages", bodies.with_session),
+    ([bodies.shuffled_rules], "responses", bodies.plain),
+    ([bodies.retrieved_text], "chat", bodies.plain),
+    ([bodies.window], "responses", bodies.plain),
+    ([bodies.window_after_the_task], "messages", bodies.bedrock),
+    ([bodies.shortened_history], "messages", bodies.plain),
+    ([bodies.tool_choice], "messages", bodies.with_session),
+    ([bodies.fresh_cache_key], "chat", bodies.litellm),
+    ([bodies.billing_header], "messages", bodies.plain),
+    ([bodies.two_accounts], "messages", bodies.claude_trace),
+    ([bodies.shuffled_keys, bodies.request_id], "messages", bodies.plain),
+    ([bodies.clock_last, bodies.window], "chat", bodies.with_session),
+]
+SHARED_LOGS = [
+    "healthy",
+    "clock",
+    "customer-first",
+    "tool-order",
+    "sliding-window",
+    "two-faults",
+    "three-accounts",
+    "too-short",
+]
+
+
+def name(value):
+    if isinstance(value, list):
+        return "+".join(map(name, value))
+    return getattr(value, "__name__", value)
+
+
+def named(cli, log):
+    breaks = json.loads(cli("bill", "--json", log).stdout)["breaks"]
+    return {(row["part"], row["event"]) for row in breaks}
+
+
+def if_fixed(cli, log):
+    return json.loads(cli("advise", "--json", log).stdout)["if_fixed"]
+
+
+@pytest.mark.parametrize(
+    ("api", "envelope"),
+    [*SHAPES, ("chat", bodies.cut_short), ("responses", bodies.by_reference)],
+    ids=name,
+)
+def test_a_healthy_log_raises_no_alarm(cli, tmp_path, api, envelope):
+    calls = bodies.traffic(1, traps=TRAPS)
+    log = bodies.save(tmp_path / "log.jsonl", calls, api, envelope)
+    bill = json.loads(cli("bill", "--json", log).stdout)
+    assert bill["cost_ratio"] == pytest.approx(bodies.cost_ratio(calls, api))
+    assert [row for row in bill["breaks"] if row["evidence"] == "request"] == []
+
+
+@pytest.mark.parametrize(("faults", "api", "envelope"), PLANTED, ids=name)
+def test_planted_faults_are_named_and_priced(cli, tmp_path, faults, api, envelope):
+    mended = bodies.traffic(2, traps=TRAPS)
+    calls = bodies.planted(mended, faults)
+    log = bodies.save(tmp_path / "log.jsonl", calls, api, envelope)
+    assert named(cli, log) == {bodies.FAULTS[fault] for fault in faults}
+    truth = bodies.cost_ratio(mended, api)
+    assert if_fixed(cli, log) == pytest.approx(truth, abs=TOLERANCE)
+
+
+@pytest.mark.parametrize("case", SHARED_LOGS)
+def test_the_reference_logs(cli, shared, case):
+    truth = json.loads((shared / "bodies" / "expected.json").read_text())[case]
+    log = shared / "bodies" / f"{case}.jsonl.gz"
+    assert named(cli, log) == set(map(tuple, truth["breaks"]))
+    if truth["breaks"]:
+        assert if_fixed(cli, log) == pytest.approx(truth["fixed"], abs=TOLERANCE)
+
+
+@pytest.mark.parametrize(("api", "envelope"), SHAPES[2:], ids=name)
+def test_conversations_are_told_apart(tmp_path, api, envelope):
+    calls = bodies.traffic(3, traps=("expiry", "terse", "side calls", "subagent"))
+    rows = load(bodies.save(tmp_path / "log.jsonl", calls, api, envelope)).requests
+    sent = rows.sort_values("time", kind="stable")
+    main = sent.assign(truth=[call.session for call in calls])
+    # Nothing tells apart two conversations that have only said the same words.
+    main = main[[call.is_main and call.messages != ["Go on"] for call in calls]]
+    assert main.groupby(["session", "chain"]).ngroups == main["truth"].nunique()
+    assert (
+        main.groupby(["session", "chain", "truth"]).ngroups == main["truth"].nunique()
+    )
+
+
+def test_overlapping_copies_of_a_log_count_once(tmp_path):
+    calls = bodies.traffic(4, sessions=5)
+    lines = bodies.save(tmp_path / "all.jsonl", calls, "chat").read_text().splitlines()
+    (tmp_path / "end.jsonl").write_text("\n".join(lines[10:]))
+    assert len(load(tmp_path).requests) == len(calls)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"model": "gpt-5", "input": []},
+        {"messages": [{}]},
+        {"messages": [{"role": None, "content": [None, 3, {"text": {}}]}], "tools": 1},
+        {"messages": [{"role": "user", "content": [{"data": "\ud83d"}]}]},
+        {"instructions": None, "model": [], "input": "Hello"},
+    ],
+)
+def test_an_odd_body_is_still_billed(tmp_path, body):
+    lines = [
+        {"time": bodies.START + number, "request": body}
+        | {"response": bodies.response("chat", number, 2000, 0, 0)}
+        for number in range(3)
+    ]
+    (log := tmp_path / "log.json").write_text(json.dumps(lines))
+    assert load(log).requests["uncached"].sum() == 6000
