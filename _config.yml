@@ -41,5 +41,9 @@ sphinx:
       use_download_button: false
       use_fullscreen_button: false
     mathjax_path: tex-svg-full.js
+    moved_pages: # A page that is merged away keeps its address. Old: new.
+      notebooks/over-time: notebooks/rule-of-thumb
+      notebooks/parallel: notebooks/prefix
+      notebooks/prices: notebooks/cost-ratio
     myst_heading_anchors: 3
     smartquotes: false # They would rewrite the quotes and hyphens in users' labels.

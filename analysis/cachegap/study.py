@@ -37,7 +37,8 @@ class Study:
     One that the data is too thin for raises `TooLittleData`.
 
     `shared_tokens` says that every request begins with the same tokens, and how many.
-    The advice counts its days in `zone`; None is local time.
+    The advice counts its days in `zone`; None is local time. `name` is the user's name
+    for the data.
     """
 
     data: Data
@@ -45,6 +46,7 @@ class Study:
     shared_tokens: int | None = None
     resamples: int = bootstrap.RESAMPLES
     zone: tzinfo | None = UTC
+    name: str = ""
     _fits: dict[str, mixtures.Fit] = field(default_factory=dict, init=False, repr=False)
     _two_tiers: dict[str, TwoTiers] = field(
         default_factory=dict, init=False, repr=False
@@ -69,8 +71,11 @@ class Study:
 
     @property
     def label(self) -> str:
-        """What figures call the data."""
-        return "Synthetic month" if self.data.synthetic else "Your data"
+        """What figures call the data. No name can hide that it is synthetic."""
+        name = " ".join(self.name.split())
+        if self.data.synthetic:
+            return f"{name} (synthetic)" if name else "Synthetic month"
+        return name or "Your data"
 
     @cached_property
     def overrides(self) -> prices.Overrides:

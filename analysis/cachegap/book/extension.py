@@ -148,12 +148,25 @@ def _copy_mathjax(app: Sphinx, error: Exception | None) -> None:
         shutil.copyfile(str(script), Path(app.outdir, "_static", MATHJAX))
 
 
+def _keep_addresses(app: Sphinx, error: Exception | None) -> None:
+    """Lead from each of `moved_pages` to its new page, and to the same `#fig-NAME`."""
+    for old, new in app.config.moved_pages.items():
+        address = app.builder.get_relative_uri(old, new)
+        path = Path(app.outdir, f"{old}.html")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(
+            f'<!doctype html><title>Moved</title><a href="{address}">This page has'
+            f' moved.</a><script>location.replace("{address}" + location.hash)</script>'
+        )
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("book-figure", BookFigure)
     app.add_directive("folded-code", FoldedCode)
     app.add_node(Fold, html=(_write_fold, None))
     app.add_config_value("executed_notebooks", {}, "")
     app.add_config_value("word_shares", {}, "")
+    app.add_config_value("moved_pages", {}, "")
     before = publish.change_times(Path(app.outdir))
     app.connect("builder-inited", lambda app: _run_notebooks(app, before))
     # Outputs may have changed.
@@ -164,4 +177,5 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("autodoc-process-signature", _tidy_signature)
     app.connect("html-page-context", _choose_scripts, priority=400)
     app.connect("build-finished", _copy_mathjax)
+    app.connect("build-finished", _keep_addresses)
     return {"parallel_read_safe": False, "parallel_write_safe": True}
