@@ -105,7 +105,7 @@ class Credit:
         premiums = np.array([other.write - tiers.READ for other in tiers.TIERS])
         premium = tier.write - tiers.READ if tier else 0
         rescued = (turns.cause[rows] == EXPIRY) & (
-            turns.gap[rows] <= tiers.ONE_HOUR.lifetime
+            turns.idle[rows] <= tiers.ONE_HOUR.lifetime
         )
         self.left[rows] = np.minimum(premium / premiums[turns.tier[rows]], 1) * ~rescued
 

@@ -49,7 +49,7 @@ def attribute(turns: Turns) -> pd.DataFrame:
     missed, best_effort = is_miss(turns), ~turns.sold_by("anthropic")
     event = _blame(turns, missed)[at]
     # Without a session, the request before may belong to another conversation.
-    conversation = ~turns.equals("session", TEXT_DEFAULTS["session"])
+    conversation = ~turns.first & ~turns.equals("session", TEXT_DEFAULTS["session"])
     shrank = turns.context < previous(turns.context)
     # Within a turn an agent only appends, so a best-effort cache that misses now and
     # then lost the entry.

@@ -52,7 +52,7 @@ def requests(turns: Turns, names: list[str], period: Period) -> pd.DataFrame:
     priced, free = turns.prices.flag("priced", at), turns.prices.flag("free", at)
     rows = turns.rows.loc[at].reindex(columns=LOGGED)
     rows = rows.assign(
-        gap=np.where(turns.first, np.nan, turns.gap)[at],
+        gap=np.where(np.isinf(turns.idle), np.nan, turns.idle)[at],
         uncached=turns["uncached"][at],
         write=(turns.context - turns["uncached"] - turns["read"])[at],
         read=turns["read"][at],
