@@ -42,6 +42,7 @@ sphinx:
       use_fullscreen_button: false
     mathjax_path: tex-svg-full.js
     moved_pages: # A page that is merged away keeps its address. Old: new.
+      notebooks/lifetimes: notebooks/replay
       notebooks/over-time: notebooks/rule-of-thumb
       notebooks/parallel: notebooks/prefix
       notebooks/prices: notebooks/cost-ratio

@@ -31,7 +31,6 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/ensemble
-      - file: notebooks/lifetimes
       - file: notebooks/replay
       - file: notebooks/assumptions
       - file: notebooks/explore

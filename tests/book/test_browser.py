@@ -165,7 +165,7 @@ def test_the_front_door_and_the_search_work_from_disk(browser, site):
     tab, trouble = visit(browser, site / "index.html")
     tab.wait_for_url("**/notebooks/index.html")
     for word, chapter in {
-        "lifetime": "lifetimes",
+        "lifetime": "replay",
         "likelihood": "fitting",
         "ping": "keep-warm",
     }.items():

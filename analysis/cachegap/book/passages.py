@@ -1,19 +1,22 @@
 """Passages that several chapters share."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cachegap import formatting
+from cachegap import bootstrap, formatting
 from cachegap.book import page
 from cachegap.policies import layouts
 from cachegap.reports import advise, phrases, team
+from cachegap.resources import published
 from cachegap.schema import INPUT
 from cachegap.study import Study
 
 CLOSED_FORM, SIMULATED = "Closed form, no data", "Cache model, synthetic traffic"
+BOTH_SAMPLES = "Public ensemble and replication sample"
 # Where less of the mean prompt is shared, a conversation's own pauses set the bill.
 MOSTLY_SHARED = 1 / 3
 
@@ -107,6 +110,48 @@ def token_source(study: Study) -> str:
     return study.label if study.has_tokens else f"{study.label}, typical tokens"
 
 
+def baseline(study: Study) -> str:
+    """What a replayed saving is a share of."""
+    if study.has_tokens:
+        return "the input bill that was paid"
+    return "the input bill on the 5-minute lifetime"
+
+
+def both_samples(name: str) -> pd.DataFrame:
+    """A bundled summary, with a column `sample` that is "first" or "replication"."""
+    first = published(f"ensemble/{name}").assign(sample="first")
+    replication = published(f"replication/{name}").assign(sample="replication")
+    return pd.concat([first, replication], ignore_index=True)
+
+
+def by_sample(
+    rows: pd.DataFrame, measure: Callable[[pd.DataFrame], dict[str, Any]]
+) -> pd.DataFrame:
+    """A table with a row for each thing measured, and a column for each sample."""
+    columns = {
+        f"{sample} sample".capitalize(): measure(own)
+        for sample, own in rows.groupby("sample")
+    }
+    return pd.DataFrame(columns).astype(str).reset_index(names="Measure")
+
+
+def over_people(shares: "pd.Series[float]", least: float = -np.inf) -> str:
+    """The mean of one share for each person, and its 95% interval if there is one.
+
+    The interval stops at `least`, below which no share can be.
+    """
+    known = shares.dropna().to_numpy()
+    mean, low, high = bootstrap.ratio(known, np.ones(len(known))).iloc[0]
+    if np.isnan(low):
+        return formatting.percent(mean)
+    return f"{formatting.percent(mean)} ({formatting.interval(max(low, least), high)})"
+
+
+def how_many(holds: "pd.Series[bool]") -> str:
+    """How many are true, as in "3 of 14"."""
+    return f"{holds.sum()} of {len(holds)}"
+
+
 def fine(share: float) -> str:
     return formatting.percent(share, 2)
 
@@ -117,10 +162,11 @@ def with_member_names(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def give_advice(study: Study) -> None:
+def give_advice(study: Study, page_name: str = "summary") -> None:
     """The list of actions that `cachegap advise` prints.
 
-    On synthetic data it gives no steps to follow.
+    On synthetic data it gives no steps to follow. `page_name` keeps the names of a
+    team's tables on two pages apart.
     """
     advice, made_up = study.advice, study.data.synthetic
     page.say(
@@ -131,6 +177,7 @@ def give_advice(study: Study) -> None:
         page.table(
             team.table(advice),
             f"**What each person could change.** {team.OWN_DAYS}",
+            name=f"{page_name}-team",
         )
     for lead, *rest in advise.entries(advice, with_steps=not made_up):
         heading = (
@@ -144,7 +191,7 @@ def give_advice(study: Study) -> None:
 def with_code(step: str) -> str:
     """One of our own steps as Markdown, with what is in backticks left as code."""
     return re.sub(
-        r"(`.*?`)|[^`\s]+", lambda found: found[1] or page.text(found[0]), step
+        r"(`.*?`)|[^`\s]+", lambda match: match[1] or page.text(match[0]), step
     )
 
 
