@@ -19,7 +19,7 @@ BILLING_HEADER = "x-anthropic-billing-header"
 
 _CLOCK = re.compile(
     r"(?<![a-z\d])(\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m\b)?"
-    r"|\b1[6-9]\d{8}[\d.]*"
+    r"|\b1[6-9]\d{8}(?:\d{3})*\b[\d.]*"
     r"|\d\d?[/.]\d\d?[/.]\d{2,4}|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
     r"|(?:\d\d? )?\b(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d{1,4}\b)",
     re.IGNORECASE,
@@ -69,6 +69,9 @@ def compare(old: Prompt, new: Prompt) -> Difference:
     if not end:
         shared += _common_size(old.messages, new.messages)
         return Difference(faults, shared, False, edited)
+    is_another_agent = edited > (1 - SMALL_SHARE) * size(new.opening)
+    if is_another_agent and len(old.messages.texts) == 1:  # which quoted the user
+        return Difference([], 0, False)
     resent = Part(new.messages.texts[:end], new.messages.origins)
     faults += _history_faults(old.messages, resent)
     return Difference(faults, shared + size(resent.texts), True, edited)

@@ -93,12 +93,12 @@ class History:
             return earlier, change
         began_alike = self.sent_by.get(hash(tuple(prompt.opening)))
         others = self._held(prompt, [began_alike, self.latest])
+        earlier, change = _likest(_continued([*sent_alike, *others], prompt), prompt)
+        if earlier:
+            return earlier, change
         # Those of one prefix are alike, so the likeliest stands for them all.
         by_prefix = {old.note.prefix: old for old in reversed(others)}
-        candidates = _continued([*sent_alike, *others], prompt)
-        return _likest(
-            candidates or [*sent_alike, *reversed(by_prefix.values())], prompt
-        )
+        return _likest([*sent_alike, *reversed(by_prefix.values())], prompt)
 
     def _held(self, prompt: Prompt, groups: Iterable[dict | None]) -> list[Latest]:
         """The latest requests to the prompt's model, in each group of conversations."""
