@@ -14,7 +14,7 @@ from click import IntRange, option
 from cachegap.cli import options
 from cachegap.cli.options import PATH, number, read, switch, text, warn
 from cachegap.errors import InputError
-from cachegap.schema import GROUPINGS, MAX_TOKENS
+from cachegap.schema import GROUPINGS, MAX_TOKENS, ReadOptions
 
 Day = datetime | None
 FROM_0, FROM_1 = IntRange(0, 10**7), IntRange(1, 10**7)
@@ -23,6 +23,9 @@ TURNS = IntRange(1, 10_000)
 RESAMPLES = IntRange(100, 10_000)
 OWN_LOGS = "With no DATA, it reads the agent logs in your home folder."
 FAMILIES = "Any of exponential, lognormal, log-logistic and weibull."
+FIT_FILES = (
+    "Save the table (.csv, .tex, .md) or a figure (.pdf, .png, .svg). Repeatable."
+)
 BY = f"Any of {', '.join(GROUPINGS)}. Repeat it, or use commas."
 SHARED = number(
     "--shared-tokens", TOKENS, "Every request begins with the same N tokens."
@@ -62,7 +65,13 @@ def book(
 @text("--t-max", "DURATION", "Fit gaps up to this length; inf for all.", default="12h")
 @text("--components", "N", "How many components each mixture has.", default=2)
 @text("--family", "NAMES", FAMILIES, default="exponential,lognormal")
-@switch("--intervals", "Add 95% intervals to the fits.")
+@switch("--intervals", "Add 95% intervals.")
+@option(
+    "--by",
+    type=click.Choice(["file", "contributor", "tool"]),
+    help="Fit each apart, and show them side by side.",
+)
+@option("--out", "-o", type=PATH, multiple=True, metavar="FILE", help=FIT_FILES)
 @options.as_json
 @options.reading
 def fit(
@@ -70,15 +79,31 @@ def fit(
     components: int,
     family: str,
     intervals: bool,
+    by: str | None,
+    out: list[Path],
     json: bool,
     **reading: Any,
 ) -> None:
     """Gap statistics and mixture fits."""
+    if by == "file" and not reading["data"]:
+        raise InputError("--by file needs the files to be named.")
     data = read("cachegap.reports.fit", **reading)
-    from cachegap.reports.fit import show
+    from cachegap.gaps import cutoff
+    from cachegap.reports import fit as report
 
-    families = family.replace(",", " ").split()
-    show(data, families, components, t_max, intervals, json)
+    report.check_destinations(out, reading["data"])
+    families = family.lower().replace(",", " ").split()
+    request = report.Request(families, components, cutoff(t_max), intervals)
+    flags = {name: value for name, value in reading.items() if name != "data"}
+    parts = report.split(data, by, ReadOptions(**flags))
+    groups = [report.fit_group(part, request) for part in parts]
+    for path in out:
+        report.save(groups, request, path)
+        warn(f"Wrote {path}.")
+    if json:
+        report.show_json(data, groups, request, by)
+    else:
+        report.show(data, groups, request)
 
 
 @click.command(epilog=OWN_LOGS)

@@ -1,6 +1,7 @@
 """Fitting a mixture to gaps, and what can be asked of the fit."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 MIN_GAPS, MIN_COMPONENT_GAPS, MAX_COMPONENTS = 50, 5, 10
 REFITS = 200
 LIFETIMES = (tiers.FIVE_MINUTES.lifetime, tiers.ONE_HOUR.lifetime)
+SHARES = {"over_5m": "over 5 min", "over_1h": "over 1 h"}
+SPELLINGS: dict[str, Callable[[float], str]] = {
+    "weight": formatting.percent,
+    "scale": formatting.duration,
+    "sigma": "{:.2f}".format,
+}
 Source = gaps.Source | PathLike[str]
 
 
@@ -38,6 +45,29 @@ def describe(mixture: Mixture) -> dict[str, float]:
     }
     over_5m, over_1h = mixture.survival(LIFETIMES).tolist()
     return described | {"over_5m": over_5m, "over_1h": over_1h}
+
+
+def counted(seconds: Floats, sessions: np.ndarray | None) -> pd.DataFrame:
+    """The shares `over_5m` and `over_1h` among all the gaps, with 95% intervals."""
+    unit = np.arange(len(seconds)) if sessions is None else sessions
+    table = pd.DataFrame({"gap": seconds, "session_no": unit})
+    return gaps.share_over(table, LIFETIMES).drop(columns="gap").set_axis(list(SHARES))
+
+
+def spelt(estimates: pd.DataFrame) -> "pd.Series[str]":
+    """Each `value` in words and units, with its interval if it has `low` and `high`."""
+    cells = {}
+    ranges = estimates.reindex(columns=["value", "low", "high"])
+    for key, value, low, high in ranges.itertuples():
+        spell = SPELLINGS.get(key.split("_")[-1], _share)
+        bounds = f" ({formatting.interval(low, high, spell)})"
+        name = SHARES.get(key, key.replace("_", " "))
+        cells[name] = spell(value) + (bounds if np.isfinite(low) else "")
+    return pd.Series(cells)
+
+
+def _share(share: float) -> str:
+    return formatting.percent(share, 2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,16 +145,35 @@ class Fit(Mixture):
         return pd.DataFrame(estimates, columns=list(describe(self)), dtype=float)
 
     def intervals(self, level: float = 0.95, refits: int = REFITS) -> pd.DataFrame:
-        """Each estimate's `value`, with a percentile interval from `low` to `high`."""
+        """Each estimate's `value`, with a percentile interval from `low` to `high`.
+
+        An interval takes the family to be right. So each fitted share has the
+        `counted` one beside it, which needs no model.
+        """
         values = pd.DataFrame({"value": describe(self)})
-        return values.join(_middle(self.resampled(refits), level))
+        ends = _middle(self.resampled(refits), level)
+        return values.join(ends).assign(counted=self._counted["value"])
+
+    @cached_property
+    def _counted(self) -> pd.DataFrame:
+        return counted(self.seconds, self.sessions)
+
+    def table(self, refits: int = REFITS) -> pd.DataFrame:
+        """`intervals()` and the BIC as text with units, for `cachegap.typeset`."""
+        fitted = spelt(self.intervals(refits=refits))
+        fitted["BIC"] = formatting.number(self.bic, 0)
+        fitted.index = fitted.index.str.replace("scale", self.family.scale_is)
+        cells = fitted.to_frame(f"{self.family.name} fit (95% interval)")
+        cells["counted"] = spelt(self._counted)
+        return cells.fillna("").reset_index(names="quantity")
 
     def compare(
         self, other: "Fit", level: float = 0.95, refits: int = REFITS
     ) -> pd.DataFrame:
         """The estimates of `this` fit and the `other`, and their `difference`.
 
-        Its interval takes the two data sets to be independent.
+        Its interval takes the two data sets to be independent. The shares also have
+        `this_counted` and `other_counted`.
         """
         same_model = self.family == other.family and self.names == other.names
         if not same_model or self.t_max != other.t_max:
@@ -137,10 +186,15 @@ class Fit(Mixture):
         # Both sets of resamples come from one seed; reversing one makes the pairs
         # independent.
         theirs = other.resampled(refits)[::-1].reset_index(drop=True)
-        return table.join(_middle(self.resampled(refits) - theirs, level))
+        return table.join(_middle(self.resampled(refits) - theirs, level)).assign(
+            this_counted=self._counted["value"], other_counted=other._counted["value"]
+        )
 
     def plot(self, ax: "Axes | None" = None, **look: Any) -> "Axes":
-        """Draws the gaps, the fit (styled by `look`) and its components (dashed)."""
+        """Draws the gaps, the fit (styled by `look`) and its components (dashed).
+
+        Both axes are logarithmic, so that a bin with one gap in the tail shows.
+        """
         if ax is None:
             from matplotlib import pyplot
 
@@ -155,18 +209,18 @@ class Fit(Mixture):
         (line,) = ax.plot(centres, parts.sum(axis=1), **look)
         ax.plot(centres, parts, "--", color=line.get_color(), linewidth=0.8)
         ax.stairs(counts / unit, edges, fill=True, color=line.get_color(), alpha=0.2)
+        heights = [0.3 / unit.max(), 2 * (counts / unit).max()]
+        if not ax.get_autoscaley_on() and ax.get_yscale() == "log":
+            heights += ax.get_ylim()  # An earlier fit stays in view.
         ax.set(xscale="log", xlabel="Gap (s)", ylabel="Share of gaps per decade")
+        ax.set(yscale="log", ylim=(min(heights), max(heights)))
         return ax
 
     def __repr__(self) -> str:
         fitted = f"{self.size:,} gaps"
         if np.isfinite(self.t_max):
             fitted += f" up to {formatting.duration(self.t_max)}"
-        spell: Any = {
-            "weight": formatting.percent,
-            "scale": formatting.duration,
-            "sigma": "{:.2f}".format,
-        }
+        spell: Any = SPELLINGS
         table = self.parameters.to_string(formatters=spell, index_names=False)
         return (
             f"{self.family.name.capitalize()} mixture fitted to {fitted}. "
