@@ -120,7 +120,8 @@ def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
         for name, turns in samples.items()
     ]
     return {
-        "costs": pd.concat(costs),
+        # Only request bodies say where a prefix changed.
+        "costs": pd.concat(costs).drop(columns="where"),
         "events": miss_rates(diagnosed),
         "score": score(unseen).assign(sessions=unseen.sessions),
         "reasons": reasons_by_cause(diagnosed),
