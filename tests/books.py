@@ -3,6 +3,7 @@ browser.
 """
 
 import gc
+import json
 import shutil
 import subprocess
 import sys
@@ -78,10 +79,30 @@ def small_book(folder: Path, **notebooks: list[str]) -> Path:
 
 
 def figure_cell(name: str, title: str = "Squares of $x$") -> str:
-    return f"""fig, ax = plt.subplots()
-ax.plot([1, 2, 3], [1, 4, 9])
+    return f"""fig, ax = page.subplots()
+rows = pd.DataFrame(dict(x=[1, 2, 3], y=[1, 4, 9]))
+ax.plot(rows["x"], rows["y"])
 ax.xaxis.set_major_formatter(lambda value, _: f"{{value:g}} s")
-page.figure({name!r}, "**{title}.** They grow.", alt="A rising line")"""
+page.figure({name!r}, "**{title}.** They grow.", alt="A rising line", data=rows)"""
+
+
+def run_pages(data=None, price_file=None, *, figures=None, **options):
+    """Each notebook that has run, by name, with its `text` and what it `recorded`.
+
+    `options` are `only` and `source`. The folder `figures` takes the files.
+    """
+    from cachegap.book import build, page
+
+    return build.draft(page.study_of(data, price_file), out=figures, **options)
+
+
+def page_texts(*given, **options):
+    return {name: page.text for name, page in run_pages(*given, **options).items()}
+
+
+def quantities(site: Path) -> dict[str, dict[str, float]]:
+    """What each page of a built book recorded."""
+    return json.loads((site / "quantities.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="session")

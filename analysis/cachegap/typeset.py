@@ -69,12 +69,12 @@ def as_latex(frame: pd.DataFrame, caption: str = "", label: str = "") -> str:
     cells = _cells(frame)
     columns = "".join(side[0] for side in alignments(cells))
     header, *rows = (
-        " & ".join(map(_latex, row)) + r" \\"
+        " & ".join(map(latex_text, row)) + r" \\"
         for row in [cells.columns, *cells.to_numpy()]
     )
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
     if caption:
-        lines.append(rf"\caption{{{_latex(_one_line(caption))}}}")
+        lines.append(rf"\caption{{{latex_text(_one_line(caption))}}}")
     if label:
         key = re.sub("[^A-Za-z0-9:.-]", "-", label)
         lines.append(rf"\label{{{key}}}")
@@ -119,7 +119,8 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~^@{]", r"\\\g<0>", text)
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
+    """`text` as LaTeX that prints it."""
     return "".join(map(_latex_character, unicodedata.normalize("NFC", text)))
 
 

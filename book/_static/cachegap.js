@@ -5,7 +5,9 @@ function fitTables() {
   for (const table of document.querySelectorAll("article table")) {
     const headings = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => cell.textContent);
     for (const cell of table.querySelectorAll("tbody td")) cell.dataset.heading = headings[cell.cellIndex] ?? "";
-    for (const layout of ["roomy", "tight", "stacked"]) {
+    // Stacked, a cell would get the wrong heading where others span rows or columns. Such a table scrolls.
+    const isFlat = !table.querySelector("[rowspan], [colspan], thead tr + tr");
+    for (const layout of isFlat ? ["roomy", "tight", "stacked"] : ["roomy", "tight"]) {
       table.dataset.layout = layout;
       if (table.scrollWidth <= table.parentElement.clientWidth + 1) break;
     }

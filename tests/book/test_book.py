@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cachegap
-from books import ROOT, figure_cell, small_book
+from books import ROOT, figure_cell, page_texts, small_book
 from cachegap import resources
 from cachegap.book import BuildError, markup, page, publish
-from cachegap.book.build import build, page_texts
+from cachegap.book.build import build
 from cachegap.schema import BOOK_MANIFEST
 from cachegap.table import combine
 
@@ -234,6 +234,7 @@ def test_a_notebook_error_names_the_file_the_line_and_the_cause(tmp_path):
             {"index": [figure_cell("one")], "next": [figure_cell("two")]},
             "titled Squares",
         ),
+        ({"index": ["page.table(pd.DataFrame(), name='a')"] * 2}, "table is named a"),
         ({"index": ["x = ("]}, "SyntaxError"),
         ({"index": ["%no_such_magic"]}, "no_such_magic"),
         ({"index": [figure_cell("../up")]}, "lower-case words"),
@@ -348,7 +349,7 @@ def test_figure_files_suit_a_publisher(site):
     assert [
         path.name
         for path in site.glob("figures/*.csv")
-        if pd.read_csv(path)["mark"].isna().any()
+        if pd.read_csv(path).empty
     ] == []
     assert len(soup(site / "book/figures.html").select(".indexed img")) == len(
         list(site.glob("figures/*.svg"))

@@ -8,9 +8,8 @@ import pytest
 
 import cachegap
 import odd_data
-from books import ROOT
+from books import ROOT, page_texts
 from cachegap.book import contents
-from cachegap.book.build import page_texts
 from cachegap.study import Study
 from cachegap.table import assemble
 

@@ -7,8 +7,8 @@ import re
 import pytest
 
 import odd_data
+from books import page_texts
 from cachegap import synthetic
-from cachegap.book.build import page_texts
 from cachegap.table import assemble
 
 

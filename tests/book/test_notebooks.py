@@ -1,28 +1,47 @@
 """Ordinary cells work, thin data skips them, and both builds give the same pages."""
 
+import base64
+import io
 import re
+import shutil
 import subprocess
 import sys
 
+import nbclient
 import nbformat
 import pandas as pd
 import pytest
+import yaml
 from bs4 import BeautifulSoup
+from matplotlib.image import imread
+from pybtex.database import parse_string
+from pypdf import PdfReader
 
-from books import figure_cell, small_book
+from books import ROOT, figure_cell, quantities, small_book
 from cachegap.book import standalone
 from cachegap.book.build import build
+from cachegap.book.drawing import PNG_DPI
 
+LABEL = r"Ann's <b>*R&D*</b> $x^$ 50% {a_b \input|[c](d)"
+OWN_PLOTS = [
+    "import matplotlib.pyplot as plt\nimport seaborn as sns",
+    "rows = {'x': [1, 2, 2, 3], 'y': [3, 1, 4, 1], 'kind': list('abab')}",
+    "sns.heatmap([[1, 2], [3, 4]]); plt.tight_layout(); plt.show()",
+    "sns.clustermap([[1, 2, 5], [3, 4, 1], [0, 9, 2]], figsize=(3, 3));",
+    "sns.displot(rows, x='x', hue='kind', height=2).figure.suptitle('Top', y=1.2);",
+    "sns.relplot(rows, x='x', y='y', hue='kind', height=2).set(title='Title');",
+]
 ORDINARY = [
-    "%matplotlib inline\nimport seaborn as sns\nimport sympy as sp",
+    "%matplotlib inline\nimport sympy as sp",
     "from IPython.display import Markdown, display",
-    "sns.histplot([1, 1, 10, 100], log_scale=True, bins=3); plt.show()",
-    "plt.plot([3, 4]);",
     'print("before")\ndisplay(Markdown("Some **bold** words"))\nprint("after")',
     'pd.DataFrame({"model": ["<blink>$a$</blink>"]})',
     'sp.sqrt(sp.Symbol("x"))',
     "%%capture\nprint('captured')",
     figure_cell("squares"),
+    f"page.table(pd.DataFrame({{'name': [{LABEL!r}, '=1+1']}}), 'Names.')",
+    "page.table(pd.DataFrame({'n': [1]}), name='counts', source='A survey')",
+    "page.record(third=1 / 3)\npage.say(f'A third is {1 / 3:.0%}.')",
     (
         "## Equations\n\n$$ a = b $$ (eq-first)\n\n$$ c = d $$ (eq-second)\n\nSee"
         " {eq}`eq-second`, {cite:p}`clauset2009` and [the"
@@ -60,6 +79,31 @@ def builds(tmp_path_factory):
     return fast, source / "_build/html"
 
 
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """A book with an awkward label, in which a reader plots after the book does."""
+    folder = tmp_path_factory.mktemp("labelled")
+    source = small_book(
+        folder / "source",
+        index=ORDINARY[:-1],
+        own=["page.subplots()\nplt.close()", *OWN_PLOTS],
+        grid=[
+            *OWN_PLOTS[:2],
+            OWN_PLOTS[4] + "page.figure('grid', 'Grid.', alt='Bars')",
+        ],
+    )
+    return build(None, folder / "site", label=LABEL, source=source).parent
+
+
+def images(notebook):
+    return [
+        imread(io.BytesIO(base64.b64decode(output.data["image/png"])))
+        for cell in notebook.cells
+        for output in cell.get("outputs", ())
+        if "image/png" in output.get("data", ())
+    ]
+
+
 def article(site, name):
     return BeautifulSoup(
         (site / f"{name}.html").read_text(encoding="utf-8"), "html.parser"
@@ -70,7 +114,7 @@ def test_both_builds_give_the_same_pages_figures_and_downloads(builds):
     fast, plain = (
         {
             path.relative_to(site): path.read_bytes()
-            for folder in ("notebooks", "book", "figures")
+            for folder in ("notebooks", "book", "figures", "tables")
             for path in (site / folder).rglob("*.*")
         }
         for site in builds
@@ -81,21 +125,7 @@ def test_both_builds_give_the_same_pages_figures_and_downloads(builds):
 
 def test_ordinary_cells_show_as_in_jupyter(builds):
     page = article(builds[0], "notebooks/cells")
-    assert [figure["id"] for figure in page.select("figure")] == [
-        "fig-cells-1",
-        "fig-cells-2",
-        "fig-squares",
-    ]
-    assert [number.text.strip() for number in page.select(".caption-number")] == [
-        "Fig. 1.1",
-        "Fig. 1.2",
-        "Fig. 1.3",
-    ]
-    assert pd.read_csv(builds[0] / "figures/cells-1.csv")["Count, to"].tolist() == [
-        2,
-        1,
-        1,
-    ]
+    assert [figure["id"] for figure in page.select("figure")] == ["fig-squares"]
     assert [block.text.strip() for block in page.select(".printed, p > strong")] == [
         "before",
         "bold",
@@ -103,6 +133,91 @@ def test_ordinary_cells_show_as_in_jupyter(builds):
     ]
     assert page.select_one(".mathjax_ignore td").text == "<blink>$a$</blink>"
     assert r"\sqrt{x}" in page.select_one("div.math").text
+
+
+def test_a_readers_plots_are_those_of_plain_jupyter(labelled, tmp_path):
+    cells = [nbformat.v4.new_code_cell(code) for code in OWN_PLOTS]
+    plain = nbclient.execute(nbformat.v4.new_notebook(cells=cells), cwd=tmp_path)
+    download = nbformat.read(labelled / "notebooks/own.ipynb", as_version=4)
+    built = images(download)
+    rerun = images(nbclient.execute(download, cwd=tmp_path))
+    assert len(built) == len(article(labelled, "notebooks/own").select("img")) == 4
+    for expected, *ours in zip(images(plain), built, rerun, strict=True):
+        for image in ours:
+            assert image.shape == expected.shape and (image == expected).all()
+
+
+def test_a_published_figure_is_not_cropped_and_has_a_csv_only_if_given(labelled):
+    height = len(imread(labelled / "figures/grid.png")) / PNG_DPI
+    assert height > 1.2 * 2  # The title stands at 1.2 times the canvas's 2 inches.
+    links = article(labelled, "notebooks/grid").select("figure a[download]")
+    assert [link.text for link in links] == ["SVG", "PDF", "PNG"]
+    assert [path.name for path in labelled.glob("figures/*.csv")] == ["squares.csv"]
+    assert pd.read_csv(labelled / "figures/squares.csv").to_dict("list") == {
+        "x": [1, 2, 3],
+        "y": [1, 4, 9],
+        "data_label": [f"{LABEL} (synthetic)"] * 3,
+    }
+
+
+def test_a_label_stays_text_and_stays_synthetic(labelled):
+    label, index = f"{LABEL} (synthetic)", article(labelled, "book/figures")
+    sentence, bibtex = (block.text for block in index.select("#cite-squares pre"))
+    (entry,) = parse_string(bibtex, "bibtex").entries.values()
+    assert r"50\% (a\_b \textbackslash{}input" in entry.fields["note"]
+    assert label in sentence and label in index.select_one(".listed").text
+    assert article(labelled, "notebooks/index").select_one("strong").text == label
+
+
+def test_each_table_downloads_from_its_page_and_from_the_index(labelled):
+    files = [
+        f"../tables/{name}.{extension}"
+        for name in ("index-1", "counts")
+        for extension in ("csv", "tex", "md")
+    ]
+    for name in ("notebooks/index", "book/figures"):
+        links = article(labelled, name).select("a[href*='/tables/']")
+        assert [link["href"] for link in links] == files
+    for number, file in enumerate(files):
+        text = (labelled / "book" / file).read_text(encoding="utf-8")
+        assert ("synthetic" if number < 3 else "A survey") in text
+    names = pd.read_csv(labelled / "tables/index-1.csv")["name"]
+    assert names.tolist() == [LABEL, "'=1+1"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
+@pytest.mark.parametrize("book", ["labelled", "site"])
+def test_every_latex_table_compiles(book, request, tmp_path):
+    paths = sorted(request.getfixturevalue(book).glob("tables/*.tex"))
+    tables = [path.read_text(encoding="utf-8") + r"\clearpage" for path in paths]
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    paper = "\n".join([start, *tables, r"\end{document}"])
+    (tmp_path / "paper.tex").write_text(paper, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert run.returncode == 0, run.stdout[-2000:]
+    assert len(PdfReader(tmp_path / "paper.pdf").pages) == len(paths)
+
+
+def test_a_download_has_its_outputs_and_no_local_path(builds):
+    for site in builds:
+        assert quantities(site)["cells"] == {"third": 1 / 3}
+    download = nbformat.read(builds[0] / "notebooks/cells.ipynb", as_version=4)
+    nbformat.validate(download)
+    outputs = str([cell.get("outputs") for cell in download.cells])
+    assert "A third is 33%." in outputs and "=1+1</td>" in outputs
+    (image,) = images(download)
+    assert (image == imread(builds[0] / "figures/squares.png")).all()
+    assert builds[0].parent.name not in str(download)
+
+
+def test_a_page_that_moved_leads_to_the_same_figure_on_its_new_page(browser, site):
+    tab = browser.new_page(offline=True)
+    settings = yaml.safe_load((ROOT / "_config.yml").read_text(encoding="utf-8"))
+    for old, new in settings["sphinx"]["config"]["moved_pages"].items():
+        tab.goto((site / f"{old}.html").as_uri() + "#fig-x", wait_until="commit")
+        tab.wait_for_url(f"**/{new}.html#fig-x")
+        assert tab.locator("article h1").count() == 1
 
 
 def test_thin_data_skips_a_cell_and_those_that_need_it(builds):
@@ -147,8 +262,8 @@ def test_the_lab_links_its_copies_and_keeps_what_a_reader_saved(tmp_path):
         small_book(tmp_path, index=["## Go [on](next.md#fig-x)"], next=[]),
         tmp_path / "lab",
     )
-    standalone.write(lab, source, linked=True)
+    standalone.write_lab(lab, source)
     assert "[on](next.ipynb)" in (lab / "index.ipynb").read_text(encoding="utf-8")
     (lab / "next.ipynb").write_text("the reader's work")
-    standalone.write(lab, source, linked=True)
+    standalone.write_lab(lab, source)
     assert (lab / "next.ipynb").read_text() == "the reader's work"

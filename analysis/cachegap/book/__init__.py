@@ -4,7 +4,6 @@ into a site.
 
 from cachegap.errors import InputError
 
-FORMATS = ("svg", "pdf", "png", "csv")
 MATHJAX = "tex-svg-full.js"
 
 

@@ -1,5 +1,5 @@
-"""A quick look at notebooks while writing: prints their text, and saves their figures
-as PNG and CSV.
+"""A quick look at notebooks while writing: prints their text, and saves their figures,
+tables and recorded quantities.
 """
 
 from pathlib import Path
@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 import cachegap
-from cachegap.book import build
+from cachegap.book import build, page
 
 
 @click.command(help=__doc__)
 @click.argument("notebooks", nargs=-1, required=True)
 @click.option("--data", type=Path, multiple=True, help="Default: the bundled month.")
 @click.option("--out", "-o", type=Path, default="_build/draft")
-@click.option("--figures/--no-figures", default=True, help="Save the figures in OUT.")
+@click.option("--figures/--no-figures", default=True, help="Save the files in OUT.")
 @click.option("--html", is_flag=True, help="Build the site in OUT/html instead.")
 def draft(
     notebooks: tuple[str, ...],
@@ -28,10 +28,9 @@ def draft(
         if html:
             print(build.build(read, out / "html", only=notebooks))
         else:
-            texts = build.page_texts(
-                read, only=notebooks, figures=out.resolve() if figures else None
-            )
-            print(*texts.values(), sep="\n\n\n")
+            folder = out.resolve() if figures else None
+            chapters = build.draft(page.study_of(read), only=notebooks, out=folder)
+            print(*(chapter.text for chapter in chapters.values()), sep="\n\n\n")
     except cachegap.InputError as error:
         raise SystemExit(str(error)) from None
 

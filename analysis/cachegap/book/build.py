@@ -20,7 +20,7 @@ import cloudpickle
 # Unlike the standard pool, it needs no `__main__` guard in the caller.
 from loky import ProcessPoolExecutor
 
-from cachegap.book import BuildError, page, pages, printing, publish, running
+from cachegap.book import BuildError, downloads, page, pages, printing, publish, running
 from cachegap.book.drawing import Drawing
 from cachegap.resources import ROOT
 from cachegap.study import Study
@@ -39,15 +39,16 @@ def build(
     pdf: bool = False,
     *,
     shared_tokens: int | None = None,
+    label: str = "",
     only: Sequence[str] = (),
     source: Path = ROOT,
 ) -> Path:
     """Write the site into `out` and return its `index.html`. None is the bundled month.
 
     `pdf` adds the whole book as `cachegap.pdf`. One that an earlier build left is
-    always printed again, so that it is neither lost nor stale. `only` names the
-    notebooks to run, for a quick look. Raises an `InputError`, such as `BuildError`,
-    and then leaves `out` as it was.
+    always printed again, so that it is neither lost nor stale. `label` names the data.
+    `only` names the notebooks to run, for a quick look. Raises an `InputError`, such as
+    `BuildError`, and then leaves `out` as it was.
     """
     publish.check(out)
     pdf = pdf or (PDF in publish.written(out) and (out / PDF).exists())
@@ -60,35 +61,37 @@ def build(
             max_workers=2, initializer=gc.set_threshold, initargs=(200_000,)
         )
         try:
-            study = page.study_of(data, price_file, shared_tokens)
+            study = page.study_of(data, price_file, shared_tokens, label)
             _make_site(study, site, workers, only, source)
         finally:
             workers.shutdown(kill_workers=True)
         if pdf:
-            printing.write(site, site / PDF)
+            printing.write(site, site / PDF, source)
         publish.publish(site, out)
     return out / "index.html"
 
 
-def page_texts(
-    data: Data | None,
-    price_file: Path | None = None,
+def draft(
+    study: Study,
     *,
     only: Sequence[str] = (),
-    figures: Path | None = None,
+    out: Path | None = None,
     source: Path = ROOT,
-) -> dict[str, str]:
-    """Each notebook's prose, tables, captions and alt text, by name.
+) -> dict[str, pages.Chapter]:
+    """Run the notebooks without rendering a site.
 
-    `figures` takes PNG and CSV files.
+    `out` takes the figures as PNG and CSV, the tables and the recorded quantities.
     """
 
     def save(drawing: Drawing) -> None:
-        if figures:
-            drawing.save(figures, ["png"])
+        if out:
+            drawing.save(out, ["png"])
 
-    notebooks = running.run(page.study_of(data, price_file), save, source, only)
-    return {name: pages.text(notebooks[name]) for name in only or notebooks}
+    every = running.run(study, save, source, only)
+    chapters = {name: every[name] for name in only or every}
+    if out:
+        downloads.write_numbers(chapters, out)
+    return chapters
 
 
 def _make_site(
@@ -104,8 +107,8 @@ def _make_site(
     def save_waiting() -> None:
         saving.update(
             {
-                name: workers.submit(_save, each, site / "figures")
-                for name, each in waiting.items()
+                name: workers.submit(_save, pickled, site / "figures")
+                for name, pickled in waiting.items()
             }
         )
         waiting.clear()
@@ -126,14 +129,14 @@ def _make_site(
                 f"The figure {name} could not be saved: {error!r}"
             ) from error
     sys.stderr.write(rendering.result())
-    publish.add_scripts(site)
+    downloads.write(notebooks, source, site)
 
 
 def _save(pickled_drawing: bytes, figures: Path) -> None:
     cloudpickle.loads(pickled_drawing).save(figures)
 
 
-def _render(notebooks: dict[str, list[pages.Block]], source: Path, site: Path) -> str:
+def _render(notebooks: dict[str, pages.Chapter], source: Path, site: Path) -> str:
     """Render the book into `site` and return Sphinx's warnings.
 
     Needs a process of its own.

@@ -1,72 +1,55 @@
-"""The figure index: every figure that was drawn, with a citation to copy."""
+"""The figure index: every figure with a citation to copy, and every table."""
 
-import html
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import yaml
-from pybtex.database import Entry
-
-from cachegap import __version__
-from cachegap.book import FORMATS, markup
+from cachegap import __version__, typeset
+from cachegap.book import contents, markup, pages
 from cachegap.book.drawing import Caption
+from cachegap.book.tables import Table
 
-_TEX = str.maketrans("{}\\", "()/")  # Pybtex escapes the other special characters.
-
-
-def picture(name: str, alt: str) -> str:
-    address = f"../figures/{name}.svg"
-    return (
-        f'<a class="enlarge" href="{address}"><img src="{address}"'
-        f' alt="{html.escape(alt)}"></a>'
-    )
+# BibTeX counts braces even when they are escaped, and a label's need not pair up.
+_NO_BRACES = str.maketrans("{}", "()")
 
 
-def downloads(name: str, *more: str) -> str:
-    links = [
-        f'<a href="../figures/{name}.{each}" download>{each.upper()}</a>'
-        for each in FORMATS
-    ]
-    return f'<p class="downloads">{" ".join([*links, *more])}</p>'
-
-
-def figure_index(figures: Mapping[Caption, str], source: Path) -> Iterator[str]:
-    """Markdown blocks. The book's title, author and year come from its CITATION.cff."""
-    book = yaml.safe_load((source / "CITATION.cff").read_text(encoding="utf-8"))
-    author, year = book["authors"][0]["name"], str(book["date-released"])[:4]
-    for figure, chapter in figures.items():
-        where = (
-            f"Figure in: {book['title']} (notebooks/{chapter}.html#fig-{figure.name})"
-        )
-        note = (
-            f"{figure.label}; cachegap {__version__}, fingerprint {figure.fingerprint}"
-        )
-        sentence = f"{author} ({year}). “{figure.title}”. {where}. {note}."
-        fields = {
-            "title": figure.title,
-            "howpublished": where,
-            "year": year,
-            "note": note,
-        }
-        entry = Entry(
-            "misc",
-            {"author": f"{{{author}}}"}
-            | {k: v.translate(_TEX) for k, v in fields.items()},
-        )
-        entry.key = f"cachegap-{figure.name}-{figure.fingerprint}"
-        yield f'<div class="indexed">{picture(figure.name, figure.alt)}'
+def index(chapters: Mapping[str, pages.Chapter], source: Path) -> Iterator[str]:
+    """The index, as blocks of Markdown."""
+    yield "## Figures"
+    for chapter, figure in pages.exhibits(chapters, Caption):
+        yield f'<div class="indexed">{figure.picture()}'
         yield (
             f"{{numref}}`fig-{figure.name}` **{markup.text(figure.title)}.**"
             f" {markup.text(figure.label)}."
         )
-        yield f"{downloads(figure.name)}</div>"
+        yield f"{figure.downloads()}</div>"
         # The anchor is inside the fold, so that following a link to it opens the fold.
-        yield (
-            '<details class="cite"><summary>Citation</summary><div'
-            f' id="cite-{figure.name}">'
-        )
-        yield from (
-            markup.fence(each.strip(), "text")
-            for each in (sentence, entry.to_string("bibtex"))
-        )
+        yield '<details class="cite"><summary>Citation</summary>'
+        yield f'<div id="cite-{figure.name}">'
+        for citation in _citations(figure, chapter, source):
+            yield markup.fence(citation, "text")
         yield "</div></details>"
+    yield "## Tables"
+    for chapter, table in pages.exhibits(chapters, Table):
+        title = markup.text(markup.title(table.markdown) or table.name)
+        link = f'<a href="../notebooks/{chapter}.html#tab-{table.name}">{title}</a>'
+        yield f'<div class="listed">\n\n{link}. {markup.text(table.label)}.'
+        yield f"{table.downloads()}</div>"
+
+
+def _citations(figure: Caption, chapter: str, source: Path) -> tuple[str, str]:
+    """As a sentence, and as BibTeX."""
+    book, author, date = contents.edition(source)
+    year = date[:4]
+    where = f"Figure in: {book} (notebooks/{chapter}.html#fig-{figure.name})"
+    note = f"{figure.label}; cachegap {__version__}, fingerprint {figure.fingerprint}"
+    fields = {"title": figure.title, "howpublished": where, "year": year, "note": note}
+    entry = [
+        f"@misc{{cachegap-{figure.name}-{figure.fingerprint},",
+        f"  author = {{{{{author}}}}},",
+        *(
+            f"  {field} = {{{typeset.latex_text(text.translate(_NO_BRACES))}}},"
+            for field, text in fields.items()
+        ),
+        "}",
+    ]
+    return f"{author} ({year}). “{figure.title}”. {where}. {note}.", "\n".join(entry)

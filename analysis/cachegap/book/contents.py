@@ -30,6 +30,12 @@ def chapters(source: Path) -> dict[Path, int | None]:
     }
 
 
+def edition(source: Path) -> tuple[str, str, str]:
+    """The book's title, author and date of release, from its CITATION.cff."""
+    book = yaml.safe_load((source / "CITATION.cff").read_text(encoding="utf-8"))
+    return book["title"], book["authors"][0]["name"], str(book["date-released"])
+
+
 def read(path: Path) -> NotebookNode:
     """The notebook, without any data that a reader chose and saved in it."""
     notebook = jupytext.read(path, fmt="md:myst")

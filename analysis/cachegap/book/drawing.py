@@ -2,8 +2,8 @@
 time.
 """
 
+import html
 import io
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ from cachegap import __version__, export
 from cachegap.book import markup
 
 IMAGE_FORMATS = ("svg", "pdf", "png")
-STAMP_INCHES = 0.17
+STAMP_MARGIN_INCHES = 0.05
 PNG_DPI = 200
 _CREATOR = f"cachegap {__version__}"
 # Without the salt, SVG ids are random. With the layout on, each format would redo it.
@@ -47,11 +47,18 @@ class Caption:
 
     @property
     def title(self) -> str:
-        """The caption's bold lead, or else its first sentence."""
-        lead = re.match(r"\*\*(.+?)\*\*|.+?(?=\. |$)", self.markdown)
-        # Of the caption's own math, only the delimiters go; an escaped dollar is still
-        # an entity here.
-        return markup.plain(lead[0].replace("$", "") if lead else self.name).rstrip(".")
+        return markup.title(self.markdown) or self.name
+
+    def picture(self) -> str:
+        address = f"../figures/{self.name}.svg"
+        return (
+            f'<a class="enlarge" href="{address}"><img src="{address}"'
+            f' alt="{html.escape(self.alt)}"></a>'
+        )
+
+    def downloads(self, *more: str) -> str:
+        formats = (*IMAGE_FORMATS, "csv") if self.has_csv else IMAGE_FORMATS
+        return markup.downloads(f"figures/{self.name}", formats, *more)
 
 
 def _look() -> dict[str, Any]:
@@ -76,33 +83,19 @@ class Drawing:
 
     def images(self, *formats: str) -> Iterator[bytes]:
         """Lay the figure out once, then yield it in each format."""
-        figure = self.figure
-        width, height = figure.get_size_inches()
         with mpl.rc_context(self.look | _SAVING):
             self._freeze_layout()
-            # Below the canvas, where no legend or axis label can collide with it.
-            place = (1 - 0.05 / width, -0.6 * STAMP_INCHES / height)
-            words = f"{self.caption.label} · {_CREATOR}"
-            stamp = figure.text(
-                *place,
-                words,
-                ha="right",
-                va="center",
-                size=7,
-                c="#666",
-                parse_math=False,
-            )
-            frame: dict[str, Any] = {
-                "bbox_inches": Bbox([[0, -STAMP_INCHES], [width, height]]),
-                "dpi": PNG_DPI,
-            }
+            frame = self._stamp()
             for extension in formats:
                 image = io.BytesIO()
-                figure.savefig(
-                    image, format=extension, metadata=self._metadata(extension), **frame
+                self.figure.savefig(
+                    image,
+                    format=extension,
+                    metadata=self._metadata(extension),
+                    bbox_inches=frame,
+                    dpi=PNG_DPI,
                 )
                 yield image.getvalue()
-            stamp.remove()
 
     def save(self, folder: Path, formats: Sequence[str] = IMAGE_FORMATS) -> None:
         """Write NAME.svg and so on, and NAME.csv if the figure came with data."""
@@ -124,6 +117,26 @@ class Drawing:
             axes.set_position(
                 Bbox(np.round(axes.get_position(original=True).get_points(), 4))
             )
+
+    def _stamp(self) -> Bbox:
+        """Write the label below all that is drawn. Returns the whole, in inches."""
+        figure, inches = self.figure, self.figure.dpi_scale_trans
+        # Seaborn's grids put titles and legends outside the canvas.
+        drawn = Bbox.union([figure.bbox_inches, figure.get_tightbbox()])
+        stamp = figure.text(
+            drawn.x1 - STAMP_MARGIN_INCHES,
+            drawn.y0,
+            f"{self.caption.label} · {_CREATOR}",
+            transform=inches,
+            ha="right",
+            va="top",
+            size=7,
+            color="#666",
+            parse_math=False,
+        )
+        words = stamp.get_window_extent().transformed(inches.inverted())
+        whole = Bbox.union([drawn, words.padded(STAMP_MARGIN_INCHES)])
+        return Bbox(np.round(whole.get_points(), 2))
 
     def _metadata(self, extension: str) -> dict[str, str | None]:
         about = f"{self.caption.label}, fingerprint {self.caption.fingerprint}"

@@ -9,13 +9,14 @@ import shutil
 from collections import Counter
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-from cachegap.book import MATHJAX, citations, pages, publish, standalone
+from cachegap.book import MATHJAX, citations, downloads, pages, publish
+from cachegap.book.drawing import Caption
 
 _FIGURE_LINK = re.compile(r"\[([^\[\]]*)\]\([\w./-]*#fig-([a-z0-9-]+)\)")
 
@@ -28,17 +29,15 @@ class BookFigure(SphinxDirective):
 
     required_arguments = 1
     has_content = True
-    option_spec: ClassVar = {"alt": str}
 
     def run(self) -> list[nodes.Node]:
         name = self.arguments[0]
         caption, messages = self.state.inline_text(" ".join(self.content), self.lineno)
-        links = citations.downloads(
-            name, f'<a href="../book/figures.html#cite-{name}">Cite</a>'
-        )
+        about = _figures(self.config)[name]
+        links = about.downloads(f'<a href="../book/figures.html#cite-{name}">Cite</a>')
         figure = nodes.figure(
             "",
-            nodes.raw("", citations.picture(name, self.options["alt"]), format="html"),
+            nodes.raw("", about.picture(), format="html"),
             nodes.caption("", "", *caption),
             nodes.legend("", nodes.raw("", links, format="html")),
             classes=["book-figure"],
@@ -59,6 +58,11 @@ class Fold(nodes.General, nodes.Element):
     """Code behind a toggle. It has no text nodes, so the search does not index it."""
 
 
+def _figures(config: Any) -> dict[str, Caption]:
+    drawn = pages.exhibits(config.executed_notebooks, Caption)
+    return {figure.name: figure for _, figure in drawn}
+
+
 def _write_fold(writer: Any, fold: Fold) -> None:
     code = writer.highlighter.highlight_block(fold["code"], "ipython3")
     writer.body.append(f'<details class="code"><summary>code</summary>{code}</details>')
@@ -72,25 +76,22 @@ def _run_notebooks(app: Sphinx, before: dict[str, int]) -> None:
         from cachegap.book import page, running
 
         study, figures = page.study_of(None), out / "figures"
-        app.config.executed_notebooks = running.run(
-            study, lambda drawing: drawing.save(figures), source
-        )
-        app.connect("build-finished", lambda *_: publish.add_scripts(out))
+        chapters = running.run(study, lambda drawing: drawing.save(figures), source)
+        app.config.executed_notebooks = chapters
+        app.connect("build-finished", lambda *_: downloads.write(chapters, source, out))
         # Last of all, so that `cachegap book` may later replace what this build wrote.
         app.connect("build-finished", lambda *_: publish.claim(out, before), 1000)
-    standalone.write(out / "notebooks", source)
 
 
 def _read_page(app: Sphinx, name: str, text: list[str]) -> None:
     notebooks = app.config.executed_notebooks
-    figures = pages.figures(notebooks)
     if (chapter := name.removeprefix("notebooks/")) in notebooks:
-        text[0] = pages.myst(chapter, notebooks[chapter])
+        text[0] = pages.myst(chapter, notebooks[chapter].blocks)
     elif name == "book/figures":
-        text[0] += "\n" + "\n\n".join(citations.figure_index(figures, Path(app.srcdir)))
+        text[0] += "\n" + "\n\n".join(citations.index(notebooks, Path(app.srcdir)))
     # MyST finds `#fig-NAME` on any page. A link to a figure that thin data left out
     # becomes text.
-    drawn = {figure.name for figure in figures}
+    drawn = _figures(app.config)
     text[0] = _FIGURE_LINK.sub(
         lambda link: f"[{link[1]}](#fig-{link[2]})" if link[2] in drawn else link[1],
         text[0],

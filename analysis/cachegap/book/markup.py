@@ -4,10 +4,13 @@ import itertools
 import re
 import string
 import unicodedata
+from collections.abc import Iterable
 
 import pandas as pd
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
+
+from cachegap import typeset
 
 # Entities mean nothing to Markdown. MathJax reads the finished page, but pairs no
 # delimiters across elements, so the two characters that can open math each get an
@@ -16,8 +19,7 @@ _ENTITIES = {
     ord(mark): f"<span>&#{ord(mark)};</span>" if mark in "$\\" else f"&#{ord(mark)};"
     for mark in string.punctuation
 }
-_NUMERIC = re.compile(r"[-−+<>≤≥≈~±×$(\[ ]*\d[\d.,]*(?![\w.,]*-\w).{0,40}|∞")
-_BLANKS = {"", "n/a", "-", "–", "—", "never", "none"}
+_FORMAT_NAMES = {"tex": "LaTeX", "md": "Markdown"}
 
 
 def one_line(value: object) -> str:
@@ -50,6 +52,28 @@ def plain(markdown: str) -> str:
     return page.get_text().strip()
 
 
+def caption_text(markdown: str) -> str:
+    """A caption as plain text, without the delimiters of its math."""
+    # A dollar that came through `text` is still an entity here, and so stays.
+    return plain(markdown.replace("$", ""))
+
+
+def title(caption: str) -> str:
+    """The bold lead of a Markdown caption, or else its first sentence."""
+    lead = re.match(r"\*\*.+?\*\*|.+?(?=\. |$)", caption)
+    return caption_text(lead[0]).rstrip(".") if lead else ""
+
+
+def downloads(path: str, formats: Iterable[str], *more: str) -> str:
+    """Links to the files `path.FORMAT`, from a page that is one folder deep."""
+    links = [
+        f'<a href="../{path}.{extension}" download>'
+        f"{_FORMAT_NAMES.get(extension, extension.upper())}</a>"
+        for extension in formats
+    ]
+    return f'<p class="downloads">{" ".join([*links, *more])}</p>'
+
+
 def fence(body: str, info: str) -> str:
     """A fenced block that nothing in `body` can close."""
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
@@ -63,15 +87,7 @@ def html_table(frame: pd.DataFrame) -> str:
         cells.to_html(index=False, border=0, justify="left", classes="mathjax_ignore"),
         "html.parser",
     )
-    sides = [
-        "right" if _looks_numeric(list(column)) else "left"
-        for _, column in cells.items()
-    ]
+    sides = typeset.alignments(cells)
     for cell, side in zip(table.find_all(["th", "td"]), itertools.cycle(sides)):
         cell["style"] = f"text-align: {side}"
     return re.sub(r"\s+", " ", str(table)).replace("</tr> ", "</tr>\n")
-
-
-def _looks_numeric(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell.lower() not in _BLANKS]
-    return sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled) > 0.7 * len(filled)

@@ -23,6 +23,7 @@ from cachegap.book import markup, skipping, standalone
 from cachegap.book.drawing import Caption, Drawing
 from cachegap.book.markup import text
 from cachegap.book.skipping import need
+from cachegap.book.tables import Table
 from cachegap.figures import style
 from cachegap.reports import output, phrases
 from cachegap.schema import ReadOptions
@@ -52,6 +53,7 @@ def study_of(
     data: Data | None,
     prices: str | Path | None = None,
     shared_tokens: int | None = None,
+    label: str = "",
 ) -> Study:
     """A study that can be published, of `data` or else of the bundled month."""
     price_file = Path(prices).expanduser().resolve() if prices else None
@@ -59,6 +61,7 @@ def study_of(
         privacy.shareable(synthetic.month() if data is None else data),
         price_file,
         shared_tokens,
+        name=markup.one_line(label),
     )
 
 
@@ -81,14 +84,16 @@ def start(
     data: str | Path | Sequence[str | Path] | None = None,
     prices: str | Path | None = None,
     shared_tokens: int | None = None,
+    label: str = "",
     **options: Any,
 ) -> Study:
     """Read `data` afresh, and show its name and any warnings.
 
     None is the bundled month, or a build's data.
 
-    `prices` is a price file, `shared_tokens` is as for `Study`, and `options` are the
-    commands' reading options, such as `unit="ms"`.
+    `prices` is a price file, `shared_tokens` is as for `Study`, and `label` names the
+    data in figures and tables. `options` are the commands' reading options, such as
+    `unit="ms"`.
     """
     global _study
     setup()
@@ -102,7 +107,7 @@ def start(
             if data is None
             else cachegap.load(*paths, options=ReadOptions(**options))
         )
-        _study = study_of(read, prices, shared_tokens)
+        _study = study_of(read, prices, shared_tokens, label)
     display({"text/html": _banner(_study)}, raw=True)
     return _study
 
@@ -123,18 +128,25 @@ def record(**quantities: float) -> None:
         display({"text/plain": ""}, metadata={"recorded": numbers}, raw=True)
 
 
-def table(frame: pd.DataFrame, caption: str = "", *, name: str = "") -> None:
+def table(
+    frame: pd.DataFrame, caption: str = "", *, name: str = "", source: str | None = None
+) -> None:
     """Show formatted cells as plain text, without the index, under a Markdown caption.
 
-    A build publishes it as `tables/NAME.csv`, `.tex` and `.md`.
+    A build publishes it as `tables/NAME.csv`, `.tex` and `.md`, and names it after its
+    page if `name` is empty. `source` is as for `figure`.
     """
+    if name:
+        _check_name(name)
     if caption:
         say(f'<div class="table-caption">\n\n{markup.dedent(caption)}\n\n</div>')
-    display({"text/html": markup.html_table(frame)}, raw=True)
+    about = Table(name, markup.one_line(caption), _label(source), frame.copy())
+    published = {"table": about} if _lent else {}
+    display({"text/html": markup.html_table(frame)}, metadata=published, raw=True)
 
 
 def subplots(*grid: int, **options: Any) -> tuple[Figure, Any]:
-    """`plt.subplots` in the book's look, which lasts until `figure` or the cell's end."""
+    """`plt.subplots` in the book's look, until `figure` or the end of the cell."""
     _end_look()
     _readers_look.update({key: plt.rcParams[key] for key in style.LOOK})
     plt.rcParams.update(style.LOOK)
@@ -159,18 +171,22 @@ def figure(
     _check_name(name)
     canvas = plt.gcf()
     plt.close(canvas)
-    words = map(markup.one_line, (caption, alt, source or _label()))
-    about = Caption(name, *words, _study.fingerprint if _study else "")
-    about = replace(about, has_csv=data is not None)
+    about = Caption(
+        name,
+        markup.one_line(caption),
+        markup.one_line(alt),
+        _label(source),
+        _study.fingerprint if _study else "",
+        has_csv=data is not None,
+    )
     drawing = Drawing(canvas, about, data)
     _end_look()
     if _lent:
         display({"text/plain": about.alt}, metadata={"drawing": drawing}, raw=True)
         return
     (png,) = drawing.images("png")
-    image, size = standalone.picture(png, about.alt)
-    display(image, metadata=size, raw=True)
-    say(about.markdown)
+    for shown, metadata in standalone.figure_outputs(about, png):
+        display(shown, metadata=metadata, raw=True)
 
 
 def explorer(
@@ -206,8 +222,8 @@ def _check_name(name: str) -> None:
         raise ValueError(f"A name is lower-case words joined by hyphens, not {name!r}.")
 
 
-def _label() -> str:
-    return _study.label if _study else "No data"
+def _label(source: str | None) -> str:
+    return markup.one_line(source or (_study.label if _study else "No data"))
 
 
 def _banner(study: Study) -> str:

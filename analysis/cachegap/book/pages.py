@@ -2,13 +2,14 @@
 
 import base64
 import itertools
-import json
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from cachegap.book import BuildError, markup
 from cachegap.book.drawing import Caption
+from cachegap.book.tables import Table
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,31 @@ class Html(str):
     """Finished HTML. Any other string is Markdown."""
 
 
-Block = str | Code | Caption
+Block = str | Code | Caption | Table
+Output = tuple[dict[str, Any], dict[str, Any]]  # Data and metadata, as in Jupyter.
+Exhibit = TypeVar("Exhibit", Caption, Table)
 
 
-def block(data: Mapping[str, Any]) -> Block:
+@dataclass
+class Chapter:
+    """A notebook that has run.
+
+    `blocks` make its page, and `outputs` its download, by the number of the cell.
+    `recorded` holds what it gave to `page.record`.
+    """
+
+    blocks: list[Block] = field(default_factory=list)
+    outputs: dict[int, list[Output | Caption]] = field(default_factory=dict)
+    recorded: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        """The prose, tables, captions and alt text."""
+        shown = (block for block in self.blocks if not isinstance(block, Code))
+        return "\n\n".join(map(_plain, shown))
+
+
+def block_of(data: Mapping[str, Any]) -> Block:
     """The richest form of one output."""
     if html := data.get("text/html"):
         is_table = "<table" in html and "<script" not in html
@@ -37,12 +59,8 @@ def block(data: Mapping[str, Any]) -> Block:
         return markup.fence(data["text/latex"].strip().strip("$"), "{math}")
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):
         if image := data.get(kind):
-            raw = image.encode() if "svg" in kind else image
-            encoded = (
-                base64.b64encode(raw).decode()
-                if isinstance(raw, bytes)
-                else raw.strip()
-            )
+            is_text = "svg" in kind
+            encoded = base64.b64encode(image.encode()).decode() if is_text else image
             return Html(
                 '<img alt="Output of the cell above"'
                 f' src="data:{kind};base64,{encoded}">'
@@ -52,36 +70,36 @@ def block(data: Mapping[str, Any]) -> Block:
     )
 
 
-def figures(chapters: Mapping[str, list[Block]]) -> dict[Caption, str]:
-    """Every figure, in order, with its chapter."""
-    return {
-        each: name
-        for name, blocks in chapters.items()
-        for each in blocks
-        if isinstance(each, Caption)
-    }
-
-
-def check_figures(chapters: Mapping[str, list[Block]]) -> None:
-    """No two may share a name or a title, or a citation would be ambiguous."""
-    drawn = [
-        each
-        for each in itertools.chain(*chapters.values())
-        if isinstance(each, Caption)
+def exhibits(
+    chapters: Mapping[str, Chapter], kind: type[Exhibit]
+) -> list[tuple[str, Exhibit]]:
+    """Every figure's `Caption`, or every `Table`, in order, with its chapter's name."""
+    return [
+        (name, block)
+        for name, chapter in chapters.items()
+        for block in chapter.blocks
+        if isinstance(block, kind)
     ]
-    for attribute, verb in (("name", "named"), ("title", "titled")):
-        words = [getattr(figure, attribute) for figure in drawn]
-        if repeated := {word for word in words if words.count(word) > 1}:
-            raise BuildError(
-                f"More than one figure is {verb} {', '.join(sorted(repeated))}."
-            )
+
+
+def check_names(chapters: Mapping[str, Chapter]) -> None:
+    """A repeated name would overwrite a file, and a repeated title blur a citation."""
+    figures = [figure for _, figure in exhibits(chapters, Caption)]
+    uses = Counter(f"figure is named {figure.name}" for figure in figures)
+    uses.update(f"figure is titled {figure.title}" for figure in figures)
+    uses.update(
+        f"table is named {table.name}" for _, table in exhibits(chapters, Table)
+    )
+    for use, times in uses.items():
+        if times > 1:
+            raise BuildError(f"More than one {use}.")
 
 
 def myst(name: str, blocks: list[Block]) -> str:
     parts = []
     # Cells with nothing shown between them share one toggle.
     for folded, run in itertools.groupby(
-        blocks, lambda each: getattr(each, "folded", False)
+        blocks, lambda block: getattr(block, "folded", False)
     ):
         if folded:
             code = "\n\n".join(cell.source for cell in run if isinstance(cell, Code))
@@ -92,26 +110,23 @@ def myst(name: str, blocks: list[Block]) -> str:
     return "\n\n".join([*parts, f'<p class="downloads">{link}</p>'])
 
 
-def text(blocks: list[Block]) -> str:
-    """The prose, tables, captions and alt text."""
-    return "\n\n".join(
-        (
-            f"{markup.plain(each.markdown)}\n{each.alt}"
-            if isinstance(each, Caption)
-            else markup.plain(each)
-        )
-        for each in blocks
-        if not isinstance(each, Code)
-    )
+def _plain(block: str | Caption | Table) -> str:
+    if isinstance(block, Caption):
+        return f"{markup.plain(block.markdown)}\n{block.alt}"
+    if isinstance(block, Table):
+        return markup.plain(markup.html_table(block.frame))
+    return markup.plain(block)
 
 
-def _myst(each: Block) -> str:
-    if isinstance(each, Caption):
-        options = f"---\nalt: {json.dumps(each.alt, ensure_ascii=False)}\n---\n"
-        return markup.fence(
-            options + (each.markdown or markup.text(each.alt)),
-            f"{{book-figure}} {each.name}",
+def _myst(block: Block) -> str:
+    if isinstance(block, Caption):
+        caption = block.markdown or markup.text(block.alt)
+        return markup.fence(caption, f"{{book-figure}} {block.name}")
+    if isinstance(block, Table):
+        table = block_of({"text/html": markup.html_table(block.frame)})
+        return _myst(
+            Html(f'<div id="tab-{block.name}">{table}{block.downloads()}</div>')
         )
-    if isinstance(each, Code):
-        return markup.fence(each.source, "ipython3")
-    return markup.fence(each, "{raw} html") if isinstance(each, Html) else each
+    if isinstance(block, Code):
+        return markup.fence(block.source, "ipython3")
+    return markup.fence(block, "{raw} html") if isinstance(block, Html) else block

@@ -12,7 +12,9 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag
 from pypdf import PdfReader, PdfWriter
 
+from cachegap import __version__
 from cachegap.book import MATHJAX, BuildError
+from cachegap.book.contents import edition
 from cachegap.errors import InputError
 
 FIRST_PAGE = "notebooks/index.html"
@@ -47,10 +49,11 @@ def find_browser() -> str:
     )
 
 
-def write(site: Path, target: Path) -> None:
+def write(site: Path, target: Path, source: Path) -> None:
     """Print the pages of `site` as one document, with contents and bookmarks."""
+    title, author, date = edition(source)
     with tempfile.TemporaryDirectory(prefix="cachegap-") as folder:
-        book = _join(site)
+        book = _join(site, f"{author} · Version {__version__} · {date}")
         # Only a first printing can tell on which page each chapter begins.
         numbers = _sheets(_print(book, Path(folder)))
         for link in book.select(".contents-list a"):
@@ -66,17 +69,25 @@ def write(site: Path, target: Path) -> None:
                 is_open=False,
             )
             chapter = mark if parent is None else chapter
+        about = {
+            "/Title": title,
+            "/Author": author,
+            "/Subject": f"Version {__version__}",
+        }
+        pdf.add_metadata(about)
         pdf.write(target)
 
 
-def _join(site: Path) -> BeautifulSoup:
+def _join(site: Path, byline: str) -> BeautifulSoup:
     """Every page's article, in the order of the menu, under the first page's styles and
     scripts.
     """
     book = _read(site, FIRST_PAGE)
     contents = book.new_tag("div", attrs={"class": "contents-list"})
     whole = book.new_tag("article", attrs={"class": "bd-article whole-book"})
-    whole.extend([copy(book.select("article h1")[0]), contents])
+    whole.extend(
+        [copy(book.select("article h1")[0]), book.new_tag("p", string=byline), contents]
+    )
     for entry in book.select(".bd-links :is(.caption, .toctree-l1 > a)"):
         contents.append(entry)
         if entry.name == "a":

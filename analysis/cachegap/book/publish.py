@@ -2,7 +2,6 @@
 build wrote.
 """
 
-import base64
 import contextlib
 import shutil
 import tempfile
@@ -30,19 +29,6 @@ def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
                 f"{obstacle} is in the way, and cachegap did not write it. Move it, or"
                 " choose another folder."
             )
-
-
-def add_scripts(site: Path) -> None:
-    """Copy each download into a script, which is the only way for a page opened from
-    disk to get at it.
-    """
-    for path in [*site.glob("figures/*.*"), *site.glob("notebooks/*.ipynb")]:
-        script = path.parent / "as-scripts" / f"{path.name}.js"
-        script.parent.mkdir(exist_ok=True)
-        script.write_bytes(
-            b'saveFile("%b", "%b");'
-            % (path.name.encode(), base64.b64encode(path.read_bytes()))
-        )
 
 
 def publish(site: Path, out: Path) -> None:

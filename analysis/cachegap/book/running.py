@@ -1,12 +1,12 @@
 """Run the notebooks in this process, where all share one `Study` and its caches."""
 
+import base64
 import contextlib
 import io
-import itertools
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from traitlets.config import Config
 
 from cachegap.book import BuildError, contents, page, pages
 from cachegap.book.drawing import Drawing
-from cachegap.book.pages import Block
+from cachegap.book.pages import Block, Chapter, Output
 from cachegap.study import Study
 
 Save = Callable[[Drawing], object]
@@ -27,7 +27,7 @@ Save = Callable[[Drawing], object]
 
 def run(
     study: Study, save: Save, source: Path, only: Sequence[str] = ()
-) -> dict[str, list[Block]]:
+) -> dict[str, Chapter]:
     """What a reader meets in each notebook, by name.
 
     If `only` names some, the others' code is not run.
@@ -53,14 +53,13 @@ def run(
         try:
             with mpl.rc_context(), contextlib.chdir(path.parent):
                 page.lend(study)
-                chapters[path.stem] = list(
-                    shell.blocks(path, save, not only or path.stem in only)
-                )
+                runs = not only or path.stem in only
+                chapters[path.stem] = shell.chapter(path, save, runs)
         finally:
             shell.reset(new_session=False)
             page.lend(None)
             sys.modules["__main__"] = main
-    pages.check_figures(chapters)
+    pages.check_names(chapters)
     return chapters
 
 
@@ -70,43 +69,44 @@ class _Shell(InteractiveShell):
     Warnings go to standard error.
     """
 
-    outputs: list[tuple[dict[str, Any], dict[str, Any]]]
+    outputs: list[Output]
     failure: BaseException | None
 
-    def blocks(self, path: Path, save: Save, runs: bool) -> Iterator[Block]:
-        """A notebook's prose, code and outputs.
-
-        A section gives each reason for skipping cells once.
-        """
+    def chapter(self, path: Path, save: Save, runs: bool) -> Chapter:
+        """Run a notebook. A section gives each reason for skipping cells once."""
+        chapter = Chapter()
         reasons: set[Block] = set()
-        unnamed = (f"{path.stem}-{number}" for number in itertools.count(1))
-        for cell in contents.read(path).cells:
+        tables = 0
+        for number, cell in enumerate(contents.read(path).cells):
             if cell.cell_type != "code":
                 reasons = set() if "\n#" in f"\n{cell.source}" else reasons
-                yield cell.source
+                chapter.blocks.append(cell.source)
                 continue
             tags = set(cell.metadata.get("tags", ()))
             if not tags & {"remove-input", "remove-cell"}:
-                yield pages.Code(cell.source, "hide-input" in tags)
-            outputs = self.outputs_of(cell.source, path) if runs else []
-            for data, metadata in (
-                [] if tags & {"remove-output", "remove-cell"} else outputs
-            ):
-                if drawing := metadata.get("drawing"):
-                    caption = replace(
-                        drawing.caption, name=drawing.caption.name or next(unnamed)
-                    )
-                    save(replace(drawing, caption=caption))
-                    yield caption
-                elif "recorded" in metadata:
+                chapter.blocks.append(pages.Code(cell.source, "hide-input" in tags))
+            kept = chapter.outputs[number] = []
+            for data, metadata in self.outputs_of(cell.source, path) if runs else []:
+                if "recorded" in metadata:
+                    chapter.recorded |= metadata["recorded"]
+                elif tags & {"remove-output", "remove-cell"}:
                     continue
-                elif (block := pages.block(data)) not in reasons:
+                elif drawing := metadata.get("drawing"):
+                    save(drawing)
+                    chapter.blocks.append(drawing.caption)
+                    kept.append(drawing.caption)
+                elif table := metadata.get("table"):
+                    tables += 1
+                    name = table.name or f"{path.stem}-{tables}"
+                    chapter.blocks.append(replace(table, name=name))
+                    kept.append((data, {}))
+                elif (block := pages.block_of(data)) not in reasons:
                     reasons |= {block} if metadata.get("skipped") else set()
-                    yield block
+                    chapter.blocks.append(block)
+                    kept.append((data, metadata))
+        return chapter
 
-    def outputs_of(
-        self, code: str, path: Path
-    ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    def outputs_of(self, code: str, path: Path) -> list[Output]:
         self.outputs, self.failure, self.printed = [], None, io.StringIO()
         with contextlib.redirect_stdout(self.printed):
             result = self.run_cell(code, store_history=True)
@@ -141,7 +141,12 @@ class _Shell(InteractiveShell):
             self.outputs.append(({"text/plain": printed}, {}))
             self.printed.seek(self.printed.truncate(0))
         if data:
-            self.outputs.append((data, metadata or {}))
+            encoded = {
+                kind: base64.b64encode(value).decode()
+                for kind, value in data.items()
+                if isinstance(value, bytes)
+            }
+            self.outputs.append((data | encoded, metadata or {}))
 
     def showtraceback(self, *_: Any, **__: Any) -> None:
         self.failure = sys.exception()

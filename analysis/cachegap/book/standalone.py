@@ -5,14 +5,17 @@ Sphinx resolves.
 import base64
 import re
 import sys
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import nbformat
+from nbformat import NotebookNode
 from pybtex.database import Entry, parse_file
 
 from cachegap.book import contents
+from cachegap.book.drawing import Caption
+from cachegap.book.pages import Chapter, Output
 from cachegap.resources import ROOT
 
 FIGURE_PIXELS = 700
@@ -21,32 +24,59 @@ _CITATION = re.compile(r"\{cite:(\w+)\}`([^`]*)`")
 _LOCAL_LINK = re.compile(r"\[([^\[\]]*)\]\((?!\w+:)([\w./-]*)(?:#[\w-]+)?\)")
 
 
-def write(folder: Path, source: Path = ROOT, linked: bool = False) -> None:
-    """Write each notebook as .ipynb, without outputs, unless it is there.
+def notebook(path: Path, source: Path, linked: bool = False) -> NotebookNode:
+    """The notebook at `path`, without outputs. `linked` keeps links to other ones."""
+    plain = contents.read(path)
+    plain.metadata.pop("jupytext", None)
+    for number, cell in enumerate(plain.cells):
+        cell.id = f"cell-{number}"
+        is_folded = "hide-input" in cell.metadata.get("tags", ())
+        if cell.cell_type == "markdown":
+            cell.source = prose(cell.source, source, linked)
+        elif is_folded and not re.search("^DATA =|page.start", cell.source):
+            cell.metadata["jupyter"] = {"source_hidden": True}
+    return plain
 
-    `linked` keeps links among them.
-    """
+
+def write_lab(folder: Path, source: Path = ROOT) -> None:
+    """Write each notebook as .ipynb to work in, unless it is there."""
     folder.mkdir(parents=True, exist_ok=True)
     for path in contents.chapters(source):
-        notebook = contents.read(path)
-        notebook.metadata.pop("jupytext", None)
-        for number, cell in enumerate(notebook.cells):
-            cell.id = f"cell-{number}"
-            if cell.cell_type == "markdown":
-                cell.source = prose(cell.source, source, linked)
-            elif "hide-input" in cell.metadata.get("tags", ()) and not re.search(
-                "^DATA =|page.start", cell.source
-            ):
-                cell.metadata["jupyter"] = {"source_hidden": True}
         target = folder / f"{path.stem}.ipynb"
-        if not (linked and target.exists()):
-            nbformat.write(notebook, target)
+        if not target.exists():
+            nbformat.write(notebook(path, source, linked=True), target)
 
 
-def picture(png: bytes, alt: str) -> tuple[dict[str, str], dict[str, Any]]:
-    """The data and metadata of a notebook's output that shows a figure."""
-    data = {"image/png": base64.b64encode(png).decode(), "text/plain": alt}
-    return data, {"image/png": {"width": FIGURE_PIXELS, "alt": alt}}
+def write_downloads(chapters: Mapping[str, Chapter], source: Path, site: Path) -> None:
+    """Write each notebook with its outputs, once `site` has the figures."""
+    for path in contents.chapters(source):
+        download = notebook(path, source)
+        for number, outputs in chapters[path.stem].outputs.items():
+            download.cells[number].outputs = [
+                nbformat.v4.new_output("display_data", data, metadata=metadata)
+                for output in outputs
+                for data, metadata in _as_in_jupyter(output, source, site)
+            ]
+        nbformat.write(download, site / f"notebooks/{path.stem}.ipynb")
+
+
+def _as_in_jupyter(output: Output | Caption, source: Path, site: Path) -> list[Output]:
+    if isinstance(output, Caption):
+        png = (site / f"figures/{output.name}.png").read_bytes()
+        return figure_outputs(output, png, source)
+    data, metadata = output
+    if markdown := data.get("text/markdown"):
+        data = data | {"text/markdown": prose(markdown, source)}
+    return [(data, metadata)]
+
+
+def figure_outputs(caption: Caption, png: bytes, source: Path = ROOT) -> list[Output]:
+    """A figure and its caption, as Jupyter shows them."""
+    image = {"image/png": base64.b64encode(png).decode(), "text/plain": caption.alt}
+    return [
+        (image, {"image/png": {"width": FIGURE_PIXELS, "alt": caption.alt}}),
+        ({"text/markdown": prose(caption.markdown, source)}, {}),
+    ]
 
 
 def prose(markdown: str, source: Path = ROOT, linked: bool = False) -> str:
@@ -117,4 +147,4 @@ def _mention(work: Entry, manner: str) -> str:
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), linked=True)
+    write_lab(Path(sys.argv[1]))

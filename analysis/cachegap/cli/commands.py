@@ -42,12 +42,20 @@ SHARED = number(
     help="Where the site goes.",
 )
 @switch("--pdf", "Also print the book to a PDF; needs Chromium.")
+@text(
+    "--label", "TEXT", "What figures, tables and citations call the data.", default=""
+)
 @SHARED
 @options.model
 @options.prices
 @options.reading
 def book(
-    out: Path, pdf: bool, shared_tokens: int | None, prices: Path | None, **reading: Any
+    out: Path,
+    pdf: bool,
+    label: str,
+    shared_tokens: int | None,
+    prices: Path | None,
+    **reading: Any,
 ) -> None:
     """Execute the notebooks and write the site, DIR/index.html."""
     from cachegap.book.build import build
@@ -58,7 +66,7 @@ def book(
     data = read("cachegap.study", **reading) if reading["data"] else None
     if data is None:
         warn("No data was named, so the book uses the synthetic month.")
-    print(build(data, out, prices, pdf, shared_tokens=shared_tokens))
+    print(build(data, out, prices, pdf, shared_tokens=shared_tokens, label=label))
 
 
 @click.command(epilog=OWN_LOGS)

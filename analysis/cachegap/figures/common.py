@@ -22,11 +22,9 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
 def forest(ax: Axes, table: pd.DataFrame, names: str) -> None:
     """Each row's `value` as a dot, on a line from `low` to `high`."""
     rows = np.arange(len(table))
-    ax.hlines(
-        rows, table["low"], table["high"], color=BLUE, linewidth=1.6, label="_interval"
-    )
-    ax.scatter(table["value"], rows, color=BLUE, s=32, zorder=3, label="_estimate")
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1, label="_reference")
+    ax.hlines(rows, table["low"], table["high"], color=BLUE, linewidth=1.6)
+    ax.scatter(table["value"], rows, color=BLUE, s=32, zorder=3)
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     name_rows(ax, list(table[names]))
 
 

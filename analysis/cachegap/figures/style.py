@@ -101,28 +101,21 @@ def time_axis(
         ),
     )
     _axis(ax, which).set_major_formatter(lambda value, _: formatting.duration(value))
-    name_axis(ax, which, label, "s")
+    _axis(ax, which).set_label_text(label)
 
 
 def percent_axis(ax: Axes, label: str, which: Which = "y") -> None:
     _axis(ax, which).set_major_formatter(
         lambda value, _: f"{round(100 * value, 6):zg}%".replace("-", "−")
     )
-    name_axis(ax, which, label, "fraction")
+    _axis(ax, which).set_label_text(label)
 
 
 def mark_lifetimes(ax: Axes, named: bool = True) -> None:
     """Dashed lines at five minutes and an hour."""
     for tier in (tiers.FIVE_MINUTES, tiers.ONE_HOUR):
         colour, at = TIER[tier.name], tier.lifetime
-        ax.axvline(
-            at,
-            color=colour,
-            linewidth=1,
-            linestyle="--",
-            zorder=1,
-            label=f"_{tier.words} lifetime",
-        )
+        ax.axvline(at, color=colour, linewidth=1, linestyle="--", zorder=1)
         if named:
             above = ax.get_xaxis_transform()
             ax.text(
