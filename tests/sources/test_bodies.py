@@ -36,6 +36,7 @@ PLANTED = [
     ([bodies.fresh_cache_key], "chat", bodies.litellm),
     ([bodies.billing_header], "messages", bodies.plain),
     ([bodies.two_accounts], "messages", bodies.claude_trace),
+    ([bodies.two_accounts], "chat", bodies.plain),
     ([bodies.shuffled_keys, bodies.request_id], "messages", bodies.plain),
     ([bodies.clock_last, bodies.window], "chat", bodies.with_session),
 ]
@@ -94,8 +95,7 @@ def test_the_reference_logs(cli, shared, case):
     truth = json.loads((shared / "bodies" / "expected.json").read_text())[case]
     log = shared / "bodies" / f"{case}.jsonl.gz"
     assert named(cli, log) == set(map(tuple, truth["breaks"]))
-    if truth["breaks"]:
-        assert if_fixed(cli, log) == pytest.approx(truth["fixed"], abs=TOLERANCE)
+    assert if_fixed(cli, log) == pytest.approx(truth["fixed"], abs=TOLERANCE)
 
 
 @pytest.mark.parametrize(("api", "envelope"), SHAPES[2:], ids=name)

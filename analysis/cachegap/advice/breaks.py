@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap.advice.remedies import CURES, REMEDIES, WORDS
+from cachegap.advice.remedies import CURES, REMEDIES, WORDS, cure
 from cachegap.arrays import Floats
 from cachegap.billing import breaks, faults, misses
 from cachegap.billing.period import Period
@@ -119,7 +119,7 @@ def _plain_findings(
     every = pd.concat([broken, breaks.hidden(turns, broken)], ignore_index=True)
     told = []
     kinds = every.groupby([turns.user[every["row"]], "part", "event"])
-    for (_, _, event), fault in kinds:
+    for (_, part, event), fault in kinds:
         rows, paid = fault["row"].to_numpy(), fault["tokens"].to_numpy() > 0
         priced = turns.prices.flag("priced", rows)
         cost = fault["extra"][priced].sum(min_count=1)
@@ -134,17 +134,17 @@ def _plain_findings(
             lead.insert(0, "Every call writes to the cache, and none reads it.")
         if event == "routing" and (fault["evidence"] == "request").any():
             lead.append("The prompts were steady, so it is not their fault.")
-        lead += _place(turns, fault)
+        if where := breaks.commonest(fault["where"]):
+            lead += _place(turns, fault, where)
         person, agent = turns.rows.iloc[rows[0]][["contributor", "tool"]]
         what = str(event), int(paid.sum()), cost, rows[paid], " ".join(lead)
-        told.append(Finding(person, agent, *what, CURES[str(event)], plain=True))
+        steps = cure(str(event), str(part), where)
+        told.append(Finding(person, agent, *what, steps, plain=True))
     return sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
 
 
-def _place(turns: Turns, fault: pd.DataFrame) -> list[str]:
+def _place(turns: Turns, fault: pd.DataFrame, where: str) -> list[str]:
     """Where a fault usually is, and two requests that show it."""
-    if not (where := breaks.commonest(fault["where"])):
-        return []
     rows = fault["row"][fault["where"] == where]
     pairs = turns.rows.reindex(index=rows, columns=["compare"])["compare"].dropna()
     example = [f"To see it, compare {short(pair, 200)}." for pair in pairs.head(1)]

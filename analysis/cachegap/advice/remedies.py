@@ -114,13 +114,23 @@ CURES = {
     "edited": ("Keep this part the same, and put what changes in the latest message.",),
     "routing": (
         "Send all of a conversation's requests to one account and region.",
-        "Look for a proxy or load balancer that deals them out among several.",
+        "Look for a proxy or load balancer that deals them out among several. On"
+        " OpenAI, also send one `prompt_cache_key` with them.",
     ),
     "never_read": (
         "Find what changes at the start of the prompt, such as a clock or an id.",
         f"Move it into the latest message. {LOG_BODIES}",
     ),
 }
+
+
+def cure(event: str, part: str, where: str | None) -> tuple[str, ...]:
+    """One of `CURES`, unless the fault is in a setting or in a past message."""
+    if where and "[" not in where:
+        return (f"Keep `{where}` the same from one request to the next.",)
+    if where and part == "messages" and event != "trimmed":
+        return ("Send each past message again exactly as it was first sent.",)
+    return CURES[event]
 
 
 def why(cause: str, event: object = None) -> str:

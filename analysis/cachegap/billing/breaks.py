@@ -92,11 +92,15 @@ def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     seen = faults.in_bodies(turns).query("not hidden").set_index("row")
     steady = faults.has_body(turns) & (turns.cause == CHANGED) & (turns.lost > 0)
     steady[seen.index] = False
-    broken.loc[steady[broken.index], NAMES] = ["unknown", None, "none", None]
+    unexplained = steady[broken.index] & (broken["event"] != "unstored_tail")
+    broken.loc[unexplained, NAMES] = ["unknown", None, "none", None]
     broken.loc[seen.index, NAMES] = seen.assign(evidence="request")[NAMES]
 
     # The same prompt, sent in time, can miss only by reaching another cache.
-    routed = steady & turns.linked & (turns.sold_by("anthropic") | is_miss(turns))
+    routed = steady & turns.linked
+    # Other providers' caches lag now and then, so small losses must be common.
+    if routed.sum() < faults.ROUTED_SHARE * turns.linked.sum():
+        routed &= turns.sold_by("anthropic") | is_miss(turns)
     unmarked = steady & turns.first & ~faults.has_breakpoint(turns, "prefix")
     for event, rows in (("routing", routed), ("no_breakpoint", unmarked)):
         if rows.sum() >= faults.STEADY_REQUESTS:
