@@ -55,6 +55,32 @@ def two_tiers(replay: Replay, seller: str = "anthropic") -> TwoTiers:
         short,
         long,
         on_sale,
-        table.set_axis([each.name for each in compared]),
+        table.set_axis([policy.name for policy in compared]),
         saving.clip(upper=1).iloc[0],
     )
+
+
+def what_if(
+    replay: Replay, read: float, write: float, lifetime: float
+) -> dict[str, float]:
+    """m and f on a tier of your own, with `read` and `write` as multiples of the input
+    price and `lifetime` in seconds.
+
+    A prompt that conversations share gets the nearest lifetime that is on sale.
+    """
+    turns, returns = replay.turns, replay.returns
+    nearest = min(tiers.PAID, key=lambda tier: abs(tier.lifetime - lifetime))
+    # An entry that lives a minute longer is like one that was renewed a minute later.
+    alive, if_alive, if_expired = returns.outcomes(
+        tiers.TIERS.index(nearest), pinged=lifetime - nearest.lifetime
+    )
+    reads = turns["read"].astype(float)
+    reads[returns.rows] = alive * if_alive + (1 - alive) * if_expired
+    plain = turns["uncached"] * turns.marks_breakpoints
+    writes = turns.context - reads - plain
+    price = turns.prices.rate("uncached")
+    cost = price * (read * reads + write * writes + plain)
+    return {
+        "m": float(1 - reads.sum() / turns.context.sum()),
+        "f": float(cost.sum() / replay.plain.sum()),
+    }
