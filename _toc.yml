@@ -1,6 +1,7 @@
 format: jb-book
 root: notebooks/index
 parts:
+  - {caption: Before you begin, chapters: [{file: notebooks/start}]}
   - caption: The first post, reproduced
     numbered: 1
     chapters:
