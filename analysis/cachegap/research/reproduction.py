@@ -1,5 +1,6 @@
 """Every number in the first post, beside ours."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -16,8 +17,12 @@ from cachegap.study import Study
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, READ
 
 POST_DATE = datetime(2026, 9, 29, tzinfo=UTC)
-# Fewer gaps of 6 to 8 minutes than this say too little about how many hit.
-MIN_LATE_GAPS = 10
+# The post counts hits after 6 to 8 minutes. Fewer than ten such gaps say too little.
+LATE_GAP, MIN_LATE_GAPS = (360.0, 480.0), 10
+# The post sees a plateau around its cut-off, which we take as a factor of two.
+NEAR_CUTOFF = (gaps.T_MAX / 2, gaps.T_MAX * 2)
+
+Values = Iterator[tuple[str, float]]
 
 
 def post() -> "pd.Series[float]":
@@ -66,59 +71,59 @@ def measured(study: Study) -> dict[str, float]:
 
     Whatever the data cannot show is left out.
     """
-    found: dict[str, float] = {"sessions": study.sessions}
-    with suppress(TooLittleData):
-        found |= {
-            name.removeprefix("share_"): value
-            for name, value in vars(study.summary).items()
-        }
-        found["near_cutoff"] = (
-            study.gaps["gap"].between(gaps.T_MAX / 2, gaps.T_MAX * 2).mean()
-        )
-        found["tail_bend_low"] = diagnostics.tail(study.gaps).bend_low
-    with suppress(TooLittleData):
-        fit = study.fit(EXPONENTIAL)
-        found |= {"fast_weight": fit.weights[0], "slow_scale": fit.scales[1]}
-        found["fitted_over_5m"] = float(fit.survival(FIVE_MINUTES.lifetime))
-        rival = mixtures.fit(study.gaps, LOGNORMAL, strict=False)
-        found["lognormal_gain"] = (
-            rival.log_likelihood() - fit.log_likelihood()
-        ) / fit.size
-        short, long = (
-            mixtures.fit(study.gaps, EXPONENTIAL, 2, gaps.T_MAX * by) for by in (0.5, 2)
-        )
-        found["cutoff_growth"] = long.scales[1] / short.scales[1]
-    if study.has_tokens:
-        rates = study.rates["value"]
-        found |= {
-            "m": rates["m"],
-            "structural": rates["structural"],
-            "saved": 1 - rates["f"],
-        }
-        found["missed"] = rates["requests_missed"]
-        found["covariance"] = misses.pool(misses.decompose(study.turns))["covariance"]
-        late = expiry.hits_by_gap(study.turns, (360.0, 480.0)).query(
-            "tier == '5m' and `from` == 360"
-        )
-        if late["gaps"].sum() >= MIN_LATE_GAPS and study.turns["read"].any():
-            found |= {
-                "late_hits": late["value"].item(),
-                "late_gaps": late["gaps"].item(),
-            }
-        if (two := study.two_tiers()).on_sale:
-            found |= {f"f_{tier}": two.table["f_value"][tier] for tier in ("5m", "1h")}
-    return found
+    values: dict[str, float] = {"sessions": study.sessions}
+    for measure in (_of_gaps, _of_fits, _of_tokens):
+        with suppress(TooLittleData):
+            for key, value in measure(study):
+                values[key] = value
+    return values
+
+
+def _of_gaps(study: Study) -> Values:
+    for name, value in vars(study.summary).items():
+        yield name.removeprefix("share_"), value
+    yield "near_cutoff", study.gaps["gap"].between(*NEAR_CUTOFF).mean()
+    yield "tail_bend_low", diagnostics.tail(study.gaps).bend_low
+
+
+def _of_fits(study: Study) -> Values:
+    fit = study.fit(EXPONENTIAL)
+    yield "fast_weight", fit.weights[0]
+    yield "slow_scale", fit.scales[1]
+    yield "fitted_over_5m", float(fit.survival(FIVE_MINUTES.lifetime))
+    rival = mixtures.fit(study.gaps, LOGNORMAL, strict=False)
+    yield "lognormal_gain", (rival.log_likelihood() - fit.log_likelihood()) / fit.size
+    short, long = (mixtures.fit(study.gaps, EXPONENTIAL, 2, cut) for cut in NEAR_CUTOFF)
+    yield "cutoff_growth", long.scales[1] / short.scales[1]
+
+
+def _of_tokens(study: Study) -> Values:
+    if not study.has_tokens:
+        return
+    rates = study.rates["value"]
+    yield "m", rates["m"]
+    yield "structural", rates["structural"]
+    yield "saved", 1 - rates["f"]
+    yield "missed", rates["requests_missed"]
+    yield "covariance", misses.pool(misses.decompose(study.turns))["covariance"]
+    bands = expiry.hits_by_gap(study.turns, LATE_GAP)
+    late = bands[(bands["tier"] == "5m") & (bands["from"] == LATE_GAP[0])]
+    if late["gaps"].sum() >= MIN_LATE_GAPS and study.turns["read"].any():
+        yield "late_hits", late["value"].item()
+        yield "late_gaps", late["gaps"].item()
+    replayed = study.two_tiers()
+    if replayed.on_sale:
+        for tier in ("5m", "1h"):
+            yield f"f_{tier}", replayed.table["f_value"][tier]
 
 
 def spelt(value: float, unit: str) -> str:
     """A value in one of the units of `post.csv`."""
     if unit == "share":
         return formatting.percent(value, 2)
-    return (
-        formatting.duration(value)
-        if unit == "seconds"
-        else formatting.number(value, 3 * (unit != "count"))
-    )
+    if unit == "seconds":
+        return formatting.duration(value)
+    return formatting.count(value) if unit == "count" else formatting.number(value)
 
 
 def table(measurements: dict[str, float]) -> pd.DataFrame:
@@ -126,10 +131,7 @@ def table(measurements: dict[str, float]) -> pd.DataFrame:
 
     Ours are derived, or `measured`.
     """
-    rows = (
-        published("post")
-        .set_index("key")
-        .assign(ours=pd.Series(derived() | measurements, dtype=float))
-    )
+    rows = published("post").set_index("key")
+    rows = rows.assign(ours=pd.Series(derived() | measurements, dtype=float))
     rows["spelt"] = list(map(spelt, rows["ours"], rows["unit"]))
     return rows.assign(holds=(rows["ours"] - rows["value"]).abs() <= rows["rounding"])
