@@ -10,6 +10,7 @@ import pandas as pd
 from cachegap import bootstrap, formatting
 from cachegap.book import page
 from cachegap.policies import layouts
+from cachegap.policies.decision import NEGLIGIBLE
 from cachegap.reports import advise, phrases, team
 from cachegap.resources import published
 from cachegap.schema import INPUT
@@ -108,6 +109,12 @@ def shared_case(study: Study) -> dict[str, float] | None:
 def token_source(study: Study) -> str:
     """The label of a figure that shows tokens."""
     return study.label if study.has_tokens else f"{study.label}, typical tokens"
+
+
+def has_faults(study: Study) -> bool:
+    """Whether faults in the prompt cost enough to distort a comparison of settings."""
+    cures = (action for action in study.advice.actions if action.first)
+    return any(cure.share[0] >= NEGLIGIBLE for cure in cures)
 
 
 def baseline(study: Study) -> str:
