@@ -133,7 +133,10 @@ class Study:
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
-        """A row per gap."""
+        """A row for each gap: `gap` in seconds, `session_no`, `chain_no` and `trigger`.
+
+        The trigger is that of the request that ended the gap.
+        """
         table = gaps.measure(self.data)
         return gaps.in_runs(table) if self.in_runs else table
 

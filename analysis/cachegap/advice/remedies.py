@@ -1,4 +1,10 @@
-"""What each cause of a miss is called, and the remedies that a source supports."""
+"""What each cause of a miss is called, and the remedies that a source supports.
+
+Claude Code's guide says that a change of permission mode, a command, a rewind and an
+edit of its instructions keep the cache, and that images break it only when old ones are
+removed. So those have no remedy. Deferred tools are meant to keep it too, but the
+provider logged a change of tools after about half of the loads in the ensemble.
+"""
 
 from typing import NamedTuple
 

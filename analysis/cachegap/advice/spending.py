@@ -1,4 +1,7 @@
-"""Real dollars: what was spent, and what a saving comes to in the last 30 days."""
+"""Real dollars: what was spent, and what a saving comes to in the last 30 days.
+
+A layout's saving is its share over the whole log, applied to those days.
+"""
 
 from dataclasses import dataclass, field
 from datetime import date, timedelta, tzinfo

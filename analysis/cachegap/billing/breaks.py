@@ -1,4 +1,9 @@
-"""What broke the cache: for each changed prefix, the event and the part changed."""
+"""What broke the cache: for each changed prefix, the event and the part changed.
+
+Events are judged on all the data, whatever days are billed. A read as long as the
+conversation's first prompt shows that the tools and the system prompt were intact, so
+the part is then `messages`. On best-effort caches the prompt must also have shrunk.
+"""
 
 import math
 

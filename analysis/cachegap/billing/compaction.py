@@ -2,6 +2,9 @@
 
 It assumes that the work would go on as it did, once the agent had read again what it
 missed. What a summary forgets is not measured.
+
+Claude Code starts to compact about 33,000 tokens short of the window that is set, which
+the saving leaves out.
 """
 
 from dataclasses import dataclass

@@ -2,6 +2,9 @@
 
 A prompt has three layers: what every request begins with, what those of one `prefix`
 add, and the conversation. The first two are the shared prompt.
+
+A layer is shared only within one model, provider and region. Unless the data states
+what is shared, it is also kept to one person's main chains, or subagents, on one agent.
 """
 
 from functools import cached_property

@@ -336,7 +336,7 @@ class Replay:
         by_tool = turns.equals("trigger", "tool")
         on_tool = ~last & by_tool[after]
         # No request tells what a last pause waited on, and a rule must not learn that
-        # tools always return.
+        # tools always return. An interrupted tool call counts as waiting on a person.
         on_tool[
             np.flatnonzero(last & ~self.subagent[rows])[ONE_END_IN - 1 :: ONE_END_IN]
         ] = by_tool.any()

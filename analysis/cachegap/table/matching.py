@@ -1,4 +1,10 @@
-"""Which rows are one request, where their ids alone would mislead."""
+"""Which rows are one request, where their ids alone would mislead.
+
+Two calls without ids that agree in time, labels and input count once if they are in
+different files, and twice if they are in one. A row without an id whose time or input
+is edited is a new request. The telemetry of a reply that consulted an advisor model
+counts as well as its log.
+"""
 
 import pandas as pd
 

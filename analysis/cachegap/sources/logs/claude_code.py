@@ -1,4 +1,8 @@
-"""Claude Code: a line for each block of a reply, in a tree by `parentUuid`."""
+"""Claude Code: a line for each block of a reply, in a tree by `parentUuid`.
+
+A request starts at the user line or tool result before its reply or, after a failed
+attempt, at the retry. It is known by its message id.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Codex CLI. Counts are logged late, so a request starts at the item before it."""
+"""Codex CLI. Counts are logged late, so a request starts at the item before it.
+
+A request shows as a change in the running totals. The history that a fork replays is
+left out.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""GitHub Copilot CLI: tokens in a database; times and session totals in events."""
+"""GitHub Copilot CLI: tokens in a database; times and session totals in events.
+
+In the database a request starts at its row's time less its duration. In the events it
+starts with its turn.
+"""
 
 import operator
 import os

@@ -1,4 +1,27 @@
-"""How a module describes an agent: where its logs are, and how they are read."""
+"""How a module describes an agent: where its logs are, and how they are read.
+
+The rules for a reader:
+
+- Give `request` an id that is unique, and the same in every copy of the log. Join the
+  time, model and counts if the log has none. Archives store its hash, so keep it
+  stable.
+- Give `time` the start of the request, and not the time at which the reply was logged.
+- Keep the token counts disjoint, and count reasoning as output. A write whose lifetime
+  is not logged is `write_unknown`.
+- Give a subagent its parent's `session` and its own `chain`.
+- Put no prompt text and no path in any field.
+- Depend only on the log, since what it gave is remembered until it changes.
+- Raise `InputError` for a count that is not understood. Name the file, the field and
+  the cure.
+- Declare only the fields that are needed, each with a default, and do not import
+  pandas. Readers run in worker processes, which must start quickly.
+- Give the line's class an `is_own` method, so that a file of two formats is refused.
+
+`Log.records` decompresses, and saves what it can from damaged lines. It drops a
+mistyped field, but skips the record if the field's path has `usage` or `token`.
+`conversation` helps with events, and with files that join several sessions. Afterwards,
+requests without tokens or a time are dropped, and those with one id count once.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field

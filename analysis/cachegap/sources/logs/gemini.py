@@ -1,4 +1,7 @@
-"""Gemini CLI: one JSON document, or lines that restate a message as it changes."""
+"""Gemini CLI: one JSON document, or lines that restate a message as it changes.
+
+A request starts at the user message or tool result before its reply.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,4 +1,8 @@
-"""pi sessions: a tree of entries, or a list in older files."""
+"""pi sessions: a tree of entries, or a list in older files.
+
+Pings and summaries have only the time of their end. A subagent with its own log is a
+session, and the sum in its parent's log counts only if that log is absent.
+"""
 
 import hashlib
 import os
