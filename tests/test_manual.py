@@ -4,10 +4,12 @@ import json
 import pkgutil
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
-import odd_data
+import sample_logs
+from cachegap import synthetic
 from cachegap.cli import app
 from cachegap.research import ensemble
 from cachegap.resources import ROOT, published
@@ -20,19 +22,27 @@ PAGES = [
     *sorted((ROOT / "data").rglob("README.md")),
 ]
 TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
-COMMANDS, TABLES = (
-    TEXT[ROOT / "book" / "manual" / name] for name in ("commands.md", "tables.md")
+COMMANDS, TABLES, FITTING = (
+    TEXT[ROOT / "book" / "manual" / f"{name}.md"]
+    for name in ("commands", "tables", "fitting")
 )
+# The examples of bodies.md need the providers' SDKs, and have a test of their own.
+WITH_EXAMPLES = [
+    page
+    for page in MANUAL
+    if re.search("```(sh|python)", TEXT[page]) and page.stem != "bodies"
+]
+SAVED_FILE = re.compile(r"^cat > (\S+) <<'?EOF'?\n(.*?)^EOF$", re.DOTALL | re.MULTILINE)
+CALL = re.compile(r"^cachegap (.*)", re.MULTILINE)
 
 
 def blocks(text, language):
     return re.findall(rf"```(?:{language})\n(.*?)```", text, re.DOTALL)
 
 
-def section(command):
-    return re.search(
-        rf"^## `cachegap {command}`$(.*?)^## ", COMMANDS, re.DOTALL | re.MULTILINE
-    )[1]
+def section(title):
+    """Of commands.md, up to the next heading."""
+    return COMMANDS.partition(f"# {title}\n")[2].partition("\n#")[0]
 
 
 def keys(value):
@@ -42,70 +52,99 @@ def keys(value):
     return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
 
-EXAMPLES = {
-    f"{page.stem}-{no}": code
-    for page in MANUAL
-    for no, code in enumerate(blocks(TEXT[page], "python"))
-}
-# The book's own tests build it.
-CALLS = re.findall(
-    r"^cachegap ((?!book).*)$", "".join(blocks(COMMANDS, "sh")), re.MULTILINE
-)
+def claude_code_lines(request):
+    """The prompt and the reply that Claude Code would log for a synthetic request."""
+    logged = {"sessionId": request.session, "timestamp": request.time.isoformat()}
+    usage = {
+        "input_tokens": request.uncached,
+        "cache_read_input_tokens": request.read,
+        "cache_creation_input_tokens": request.write_5m,
+    }
+    reply = sample_logs.claude_reply(request.Index, usage, **logged)
+    reply["message"]["model"] = request.model
+    return [sample_logs.claude_user(request.Index, **logged), reply]
+
+
+@pytest.fixture(scope="module")
+def agent_log():
+    requests = synthetic.month().requests.query("chain == 'main' and session_no < 30")
+    lines = map(claude_code_lines, requests.itertuples())
+    return [line for pair in lines for line in pair]
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    odd_data.month().to_parquet("month.parquet")
-    return tmp_path
+def reader(tmp_path, monkeypatch, agent_log):
+    """Someone in an empty folder, who has nothing but their agent's logs."""
+    home, folder = tmp_path / "home", tmp_path / "folder"
+    sample_logs.save(home / ".claude" / "projects" / "shop" / "log.jsonl", agent_log)
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_python_examples(folder, name):
-    assert "assert" in EXAMPLES[name], "an example shows its result with an assertion"
-    exec(compile(EXAMPLES[name], name, "exec"), {"__name__": "__main__"})
+def paste(script, cli):
+    """Saves a shell example's files, and runs its calls of cachegap."""
+    for name, content in SAVED_FILE.findall(script):
+        Path(name).write_text(content, encoding="utf-8")
+    for call in CALL.findall(script):
+        command, *arguments = shlex.split(call.replace("~", Path.home().as_posix()))
+        if command == "book":
+            # Only its arguments are checked. The book's own tests build it.
+            app.commands[command].make_context(command, arguments)
+            continue
+        result = cli(command, *arguments)
+        assert (result.exit_code, bool(result.stdout)) == (0, True), result.output
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_command_examples(folder, cli, call):
-    result = cli(*shlex.split(call))
-    assert (result.exit_code, bool(result.stdout)) == (0, True)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
+def test_examples_run_as_pasted(reader, cli, page):
+    for language, code in re.findall(
+        r"```(sh|python)\n(.*?)```", TEXT[page], re.DOTALL
+    ):
+        if language == "sh":
+            paste(code, cli)
+        else:
+            exec(code, {"__name__": "__main__"})
 
 
-def test_the_price_file_example(folder, cli):
-    (folder / "prices.csv").write_text(*blocks(COMMANDS, "text"))
+def test_the_price_file_example_changes_the_bill(reader, cli):
+    paste(*blocks(section("Prices"), "sh"), cli)
     listed, own = (
-        cli("bill", "month.parquet", *more).stdout
+        json.loads(cli("bill", "--json", *more).stdout)["cost"]
         for more in ([], ["--prices", "prices.csv"])
     )
-    assert "total" in own
-    assert own != listed
+    assert 0 < own < listed
 
 
-@pytest.mark.parametrize("command", ["advise", "bill", "plan", "fit", "collect"])
-def test_every_json_key_is_described(folder, cli, command):
-    call = next(call for call in CALLS if call.startswith(command))
+@pytest.mark.parametrize(
+    ("command", "title"),
+    [
+        ("advise", "The advice as JSON"),
+        ("bill", "The bill as JSON"),
+        ("plan", "A layout as JSON"),
+        ("fit", "A fit as JSON"),
+        ("collect", "JSON"),
+    ],
+)
+def test_every_json_key_is_described(reader, cli, command, title):
+    call = CALL.search(section(f"`cachegap {command}`"))[1]
     printed = keys(json.loads(cli(*shlex.split(call), "--json").stdout))
-    common = COMMANDS.partition("\n## ")[0]
-    assert printed <= set(re.findall(r"`(\w+)`", common + section(command)))
-    rows = re.findall(r"^\| Key \|.*?\n\n", section(command), re.DOTALL | re.MULTILINE)
-    first_cells = "".join(re.findall(r"^\|[^|]*", "".join(rows), re.MULTILINE))
+    assert printed <= set(re.findall(r"`(\w+)`", section("JSON") + section(title)))
+    first_cells = "".join(re.findall(r"^\|[^|]*", section(title), re.MULTILINE))
     assert set(re.findall(r"`(\w+)`", first_cells)) <= printed
 
 
-@pytest.mark.parametrize("command", app.commands.values(), ids=lambda each: each.name)
-def test_every_option_is_described(command):
-    def named(text):
-        return set(re.findall(r"(?<=[ `])--[a-z-]+", text))
-
+def test_the_options_described_are_those_offered():
     offered = {
         name
-        for each in command.params
-        for name in each.opts + each.secondary_opts
-        if name[:2] == "--"
+        for command in app.commands.values()
+        for option in command.params
+        for name in option.opts + option.secondary_opts
+        if name.startswith("--")
     }
-    common = named(TABLES) | {"--json", "--prices", "--read-cache", "--no-read-cache"}
-    assert offered - common == named(section(command.name)) - common
+    described = re.findall(r"(?<=[ `])--[a-z-]+", COMMANDS + TABLES + FITTING)
+    assert set(described) - {"--help"} == offered
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
