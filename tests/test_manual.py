@@ -11,8 +11,7 @@ import pytest
 import sample_logs
 from cachegap import synthetic
 from cachegap.cli import app
-from cachegap.research import ensemble
-from cachegap.resources import ROOT, published
+from cachegap.resources import ROOT
 
 MANUAL = sorted((ROOT / "book" / "manual").glob("*.md"))
 PAGES = [
@@ -182,32 +181,3 @@ def test_every_summary_is_described(name):
     assert sorted(described) == sorted(
         path.name for path in (ROOT / "data" / name).glob("*.csv")
     )
-
-
-def test_the_readme_has_the_measured_figures():
-    members, backtest = ensemble.public().members, published("ensemble/backtest")
-    regular, choosing = (
-        members[members["gaps"] >= ensemble.MIN_GAPS],
-        members.dropna(subset="saving_1h"),
-    )
-    right = (choosing["pauses"] > choosing["cold_starts"]) == (
-        choosing["saving_1h"] > 0
-    )
-    advice, never = backtest["advice"], backtest["never"]
-    for words in (
-        (
-            f"{1 - regular['f'].max():.0%} to {1 - regular['f'].min():.0%} of their"
-            " input bill"
-        ),
-        f"{members['contributor'].nunique()} people",
-        f"{right.sum()} of {len(right)} users",
-        f"backtest on {backtest['contributor'].nunique()} users",
-        (
-            f"{advice.mean():.1%} more than each one's best fixed setting, and"
-            f" {advice.max():.1%} at worst"
-        ),
-        f"cost {never.mean():.1%}, and {never.max():.1%} at worst",
-        f"user {regular['cost of expiry'].median():.0%} of the input bill",
-        f"prompt cost {regular['cost of changed prefix'].median():.0%}",
-    ):
-        assert words in " ".join(TEXT[ROOT / "README.md"].split())

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cachegap import gaps
+from cachegap import bootstrap, gaps
 from cachegap.arrays import firsts
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL, fitting
@@ -19,11 +20,15 @@ from cachegap.tiers import FIVE_MINUTES, ONE_HOUR
 
 # A member with fewer gaps is listed, but has no fit and counts towards no claim.
 MIN_GAPS = 400
+# With fewer requests by subagents, one of them would decide their saving.
+MIN_SUBAGENT_REQUESTS = 20
 MAX_MEMBERS = 40
 # A member is a copy of its rows, so this bounds the memory.
 MAX_REQUESTS = 1_000_000
 LIMITS = tuple(np.geomspace(1, 86400, 33).round(2).tolist())
 LABEL = "Public ensemble"
+BOTH_LABEL = "Public ensemble and replication sample"
+SAMPLES = ("ensemble", "replication")
 SAMPLES_LABEL = "Three public samples"
 # The context sizes at which compaction was tried on each member.
 COMPACTION_SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
@@ -47,6 +52,58 @@ def public() -> Ensemble:
     return Ensemble(
         published("ensemble/members"), published("ensemble/survival"), LABEL
     )
+
+
+def both(name: str) -> pd.DataFrame:
+    """A summary of the ensemble and of the replication sample, told by `sample`."""
+    tables = [published(f"{sample}/{name}").assign(sample=sample) for sample in SAMPLES]
+    return pd.concat(tables, ignore_index=True)
+
+
+def over_people(values: "pd.Series[Any]") -> dict[str, float]:
+    """The mean over people of `values`, which are indexed by contributor.
+
+    Each person counts once, however many rows they have, and the 95% interval
+    resamples people. Of true and false values, the mean is a share.
+    """
+    people = values.dropna().groupby(level=0).mean().to_numpy(float)
+    estimate = bootstrap.share if values.dtype == bool else bootstrap.ratio
+    interval = estimate(people, np.ones(len(people))).iloc[0]
+    return {"people": len(people), **dict(zip(interval.index, interval, strict=True))}
+
+
+def headlines(members: pd.DataFrame, backtest: pd.DataFrame) -> pd.DataFrame:
+    """One sample's main findings and their baselines, each `over_people`."""
+    members = members.set_index("contributor")
+    regrets = backtest.set_index("contributor")
+    regular = members[members["gaps"] >= MIN_GAPS]
+    choosing = members.dropna(subset="saving_1h")
+    delegating = members[members["subagent_requests"] >= MIN_SUBAGENT_REQUESTS]
+    says_hour = choosing["pauses"] > choosing["cold_starts"]
+    hour_is_cheaper = choosing["saving_1h"] > 0
+    findings = {
+        "rule_is_right": says_hour == hour_is_cheaper,
+        "five_minutes_is_right": ~hour_is_cheaper,
+        "hour_loses_on_subagents": delegating["subagent_saving_1h"] < 0,
+        "hour_loses_overall": delegating["saving_1h"] < 0,
+        "caching_saves": 1 - regular["f"],
+        "cost_of_expiry": regular["cost of expiry"],
+        "cost_of_changed_prefix": regular["cost of changed prefix"],
+        "regret_of_advice": regrets["advice"],
+        "regret_of_never_changing": regrets["never"],
+    }
+    rows = [over_people(values) for values in findings.values()]
+    return pd.DataFrame(rows, index=list(findings))
+
+
+def public_headlines() -> dict[str, pd.DataFrame]:
+    """`headlines` for each of `SAMPLES`."""
+    return {
+        sample: headlines(
+            published(f"{sample}/members"), published(f"{sample}/backtest")
+        )
+        for sample in SAMPLES
+    }
 
 
 def around(study: Study) -> Ensemble:
@@ -108,6 +165,13 @@ def profile(study: Study) -> dict[str, Any]:
     return row
 
 
+def can_buy_hour(study: Study) -> NDArray[np.bool_]:
+    """Marks the requests that can buy the hour, or all, as a what-if, if none can."""
+    replay = study.replay
+    _, lanes = PLAIN["1h"].reach(replay)
+    return lanes[replay.cell_lane[replay.cell]]
+
+
 def tier_choice(study: Study) -> dict[str, float]:
     """The rule of thumb's counts, and the hour's saving. Empty if it is not on sale.
 
@@ -115,11 +179,11 @@ def tier_choice(study: Study) -> dict[str, float]:
     each pause, and `written` those that it would write, for each cold start.
     Only requests that can buy the hour count.
     """
-    replay, two = study.replay, study.two_tiers()
+    two = study.two_tiers()
     if not two.on_sale:
         return {}
-    turns = replay.turns
-    can_buy = PLAIN["1h"].reach(replay)[1][replay.cell_lane[replay.cell]]
+    turns = study.replay.turns
+    can_buy = can_buy_hour(study)
     in_the_hour = turns.linked & (turns.gap <= ONE_HOUR.lifetime)
     pauses = (can_buy & in_the_hour & (turns.gap > FIVE_MINUTES.lifetime)).sum()
     cold_starts = (can_buy & ~in_the_hour).sum()
