@@ -1,7 +1,9 @@
 format: jb-book
 root: notebooks/index
 parts:
-  - {caption: Before you begin, chapters: [{file: notebooks/start}]}
+  - caption: Before you begin
+    chapters:
+      - file: notebooks/start
   - caption: The first post, reproduced
     numbered: 1
     chapters:
