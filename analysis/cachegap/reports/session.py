@@ -30,7 +30,7 @@ CHANGES = {
 def find(turns: Turns, given: str) -> list[str]:
     """The names of the session that has this id, or its hash, or begins with it."""
     names = list(turns.rows["session"].unique())
-    if exact := [name for name in (given, pseudonym(given)) if name in names]:
+    if exact := [name for name in names if pseudonym(name) == pseudonym(given)]:
         return exact
     begin = [name for name in names if given and name.startswith(given)]
     if len(begin) > 1:
