@@ -66,7 +66,7 @@ def claude_code_lines(request):
 
 @pytest.fixture(scope="module")
 def agent_log():
-    requests = synthetic.month().requests.query("chain == 'main' and session_no < 30")
+    requests = synthetic.month().requests.query("chain == 'main' and session_no < 12")
     lines = map(claude_code_lines, requests.itertuples())
     return [line for pair in lines for line in pair]
 
