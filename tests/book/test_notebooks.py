@@ -1,6 +1,7 @@
 """Ordinary cells work, thin data skips them, and both builds give the same pages."""
 
 import base64
+import html
 import io
 import re
 import shutil
@@ -86,6 +87,10 @@ def labelled(tmp_path_factory):
     source = small_book(
         folder / "source",
         index=ORDINARY[:-1],
+        legend=[
+            "plt.barh([study.label], [1], label=study.label)\nplt.legend()\n"
+            "page.figure('legend', 'Legend.', alt='One bar')"
+        ],
         own=["page.subplots()\nplt.close()", *OWN_PLOTS],
         grid=[
             *OWN_PLOTS[:2],
@@ -165,6 +170,8 @@ def test_a_label_stays_text_and_stays_synthetic(labelled):
     sentence, bibtex = (block.text for block in index.select("#cite-squares pre"))
     (entry,) = parse_string(bibtex, "bibtex").entries.values()
     assert r"50\% (a\_b \textbackslash{}input" in entry.fields["note"]
+    drawn = (labelled / "figures/legend.svg").read_text(encoding="utf-8")
+    assert html.unescape(drawn).count(f"<!-- {label}") == 3  # Tick, legend and stamp.
     assert label in sentence and label in index.select_one(".listed").text
     assert article(labelled, "notebooks/index").select_one("strong").text == label
 

@@ -16,6 +16,7 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import cachegap
 from cachegap import privacy, synthetic
@@ -171,6 +172,7 @@ def figure(
     _check_name(name)
     canvas = plt.gcf()
     plt.close(canvas)
+    _keep_label_as_text(canvas)
     about = Caption(
         name,
         markup.one_line(caption),
@@ -215,6 +217,14 @@ def explorer(
 def _end_look(*_: object) -> None:
     plt.rcParams.update(_readers_look)
     _readers_look.clear()
+
+
+def _keep_label_as_text(canvas: Figure) -> None:
+    """Matplotlib would read what stands between a label's dollar signs as math."""
+    if _study and "$" in _study.label:
+        for words in canvas.findobj(Text):
+            if _study.label in words.get_text():
+                words.set_parse_math(False)
 
 
 def _check_name(name: str) -> None:
