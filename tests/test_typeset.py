@@ -25,8 +25,10 @@ TABLE = pd.DataFrame(
 def test_a_spreadsheet_gets_numbers_and_no_formula():
     rows = list(csv.reader(io.StringIO(typeset.as_csv(TABLE))))
     assert rows[0] == list(TABLE)
-    assert rows[1] == ["'=1+1", "5.0%"]
+    assert rows[1] == ["'=1+1", "+5.0%"]
     assert rows[2:] == TABLE[1:].to_numpy().tolist()
+    signed = pd.DataFrame({"change": ["−2.5%", "-1+A1"]})
+    assert typeset.as_csv(signed).split() == ["change", "-2.5%", "'-1+A1"]
 
 
 def test_markdown_shows_each_cell_as_it_was():

@@ -1,14 +1,17 @@
 """Tables as CSV that is the same on every run and inert in a spreadsheet."""
 
+import re
+
 import pandas as pd
 
 from cachegap.formatting import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+SIGNED_NUMBER = re.compile(r"[-+][0-9.,]+%?")
 
 
 def _inert(cell: object) -> object:
-    if not isinstance(cell, str):
+    if not isinstance(cell, str) or SIGNED_NUMBER.fullmatch(cell):
         return cell
     return "'" * cell.lstrip().startswith(FORMULA_STARTS) + printable(cell)
 

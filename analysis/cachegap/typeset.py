@@ -59,9 +59,8 @@ _END_OF_LATIN = "\u017f"
 
 def as_csv(frame: pd.DataFrame) -> str:
     """The table as CSV in which a spreadsheet finds no formula."""
-    # With its plus sign, a number would be quoted as a formula is.
-    unsigned = _cells(frame).replace(r"^\+([\d.,]+%?)$", r"\1", regex=True)
-    return export.to_csv(unsigned)
+    # A spreadsheet takes a number with a typographic minus for text.
+    return export.to_csv(_cells(frame).replace(r"^−([\d.,]+%?)$", r"-\1", regex=True))
 
 
 def as_latex(frame: pd.DataFrame, caption: str = "", label: str = "") -> str:
