@@ -22,6 +22,10 @@ class Html(str):
     """Finished HTML. Any other string is Markdown."""
 
 
+# These fold a cell that is tagged `hide-cell`, together with its outputs.
+SOLUTION_START = Html('<details class="solution"><summary>Solution</summary>')
+SOLUTION_END = Html("</details>")
+
 Block = str | Code | Caption | Table
 Output = tuple[dict[str, Any], dict[str, Any]]  # Data and metadata, as in Jupyter.
 Exhibit = TypeVar("Exhibit", Caption, Table)

@@ -83,6 +83,8 @@ class _Shell(InteractiveShell):
                 chapter.blocks.append(cell.source)
                 continue
             tags = set(cell.metadata.get("tags", ()))
+            if "hide-cell" in tags:
+                chapter.blocks.append(pages.SOLUTION_START)
             if not tags & {"remove-input", "remove-cell"}:
                 chapter.blocks.append(pages.Code(cell.source, "hide-input" in tags))
             kept = chapter.outputs[number] = []
@@ -104,6 +106,8 @@ class _Shell(InteractiveShell):
                     reasons |= {block} if metadata.get("skipped") else set()
                     chapter.blocks.append(block)
                     kept.append((data, metadata))
+            if "hide-cell" in tags:
+                chapter.blocks.append(pages.SOLUTION_END)
         return chapter
 
     def outputs_of(self, code: str, path: Path) -> list[Output]:

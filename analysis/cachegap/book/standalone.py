@@ -33,6 +33,8 @@ def notebook(path: Path, source: Path, linked: bool = False) -> NotebookNode:
         is_folded = "hide-input" in cell.metadata.get("tags", ())
         if cell.cell_type == "markdown":
             cell.source = prose(cell.source, source, linked)
+        elif "hide-cell" in cell.metadata.get("tags", ()):
+            cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
         elif is_folded and not re.search("^DATA =|page.start", cell.source):
             cell.metadata["jupyter"] = {"source_hidden": True}
     return plain
