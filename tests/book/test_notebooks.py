@@ -87,6 +87,7 @@ def labelled(tmp_path_factory):
     source = small_book(
         folder / "source",
         index=ORDINARY[:-1],
+        **{"rule-of-thumb": ["page.say('Set `promptCacheTtl` or `cache_control`.')"]},
         legend=[
             "plt.barh([study.label], [1], label=study.label)\nplt.legend()\n"
             "page.figure('legend', 'Legend.', alt='One bar')"
@@ -174,6 +175,20 @@ def test_a_label_stays_text_and_stays_synthetic(labelled):
     assert html.unescape(drawn).count(f"<!-- {label}") == 3  # Tick, legend and stamp.
     assert label in sentence and label in index.select_one(".listed").text
     assert article(labelled, "notebooks/index").select_one("strong").text == label
+
+
+def test_the_label_is_drawn_below_each_figure(labelled):
+    for path in labelled.glob("figures/*.png"):
+        last_rows = imread(path)[-round(0.12 * PNG_DPI) :]
+        assert last_rows.min() < 0.5, path.name
+
+
+def test_the_search_finds_computed_prose_and_a_pages_name(browser, labelled):
+    tab = browser.new_page(offline=True)
+    for words in ("rule of thumb", "promptCacheTtl", "cache_control", "BibTeX"):
+        tab.goto((labelled / "search.html").as_uri() + f"?q={words}")
+        best = tab.locator("#search-results li a").first.get_attribute("href")
+        assert ("figures" if words == "BibTeX" else "rule-of-thumb") in best
 
 
 def test_each_table_downloads_from_its_page_and_from_the_index(labelled):

@@ -120,21 +120,21 @@ class Drawing:
 
     def _stamp(self) -> Bbox:
         """Write the label below all that is drawn. Returns the whole, in inches."""
-        figure, inches = self.figure, self.figure.dpi_scale_trans
+        figure = self.figure
+        width, height = figure.get_size_inches()
         # Seaborn's grids put titles and legends outside the canvas.
         drawn = Bbox.union([figure.bbox_inches, figure.get_tightbbox()])
         stamp = figure.text(
-            drawn.x1 - STAMP_MARGIN_INCHES,
-            drawn.y0,
+            (drawn.x1 - STAMP_MARGIN_INCHES) / width,
+            drawn.y0 / height,
             f"{self.caption.label} · {_CREATOR}",
-            transform=inches,
             ha="right",
             va="top",
             size=7,
             color="#666",
             parse_math=False,
         )
-        words = stamp.get_window_extent().transformed(inches.inverted())
+        words = stamp.get_window_extent().transformed(figure.dpi_scale_trans.inverted())
         whole = Bbox.union([drawn, words.padded(STAMP_MARGIN_INCHES)])
         return Bbox(np.round(whole.get_points(), 2))
 

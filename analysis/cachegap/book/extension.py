@@ -110,6 +110,12 @@ def _count_words(app: Sphinx, page: nodes.document) -> None:
     }
 
 
+def _index_address(app: Sphinx, page: nodes.document) -> None:
+    """Let the search find a page by the words in its file's name."""
+    words = Path(app.env.docname).name.replace("-", ",")
+    page.append(nodes.meta(name="keywords", content=words))
+
+
 def _tidy_signature(app: Sphinx, *details: Any) -> tuple[str, ...]:
     """In the API reference, NumPy's array types would fill three lines."""
     array = (
@@ -173,6 +179,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     # Outputs may have changed.
     app.connect("env-get-outdated", lambda app, env, *_: env.found_docs)
     app.connect("doctree-read", _count_words)
+    app.connect("doctree-read", _index_address)
     app.connect("source-read", _read_page)
     app.setup_extension("sphinx.ext.autodoc")
     app.connect("autodoc-process-signature", _tidy_signature)

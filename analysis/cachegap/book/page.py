@@ -15,6 +15,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -222,6 +223,8 @@ def _end_look(*_: object) -> None:
 def _keep_label_as_text(canvas: Figure) -> None:
     """Matplotlib would read what stands between a label's dollar signs as math."""
     if _study and "$" in _study.label:
+        for axis in canvas.findobj(Axis):
+            axis.get_ticklabels()  # Until they are asked for it, ticks have no text.
         for words in canvas.findobj(Text):
             if _study.label in words.get_text():
                 words.set_parse_math(False)

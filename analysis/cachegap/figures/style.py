@@ -46,15 +46,6 @@ def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
     return ax.xaxis if which == "x" else ax.yaxis
 
 
-def name_axis(ax: Axes, which: Which, label: str, unit: str) -> None:
-    """Label an axis whose ticks show the unit.
-
-    The figure's CSV states `unit` in its header.
-    """
-    _axis(ax, which).set_label_text(label)
-    vars(_axis(ax, which))["unit"] = unit
-
-
 def literal(name: object) -> str:
     """A user's name for something, shortened, and never read as TeX."""
     return formatting.short(name, 40).replace("$", r"\$")
