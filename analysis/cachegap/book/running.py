@@ -39,7 +39,9 @@ def run(
         )
     with tempfile.TemporaryDirectory(prefix="cachegap-") as profile:
         settings = Config(
-            HistoryManager={"enabled": False}, InteractiveShell={"cache_size": 0}
+            HistoryManager={"enabled": False},
+            # A full traceback for each skipped cell would be slow, and is never shown.
+            InteractiveShell={"cache_size": 0, "xmode": "Minimal"},
         )
         shell = _Shell.instance(
             config=settings,
