@@ -86,20 +86,6 @@ ax.xaxis.set_major_formatter(lambda value, _: f"{{value:g}} s")
 page.figure({name!r}, "**{title}.** They grow.", alt="A rising line", data=rows)"""
 
 
-def run_pages(data=None, price_file=None, *, figures=None, **options):
-    """Each notebook that has run, by name, with its `text` and what it `recorded`.
-
-    `options` are `only` and `source`. The folder `figures` takes the files.
-    """
-    from cachegap.book import build, page
-
-    return build.draft(page.study_of(data, price_file), out=figures, **options)
-
-
-def page_texts(*given, **options):
-    return {name: page.text for name, page in run_pages(*given, **options).items()}
-
-
 def quantities(site: Path) -> dict[str, dict[str, float]]:
     """What each page of a built book recorded."""
     return json.loads((site / "quantities.json").read_text(encoding="utf-8"))

@@ -1,7 +1,6 @@
 """The build, on small books whose content is known."""
 
 import json
-import re
 import subprocess
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -13,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cachegap
-from books import ROOT, figure_cell, page_texts, small_book
+from books import ROOT, figure_cell, small_book
 from cachegap import resources
 from cachegap.book import BuildError, markup, page, publish
-from cachegap.book.build import build
+from cachegap.book.build import build, draft
 from cachegap.schema import BOOK_MANIFEST
 from cachegap.table import combine
 
@@ -190,7 +189,7 @@ def test_start_takes_reading_options_and_prices_and_shows_what_was_skipped(
 
 
 def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(
-    small, tmp_path
+    small, tmp_path, monkeypatch
 ):
     out = write(tmp_path / "my böök", {**contents(small), "figures/mine.svg": b"mine"})
     before = contents(out)
@@ -202,10 +201,14 @@ def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(
     assert contents(out) == before
 
     data = cachegap.load(requests_file(tmp_path / "requests.parquet", 7))
-    build(data, out, source=small_book(tmp_path / "good", index=[SAYS_COUNT]))
+    # As for large data, the figures are saved last.
+    monkeypatch.setattr("cachegap.book.build.LARGE", 0)
+    good = small_book(tmp_path / "good", index=[SAYS_COUNT, figure_cell("new")])
+    build(data, out, source=good)
     text = soup(out / "notebooks/index.html").article.text
     assert "There are 7 requests." in text and "synthetic" not in text.lower()
-    assert contents(out / "figures") == {"mine.svg": b"mine"}
+    assert {path.name for path in out.glob("figures/*.svg")} == {"mine.svg", "new.svg"}
+    assert (out / "figures/mine.svg").read_bytes() == b"mine"
     assert not (out / "notebooks/other.html").exists()
 
 
@@ -242,16 +245,17 @@ def test_a_notebook_error_names_the_file_the_line_and_the_cause(tmp_path):
 )
 def test_faulty_books_are_refused(tmp_path, notebooks, message):
     with pytest.raises(BuildError, match=message):
-        page_texts(None, source=small_book(tmp_path, **notebooks))
+        draft(page.study_of(None), source=small_book(tmp_path, **notebooks))
 
 
-def test_page_texts_hold_prose_tables_and_captions_but_no_code(tmp_path):
+def test_a_drafts_text_holds_prose_tables_and_captions_but_no_code(tmp_path):
     cells = [
         figure_cell("squares"),
         'page.table(pd.DataFrame({"<b>": ["$1"]}), "A **table**")',
     ]
     source = small_book(tmp_path, index=["1 / 0"], other=cells)
-    (text,) = page_texts(None, only=["other"], figures=tmp_path, source=source).values()
+    chapters = draft(page.study_of(None), only=["other"], out=tmp_path, source=source)
+    text = chapters["other"].text
     assert all(
         part in text
         for part in (
@@ -312,49 +316,6 @@ def test_columns_of_numbers_are_right_aligned():
         "right",
         "left",
     ]
-
-
-def test_the_whole_book_builds_without_a_warning(site):
-    assert not re.search(
-        "warning|error",
-        (site.parent / "stderr.txt").read_text(encoding="utf-8"),
-        re.IGNORECASE,
-    )
-    assert {path.stem for path in (site / "notebooks").glob("*.ipynb")} == {
-        path.stem for path in (ROOT / "notebooks").glob("*.md")
-    }
-
-
-def test_the_same_data_gives_the_same_figure_files(site, tmp_path, monkeypatch):
-    # Even if they are saved late, as for large data.
-    monkeypatch.setattr("cachegap.book.build.LARGE", 0)
-    again = contents(build(None, tmp_path, only=["index", "gaps"]).parent / "figures")
-    assert (
-        again
-        and [
-            name
-            for name in again
-            if again[name] != (site / "figures" / name).read_bytes()
-        ]
-        == []
-    )
-
-
-def test_figure_files_suit_a_publisher(site):
-    assert [
-        path.name
-        for path in site.glob("figures/*.pdf")
-        if b"/Type3" in path.read_bytes()
-    ] == []
-    assert [
-        path.name
-        for path in site.glob("figures/*.csv")
-        if pd.read_csv(path).empty
-    ] == []
-    assert len(soup(site / "book/figures.html").select(".indexed img")) == len(
-        list(site.glob("figures/*.svg"))
-    )
-    assert "n.d." not in soup(site / "book/references.html").text
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash"])

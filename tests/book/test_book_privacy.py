@@ -1,24 +1,28 @@
-"""A book of logs with planted secrets and a hostile model name can be published."""
+"""A book of logs with planted secrets and hostile names can be published."""
 
+import csv
 import json
 import re
 import sys
 import tempfile
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import agreement
 import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from click.testing import CliRunner
 
 import cachegap
-from books import ROOT
-from cachegap.book.build import build
+from books import ROOT, quantities
+from cachegap.cli import app
 
 SECRET = "xylophone"
 DEPLOYMENT = f"{SECRET}-prod-eu"
 MODEL = "=hostile<blink>**m**</blink> $\\oops$ {ref}`x` [l](x.md)"
+LABEL = "=Team<blink>*R&D*</blink> $\\oops$ 50% {ref}`y`"
+SESSIONS, TURNS = 12, 50
 
 
 def log_lines(session, random):
@@ -28,7 +32,7 @@ def log_lines(session, random):
         "cwd": f"/home/{SECRET}",
         "gitBranch": SECRET,
     }
-    for turn in range(60):
+    for turn in range(TURNS):
         gap = random.lognormal(6 if random.random() < 0.15 else 2, 1)
         time += timedelta(seconds=gap)
         read, context = context if gap < 300 else 0, context + 2000
@@ -64,58 +68,76 @@ def log_lines(session, random):
         }
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp(SECRET)
-    project = folder / ".claude" / "projects" / f"-home-{SECRET}"
+def write_logs(project, random):
     project.mkdir(parents=True)
-    random = np.random.default_rng(0)
-    for session in range(24):
-        lines = [
-            *map(json.dumps, log_lines(session, random)),
-            f'{{"type": "assistant", "usage": {SECRET}',
-        ]
-        (project / f"{SECRET}-{session}.jsonl").write_text(
-            "\n".join(lines) + "\n", encoding="utf-8"
-        )
-    data = cachegap.load(folder)
-    assert len(data.requests) == 24 * 60
-    labels = {
+    damaged = f'{{"type": "assistant", "usage": {SECRET}'
+    for session in range(SESSIONS):
+        lines = [*map(json.dumps, log_lines(session, random)), damaged, ""]
+        path = project / f"{SECRET}-{session}.jsonl"
+        path.write_text("\n".join(lines), encoding="utf-8")
+
+
+def write_table(path, random):
+    """A team's requests, with secrets for names and times that have no zone."""
+    session, turn = np.divmod(np.arange(SESSIONS * TURNS), TURNS)
+    seconds = random.lognormal(3, 2, len(turn)).round(3).cumsum()
+    names = {
         "contributor": [f"ann@{SECRET}.com", f"bob@{SECRET}.com", f"/home/{SECRET}"],
         "prefix_version": [f"/srv/{SECRET}/v1.txt", f"C:\\{SECRET}\\v2"],
         "model": ["claude-sonnet-4-6", DEPLOYMENT, MODEL],
     }
-    sessions = data.requests["session_no"]
     columns = {
-        name: pd.Categorical.from_codes(sessions % len(values), values)
-        for name, values in labels.items()
+        "time": pd.Timestamp("2026-04-01") + pd.to_timedelta(seconds, unit="s"),
+        "session": [f"{SECRET}-table-{number}" for number in session],
+        "read": 2000 * turn,
+        "write_5m": 2000,
+        "output": 90,
+        SECRET: SECRET,
     }
-    warnings = (
-        *data.warnings,
-        f"{project / SECRET}.csv: the column '{SECRET}' was read as UTC.",
-    )
-    return replace(data, requests=data.requests.assign(**columns), warnings=warnings)
+    for name, values in names.items():
+        columns[name] = np.take(values, session, mode="wrap")
+    pd.DataFrame(columns).to_csv(path, index=False)
 
 
 @pytest.fixture(scope="module")
-def private(data, tmp_path_factory):
-    prices = tmp_path_factory.mktemp(SECRET) / "prices.csv"
+def inputs(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp(SECRET), np.random.default_rng(0)
+    write_logs(folder / ".claude" / "projects" / f"-home-{SECRET}", random)
+    write_table(folder / f"{SECRET}.csv", random)
+    return folder / ".claude", folder / f"{SECRET}.csv"
+
+
+@pytest.fixture(scope="module")
+def private(inputs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(SECRET)
+    prices, site = folder / "prices.csv", folder / "site"
     prices.write_text(f"model,input,output\n{DEPLOYMENT},3,15\n{SECRET}-unused,1,1\n")
-    return build(data, prices.parent / "site", prices).parent
+    command = ["book", *inputs, "--prices", prices, "--label", LABEL, "-o", site]
+    run = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False)
+    assert run.exit_code == 0, run.output
+    return site
 
 
-def test_each_page_that_uses_the_data_says_what_was_skipped_or_assumed(private):
-    pages = [
-        BeautifulSoup(path.read_bytes(), "html.parser")
+def files_in(site, *patterns):
+    found_by_pattern = [list(site.glob(pattern)) for pattern in patterns]
+    assert all(found_by_pattern), patterns
+    return [path for paths in found_by_pattern for path in paths]
+
+
+def test_each_page_names_the_data_and_what_was_skipped_or_assumed(private):
+    banners = {
+        BeautifulSoup(path.read_bytes(), "html.parser").select_one(".data-banner")
         for path in private.glob("notebooks/*.html")
-    ]
-    using = [page for page in pages if "page.start" in page.text]
-    assert len(using) > 10
-    for banner in (page.select_one(".data-banner").text for page in using):
-        assert all(
-            part in banner
-            for part in ("24 damaged lines", "read as UTC", "1 row for models")
-        )
+        if b'class="data-banner"' in path.read_bytes()
+    }
+    (banner,) = banners
+    assert banner.strong.text == LABEL
+    notes = " ".join(note.text for note in banner.select("li"))
+    assert all(word in notes for word in (f"{SESSIONS} damaged", "UTC", "price"))
+    for source in ROOT.glob("notebooks/*.md"):
+        built = (private / f"notebooks/{source.stem}.html").read_bytes()
+        uses_data = b"page.start" in source.read_bytes()
+        assert (b'class="data-banner"' in built) == uses_data, source.name
 
 
 def test_no_secret_or_local_path_reaches_the_site(private):
@@ -125,39 +147,41 @@ def test_no_secret_or_local_path_reaches_the_site(private):
         sys.prefix + "/lib",
         tempfile.gettempdir() + "/cachegap-",
     ]
+    executed = files_in(private, "notebooks/*.ipynb")
+    assert all(b'"output_type"' in path.read_bytes() for path in executed)
+    files = files_in(private, "**/*.*", "tables/*.tex")
+    contents = {path: path.read_bytes() for path in files if path.is_file()}
     leaks = [
         (path.name, word)
-        for path in private.rglob("*")
-        if path.is_file()
+        for path, content in contents.items()
         for word in forbidden
-        if word.encode() in path.read_bytes()
+        if word.encode() in content
     ]
     assert leaks == []
 
 
-def test_no_page_or_download_lists_the_requests(data, private):
+def test_no_page_or_download_lists_the_requests(inputs, private):
     """A few extremes may be quoted, but not the requests' times or gaps in bulk."""
-    times = data.requests["time"]
+    times = cachegap.load(*inputs).requests["time"]
+    assert len(times) == 2 * SESSIONS * TURNS
     gaps = times.diff().dt.total_seconds().dropna()
     telltales = {*times.dt.strftime("%H:%M:%S"), *(f"{gap:.7g}" for gap in gaps)}
-    for path in [*private.glob("figures/*.csv"), *private.glob("notebooks/*.html")]:
-        numbers = re.findall(
-            r"\d\d:\d\d:\d\d|\d+\.\d+", path.read_text(encoding="utf-8")
-        )
+    for path in files_in(private, "*/*.csv", "notebooks/*.html", "notebooks/*.ipynb"):
+        text = path.read_text(encoding="utf-8")
+        numbers = re.findall(r"\d\d:\d\d:\d\d|\d+\.\d+", text)
         assert len(telltales.intersection(numbers)) < 0.1 * len(times), path.name
 
 
-def test_a_hostile_model_name_adds_no_markup_or_formula(private):
-    assert [
-        path.name
-        for path in private.rglob("*.html")
-        if re.search("<blink|<private", path.read_text("utf-8"))
-    ] == []
-    for path in private.glob("figures/*.csv"):
-        cells = (
-            path.read_text(encoding="utf-8")
-            .replace("\n", ",")
-            .replace('"', "")
-            .split(",")
-        )
-        assert not any(cell.startswith("=") for cell in cells), path.name
+def test_hostile_names_add_no_markup_or_formula(private):
+    for path in files_in(private, "**/*.html", "tables/*.md"):
+        text = path.read_text(encoding="utf-8")
+        assert not re.search(r"(?<!\\)<(blink|private)", text), path.name
+    cells = set()
+    for path in files_in(private, "figures/*.csv", "tables/*.csv"):
+        cells.update(*csv.reader(path.read_text(encoding="utf-8").splitlines()))
+    assert f"'{LABEL}" in cells
+    assert [cell for cell in cells if cell.startswith("=")] == []
+
+
+def test_the_pages_agree_on_mixed_data_with_a_price_file(private):
+    assert agreement.check(quantities(private)) >= {"miss_rate", "hour_saving"}

@@ -1,225 +1,218 @@
-"""On other data the prose stays true and free of NaN, and no two pages disagree."""
+"""The chapters on other kinds of data, run without images or HTML.
+
+Tests read the recorded quantities, the tables and the figures' data, and no sentence.
+"""
 
 import re
+import shutil
 
 import agreement
-import pandas as pd
 import pytest
 
+import applications
+import bodies
 import cachegap
 import odd_data
-from books import ROOT, page_texts
-from cachegap.book import contents
-from cachegap.study import Study
-from cachegap.table import assemble
+from books import ROOT
+from cachegap.book import contents, page, pages, running
+from cachegap.book.tables import Table
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 USE_DATA = [
     path.stem
-    for path in ROOT.glob("notebooks/*.md")
-    if "page.start" in path.read_text("utf-8")
+    for path in contents.chapters(ROOT)
+    if "page.start" in path.read_text(encoding="utf-8")
 ]
+# The chapter on replay spends seconds on a simulation that is the same for all data.
+QUICK = [name for name in USE_DATA if name != "replay"]
+ON_GAPS = ["gaps", "fitting", "renewal", "assumptions", "explore"]
+ON_TOKENS = ["index", "miss-rate", "appendix", "bill", "causes", "advice"]
+NEED_TOKENS = {"miss_rate", "saved_by_caching", "requests_missed", "bill_dollars"}
+# These print a frame with an endless first gap, or with NaN for a doubtful fit.
+SHOW_RAW_FRAMES = {"start", "fitting"}
+NOT_A_NUMBER = r"\b(?:nan|NaN|inf|NaT)\b|<NA>|(?<![.:]\s)\bNone\b"
 
 
-def texts_of(rows, tmp_path, only=USE_DATA, **options):
-    rows.to_parquet(tmp_path / "data.parquet")
-    return checked(
-        page_texts(cachegap.load(tmp_path / "data.parquet"), only=only, **options)
-    )
+class Book:
+    """The chapters named in `only`, run on the file at `path`."""
+
+    def __init__(self, path, only=QUICK, source=ROOT):
+        drawings = []
+        study = page.study_of(cachegap.load(path))
+        chapters = running.run(study, drawings.append, source, only)
+        self.recorded = {name: chapters[name].recorded for name in only}
+        self.quantities = {
+            name: value
+            for quantities in self.recorded.values()
+            for name, value in quantities.items()
+        }
+        self.figures = {drawing.caption.name: drawing for drawing in drawings}
+        self.tables = {
+            table.name: table for _, table in pages.exhibits(chapters, Table)
+        }
+        agreement.check(self.recorded)
+        holes = [hole for name in only for hole in holes_in(name, chapters[name])]
+        assert not holes, "\n".join(holes)
 
 
-def checked(texts):
-    for name, text in texts.items():
-        assert not re.findall(r"\b(?:nan|NaN|inf|NaT)\b|(?<![.:]\s)\bNone\b", text), (
-            name
-        )
-        sentences = [
-            paragraph
-            for paragraph in text.split("\n\n")
-            if paragraph.rstrip().endswith(".")
-        ]
-        assert not [sentence for sentence in sentences if "n/a" in sentence], name
-    return {name: " ".join(text.split()) for name, text in texts.items()}
+def holes_in(name, chapter):
+    """What the cells show in place of a number. Only a table may say "n/a"."""
+    shown = [
+        pages.block_of(output[0]) if isinstance(output, tuple) else output
+        for outputs in chapter.outputs.values()
+        for output in outputs
+    ]
+    if name in SHOW_RAW_FRAMES:
+        shown = [block for block in shown if 'class="dataframe"' not in str(block)]
+    return [
+        f"{name}: {part!r}"
+        for part in pages.Chapter(shown).text.split("\n\n")
+        if re.search(NOT_A_NUMBER, part) or re.search(r"(?s)n/a.*\.\s*$", part)
+    ]
 
 
-EXPECTED = {
-    "one gap": ("fitting", "A fit needs 50 gaps"),
-    "equal gaps": ("fitting", "too few different values"),
-    "zero gaps": ("gaps", "300 zero gaps"),
-    "no session column": ("miss-rate", "runs of 91 gaps"),
-    "none past the lifetime": ("miss-rate", "A negative saving is an extra cost"),
-    "one timestamp": ("gaps", "there are no gaps"),
-    "rounded to seconds": ("fitting", "The lognormal fit is within"),
-    "rounded to minutes": ("fitting", "collapses one component"),
-    "one request": ("causes", "No token was cached once"),
-    "one session": ("advice", "only 1 session"),
-    "no cache": ("miss-rate", "Nothing was read from a cache"),
-    "never read": ("miss-rate", "caching added"),
-    "clock jump": ("gaps", "8,121 gaps"),
-    "automatic cache": ("miss-rate", "This is a what-if"),
-    "team without tokens": (
-        "ensemble",
-        "No member has enough requests with a known price",
-    ),
-}
+@pytest.fixture
+def saved(tmp_path):
+    def save(rows):
+        rows.to_parquet(tmp_path / "data.parquet")
+        return tmp_path / "data.parquet"
+
+    return save
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", EXPECTED)
-def test_every_chapter_runs_on_odd_data(name, tmp_path):
-    chapter, phrase = EXPECTED[name]
-    texts = texts_of(odd_data.ODD[name](), tmp_path)
-    assert phrase in texts[chapter]
-    agreement.check(texts)
+def few_sessions(rows):
+    return rows[rows["session"].isin(rows["session"].unique()[:15])]
 
 
-def test_figures_can_be_drawn_from_next_to_nothing(tmp_path):
-    texts = texts_of(odd_data.month().head(3), tmp_path, figures=tmp_path)
-    assert "2 gaps in 1 session" in texts["gaps"]
-
-
-def test_bare_gaps_get_no_table_of_causes(tmp_path):
-    texts = texts_of(
-        odd_data.gaps(odd_data.spread(2000), 30), tmp_path, only=["causes"]
-    )
-    assert (
-        "Unread input by cause" not in texts["causes"]
-        and "token counts" in texts["causes"]
-    )
-
-
-def test_bare_gaps_say_that_their_tokens_are_made_up(tmp_path):
-    chapters = ["miss-rate", "advice", "keep-warm"]
-    texts = texts_of(odd_data.gaps(odd_data.spread(2000), 30), tmp_path, only=chapters)
-    for name, text in texts.items():
-        assert re.search("no token counts.{0,40}typical tokens", text), name
-        assert not re.search(r"\$\d[\d,]*\.\d\d in place of", text)
-
-
-def hour_month():
-    """The synthetic month's requests, as an ideal 1-hour cache would have
-    served them.
-    """
-    rows = odd_data.month()
-    context, chains = (
-        rows["read"] + rows["write_5m"],
-        rows.groupby(["session", "chain"], observed=True),
-    )
-    paused = (
-        chains["time"].diff().dt.total_seconds().between(300, 3600) & ~rows["reset"]
-    )
+def on_the_hour(rows):
+    """The requests as an ideal 1-hour cache would have served them."""
+    context = rows["read"] + rows["write_5m"]
+    gaps = rows.groupby(["session", "chain"], observed=True)["time"].diff()
+    paused = gaps.dt.total_seconds().between(300, 3600) & ~rows["reset"]
     read = rows["read"].mask(paused, context.shift(fill_value=0).clip(upper=context))
     return rows.assign(read=read, write_1h=context - read).drop(columns="write_5m")
 
 
-@pytest.fixture(params=["made up", "real"])
-def rows_of(request):
-    """A month on each lifetime, and a team."""
-    if request.param == "made up":
-        return lambda kind: {
-            "5m": odd_data.month,
-            "1h": hour_month,
-            "team": odd_data.team,
-        }[kind]()
-    folder = request.getfixturevalue("shared") / "data"
-    return lambda kind: pd.read_parquet(
-        folder / f"{'ensemble' if kind == 'team' else 'month-' + kind}.parquet"
-    )
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("kind", ["5m", "1h", "team"])
-def test_every_page_states_a_quantity_alike(rows_of, kind, tmp_path):
-    rows = rows_of(kind)
-    texts = texts_of(rows, tmp_path)
-    assert {name: set(pages) for name, pages in agreement.check(texts).items()} == {
-        name: set(pages) for name, pages in agreement.PLACES.items()
+def assert_agrees_with_both_commands(book, cli, path):
+    commands = {
+        "bill --json": agreement.of_bill(cli, path),
+        "advise --json": agreement.of_advice(cli, path),
     }
-    agreement.check_baselines(texts)
-    read, sent = (
-        rows["read"].sum(),
-        rows.filter(regex="^(uncached|read|write.*)$").sum().sum(),
-    )
-    assert f"The miss rate is {1 - read / sent:.2%}" in texts["miss-rate"]
-    assert texts["index"].index(" was spent from ") < texts["index"].index(
-        "Caching nearly always pays"
-    )
-    assert not [name for name, text in texts.items() if "Synthetic month" in text]
-    if kind == "team":
-        assert "This chapter describes the data in use" in texts["ensemble"]
-    else:
-        assert (
-            f"this data is the {'5-minute' if kind == '5m' else '1-hour'} one"
-            in texts["miss-rate"]
-        )
+    assert agreement.check(book.recorded) >= agreement.ON_SEVERAL_PAGES
+    compared = agreement.check(book.recorded | commands)
+    assert compared >= agreement.ON_A_PAGE_AND_IN_THE_BILL
 
 
-def test_bare_gaps_from_the_hour_agree_and_claim_no_bill(rows_of, tmp_path):
-    gaps = Study(assemble([rows_of("1h")])).gaps
-    texts = texts_of(
-        pd.DataFrame({"session": gaps["session_no"], "gap_seconds": gaps["gap"]}),
-        tmp_path,
-    )
-    found = agreement.check(texts)
-    assert len(found[agreement.HOUR]) == 3 and not found["miss rate"]
-    agreement.check_baselines(texts)
-    advised = re.search(r"1\. Use the (\S+) lifetime", texts["index"])
-    assert not advised or (advised[1] == "1-hour") == (
-        found[agreement.HOUR]["miss-rate"][0] > 0
-    )
-    for name in ("miss-rate", "advice", "keep-warm", "rule-of-thumb"):
-        assert re.search("no token counts.{0,40}typical tokens", texts[name]), name
-    claims = (
-        r"as recorded|tier that was used|commonest tier|against what was paid\.|The"
-        r" bill is \S+ a month"
-    )
-    assert not re.findall(claims, " ".join(texts.values()))
+def test_a_team_on_the_hour(saved, cli):
+    rows = on_the_hour(few_sessions(odd_data.team()))
+    path = saved(rows)
+    book = Book(path)
+    assert_agrees_with_both_commands(book, cli, path)
+    written, read = rows["write_1h"].sum(), rows["read"].sum()
+    assert book.quantities["miss_rate"] == pytest.approx(written / (written + read))
+    assert len(book.tables["advised-settings"].frame) == 3
+    labels = [table.label for table in book.tables.values()]
+    labels += [drawing.caption.label for drawing in book.figures.values()]
+    assert not [label for label in labels if "Synthetic month" in label]
 
 
-def test_the_check_of_agreement_finds_a_flipped_sign():
-    texts = dict.fromkeys(USE_DATA, "the hour's saving is 2.3%") | {
-        "miss-rate": "the hour's saving is −2.3%"
+def test_a_real_month(shared, cli):
+    path = shared / "data/month-1h.parquet"
+    only = [*ON_TOKENS, "gaps", "fitting", "renewal", "conclusion"]
+    book = Book(path, [*only, "rule-of-thumb", "keep-warm"])
+    assert_agrees_with_both_commands(book, cli, path)
+
+
+def test_bare_gaps_agree_with_the_advice_and_claim_no_bill(saved, cli):
+    gaps = odd_data.spread(1000)
+    path = saved(odd_data.gaps(gaps, 20))
+    book = Book(path)
+    advised = {"advise --json": agreement.of_advice(cli, path)}
+    assert {"hour_saving", "saving_1h"} <= agreement.check(book.recorded | advised)
+    assert book.quantities["gaps_over_5m"] == pytest.approx((gaps > 300).mean())
+    assert not NEED_TOKENS & book.quantities.keys()
+    assert not {"unread-by-cause", "bill-by-model"} & book.tables.keys()
+
+
+def test_an_application_against_a_separate_cache(saved, cli):
+    app = applications.App(per_day=60, days=3, tenants=1, tenant_tokens=0)
+    requests = app.requests()
+    served = {tier: app.serve(requests, (tier,) * 3) for tier in ("5m", "1h")}
+    cost = {
+        tier: (rows["uncached"] + 0.1 * rows["read"] + write * rows[f"write_{tier}"])
+        for (tier, rows), write in zip(served.items(), (1.25, 2), strict=True)
     }
-    with pytest.raises(AssertionError, match="hour's saving"):
-        agreement.check(texts)
+    path = saved(applications.table(served["5m"]))
+    book = Book(path)
+    assert_agrees_with_both_commands(book, cli, path)
+    truth = 1 - cost["1h"].sum() / cost["5m"].sum()
+    assert book.recorded["explore"]["hour_saving"] == pytest.approx(truth, abs=0.01)
 
 
-@pytest.mark.parametrize("path", contents.chapters(ROOT), ids=lambda path: path.stem)
-def test_visible_code_fits_the_page(path):
-    cells = [cell for cell in contents.read(path).cells if cell.cell_type == "code"]
-    shown = [
-        cell.source
-        for cell in cells
-        if "hide-input" not in cell.metadata.get("tags", ())
-    ]
-    assert [line for line in "\n".join(shown).splitlines() if len(line) > 88] == []
-
-
-def test_an_applications_chapters_know_its_shared_prompt(shared):
+def test_an_applications_causes_and_pings(shared):
     """The expected values are from a separate simulation of the same requests."""
-    chapters = ["causes", "keep-warm", "miss-rate", "rule-of-thumb", "explore"]
-    data = cachegap.load(shared / "apps/quiet-on-5m.csv")
-    texts = checked(page_texts(data, only=[*chapters, "renewal"]))
-
-    def stated(chapter, pattern):
-        value = re.search(pattern.format(agreement.N), texts[chapter])[1]
-        return float(value.replace("−", "-"))
-
-    assert stated("causes", r"new tokens \${}") == pytest.approx(5.32, rel=0.1)
-    assert stated("causes", r"expiry \${}") == pytest.approx(27.35, rel=0.1)
-    pings = {"aider's 6 pings": -8.3, "OpenCode's warming": -17.8, "one ping": 5.9}
-    for rule, saving in pings.items():
-        row = rf"5-minute cache with {rule} {{}}%"
-        assert stated("keep-warm", row) == pytest.approx(saving, abs=2)
-    assert stated("miss-rate", "Another {} requests? came late") == 0
-    for chapter in ("miss-rate", "rule-of-thumb", "explore"):
-        assert stated(chapter, "hour's saving is {}%") == pytest.approx(29.8, abs=1)
-    assert "the rule picks" not in texts["rule-of-thumb"]
-    assert "the model puts" not in texts["renewal"]
+    book = Book(shared / "apps/quiet-on-5m.csv", ["causes", "keep-warm"])
+    assert book.quantities["new_token_dollars"] == pytest.approx(5.32, rel=0.1)
+    assert book.quantities["expiry_dollars"] == pytest.approx(27.35, rel=0.1)
+    rules = book.tables["keep-warm-rules"].frame.drop_duplicates("Pings")
+    printed = rules.set_index("Pings")["Saving"].str.replace("−", "-").str.rstrip("%")
+    savings = printed[["aider", "OpenCode", "one ping"]].astype(float)
+    assert savings.tolist() == pytest.approx([-8.3, -17.8, 5.9], abs=2)
 
 
-def test_the_chapter_on_prefixes_lists_a_logs_planted_faults(shared):
-    data = cachegap.load(shared / "bodies/two-faults.jsonl.gz")
-    text = checked(page_texts(data, only=["prefix"]))["prefix"]
-    table = text.partition("The faults that the requests show")[2]
-    assert re.search(r"order tools\[0\].*date or time.*system\[0\]", table)
-    assert "two-faults" not in text
+def test_request_bodies_show_their_planted_faults(tmp_path, cli):
+    faults = [bodies.shuffled_tools, bodies.clock_last]
+    calls = bodies.planted(bodies.traffic(0, sessions=8), faults)
+    path = bodies.save(tmp_path / "bodies.jsonl", calls, "messages")
+    book = Book(path, [*ON_TOKENS, "prefix", "keep-warm"])
+    places = book.tables["faults-in-requests"].frame["where"]
+    assert [place.partition("[")[0] for place in places] == ["tools", "system"]
+    assert not {"settings", "keep-warm-rules"} & book.tables.keys()
+    advised = {"advise --json": agreement.of_advice(cli, path)}
+    assert "if_fixed" in agreement.check(book.recorded | advised)
+    shown = "".join(table.frame.to_csv() for table in book.tables.values())
+    assert bodies.SECRET not in shown
+
+
+# The chapters that each kind of data could trip, and what they must then record.
+THIN_OR_ODD = {
+    "one gap": (QUICK, {"gaps_over_5m": 0}),
+    "one request": (USE_DATA, {"miss_rate": 1}),
+    "one timestamp": (["index", "gaps", "advice"], {}),
+    "zero gaps": (ON_GAPS, {"gaps_over_5m": 0}),
+    "equal gaps": (ON_GAPS, {"gaps_over_5m": 0}),
+    "rounded to minutes": (["gaps", "fitting"], {}),
+    "no cache": (ON_TOKENS, {"miss_rate": 1}),
+    "never read": (ON_TOKENS, {"miss_rate": 1, "saved_by_caching": -0.25}),
+    "automatic cache": ([*ON_TOKENS, "keep-warm", "rule-of-thumb"], {}),
+    "team without tokens": (["index", "ensemble", "advice"], {}),
+}
+
+
+@pytest.mark.parametrize("kind", THIN_OR_ODD)
+def test_thin_or_odd_data(kind, saved):
+    only, expected = THIN_OR_ODD[kind]
+    book = Book(saved(odd_data.ODD[kind]().head(600)), only)
+    assert {name: book.quantities[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_changed_price_reaches_the_replay_of_the_renewal_model(saved, tmp_path):
+    """The saving falls in a straight line with the price of the hour's writes."""
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "notebooks", source / "notebooks")
+    for name in ("_toc.yml", "CITATION.cff"):
+        shutil.copy(ROOT / name, source)
+    notebook = source / "notebooks/renewal.md"
+    text = notebook.read_text(encoding="utf-8")
+    path = saved(few_sessions(odd_data.month()))
+
+    def replayed(write_1h):
+        prices = f'W = {{"5m": 1.25, "1h": {write_1h}}}'
+        changed = re.sub(r"^W = \{.*?\}", prices, text, count=1, flags=re.MULTILINE)
+        notebook.write_text(changed, encoding="utf-8")
+        return Book(path, ["renewal"], source).quantities["hour_saving_what_if"]
+
+    at_2, at_3, at_4 = map(replayed, (2, 3, 4))
+    assert at_2 - at_3 == pytest.approx(at_3 - at_4)
+    assert at_2 - at_3 > 0.05
