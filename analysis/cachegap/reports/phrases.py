@@ -9,6 +9,7 @@ import pandas as pd
 
 from cachegap import formatting, gaps
 from cachegap.billing import prices
+from cachegap.table.pseudonyms import public_model
 
 if TYPE_CHECKING:
     from cachegap.table import Data
@@ -39,7 +40,15 @@ def unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
         *data.requests["model"].cat.categories,
         *data.totals["model"].cat.categories,
     }
-    unused = prices.unused(overrides, models) if overrides else []
+    unmatched = prices.unused(overrides, models) if overrides else []
+    # A private model's row is there twice: under its name, and under that name's hash.
+    hashes = {public_model(name) for name in overrides if public_model(name) != name}
+    matched = {public_model(name) for name in overrides if name not in unmatched}
+    unused = [
+        name
+        for name in unmatched
+        if name not in hashes and public_model(name) not in matched
+    ]
     if unused and data.shareable:
         return [
             f"The price file has {formatting.count(len(unused), 'row')} for models not"
