@@ -48,14 +48,12 @@ def small_book(folder: Path, **notebooks: list[str]) -> Path:
 
     A cell that starts with "## " is Markdown.
     """
-    for name in (
-        "_config.yml",
-        "CITATION.cff",
-        "book/figures.md",
-        "book/references.bib",
-    ):
+    for name in ("CITATION.cff", "book/figures.md", "book/references.bib"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(ROOT / name, folder / name)
+    settings = yaml.safe_load((ROOT / "_config.yml").read_text(encoding="utf-8"))
+    settings["sphinx"]["config"]["moved_pages"] = {}  # Their new pages are not here.
+    (folder / "_config.yml").write_text(yaml.safe_dump(settings), encoding="utf-8")
     shutil.copytree(ROOT / "book/_static", folder / "book/_static", dirs_exist_ok=True)
     (folder / "notebooks").mkdir(exist_ok=True)
     for name, cells in notebooks.items():

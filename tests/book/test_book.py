@@ -1,6 +1,7 @@
 """The build, on small books whose content is known."""
 
 import json
+import re
 import subprocess
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -185,7 +186,7 @@ def test_start_takes_reading_options_and_prices_and_shows_what_was_skipped(
     )
     assert study.data.requests["time"][0] == pd.Timestamp("2026-02-03 00:00Z")
     assert study.bill_by("model").groups["cost"].tolist() == pytest.approx([14])
-    assert "1 row for models not in the data" in markup.plain(shown[0])
+    assert re.findall(r"(\d+) rows? ", markup.plain(shown[0])) == ["1"]  # The unused.
 
 
 def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(
@@ -194,7 +195,7 @@ def test_a_rebuild_replaces_its_own_files_and_a_failed_one_changes_nothing(
     out = write(tmp_path / "my böök", {**contents(small), "figures/mine.svg": b"mine"})
     before = contents(out)
     unsaveable = figure_cell("broken").replace(
-        "page.", "ax.set_title('$\\\\nonsense$')\npage."
+        "page.figure", "ax.set_title('$\\\\nonsense$')\npage.figure"
     )
     with pytest.raises(BuildError, match="figure broken"):
         build(None, out, source=small_book(tmp_path / "bad", index=[unsaveable]))

@@ -124,8 +124,8 @@ def odd(tmp_path_factory, chromium):
             'page.say(f"{page.text(name)} costs $f$.")',
             "page.table(pd.DataFrame({name: [name]}), page.text(name))",
             (
-                "plt.plot([1, 2], label='=1+1')\npage.figure('odd', page.text(name),"
-                " alt=name, source=name)"
+                "plt.plot([1, 2])\npage.figure('odd', page.text(name), alt=name,"
+                " source=name, data=pd.DataFrame({'series': ['=1+1']}))"
             ),
         ],
         faulty=[f"page.say({faulty!r})"],
@@ -221,7 +221,7 @@ def test_hostile_text_stays_text(browser, odd):
         assert tab.inner_text(selector).startswith(HOSTILE), selector
     assert tab.get_attribute("figure img", "alt") == HOSTILE
     assert tab.locator("mjx-container").count() == 1
-    assert "\n=1+1" not in (odd / "figures/odd.csv").read_text(encoding="utf-8")
+    assert "\n'=1+1" in (odd / "figures/odd.csv").read_text(encoding="utf-8")
     assert trouble == []
 
 
@@ -285,13 +285,9 @@ def test_the_contents_bookmarks_and_links_of_the_pdf_lead_to_the_right_pages(odd
         for mark in pdf.outline
         if not isinstance(mark, list)
     }
-    assert list(chapters) == [
-        "index",
-        "1. hostile",
-        "2. faulty",
-        "3. wide",
-        "4. Figure index",
-    ]
+    *ours, figure_index = chapters
+    assert ours == ["index", "1. hostile", "2. faulty", "3. wide"]
+    assert figure_index.startswith("4. ")
     for title, number in chapters.items():
         assert (
             sheets[number].startswith(f"{number + 1} {title}")

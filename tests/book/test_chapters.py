@@ -94,12 +94,12 @@ def on_the_hour(rows):
     return rows.assign(read=read, write_1h=context - read).drop(columns="write_5m")
 
 
-def assert_agrees_with_both_commands(book, cli, path):
+def assert_agrees_with_both_commands(book, cli, path, on_one_page=frozenset()):
     commands = {
         "bill --json": agreement.of_bill(cli, path),
         "advise --json": agreement.of_advice(cli, path),
     }
-    assert agreement.check(book.recorded) >= agreement.ON_SEVERAL_PAGES
+    assert agreement.check(book.recorded) >= agreement.ON_SEVERAL_PAGES - on_one_page
     compared = agreement.check(book.recorded | commands)
     assert compared >= agreement.ON_A_PAGE_AND_IN_THE_BILL
 
@@ -145,7 +145,8 @@ def test_an_application_against_a_separate_cache(saved, cli):
     }
     path = saved(applications.table(served["5m"]))
     book = Book(path)
-    assert_agrees_with_both_commands(book, cli, path)
+    # These gaps have one time scale, so the renewal model has no fit to check.
+    assert_agrees_with_both_commands(book, cli, path, {"hour_saving_what_if"})
     truth = 1 - cost["1h"].sum() / cost["5m"].sum()
     assert book.recorded["explore"]["hour_saving"] == pytest.approx(truth, abs=0.01)
 
