@@ -4,6 +4,7 @@ No code of the replay's.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,15 @@ MINIMUM = {
     "claude-haiku-4-5": 4096,
     "claude-opus-5": 512,
     "gpt-5.6": 1024,
+}
+INPUT_PRICE = {"claude-sonnet-4-6": 3, "claude-haiku-4-5": 1, "gpt-5.6": 4}
+MULTIPLIER = {
+    "uncached": 1,
+    "read": 0.1,
+    "write_5m": 1.25,
+    "write_30m": 1.25,
+    "write_1h": 2,
+    "write_12h": 2.5,
 }
 OFF = (None, None, None)
 BLOCK = 64
@@ -43,6 +53,9 @@ class App:
     models: tuple[str, ...] = ("claude-sonnet-4-6",)
 
     def requests(self, seed=0):
+        return _drawn(self, seed).copy()
+
+    def draw(self, seed):
         rng, rows = np.random.default_rng(seed), []
         weights = np.arange(1, self.tenants + 1) ** -self.skew
         spread = (
@@ -135,6 +148,17 @@ class App:
             " ".join(name(row, end) for end in range(BLOCK, row.size + 1, BLOCK))
             for row in requests.itertuples()
         ]
+
+
+_drawn = cache(App.draw)
+
+
+@cache
+def dollars(app, layout):
+    """The bill for `app`'s requests under `layout`, at the listed prices."""
+    served = app.serve(app.requests(), layout)
+    units = sum(served.get(name, 0) * times for name, times in MULTIPLIER.items())
+    return (units * served["model"].map(INPUT_PRICE)).sum() / 1e6
 
 
 def table(served, without=()):

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -28,6 +29,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # Otherwise every full collection of garbage walks all the imported libraries.
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def scratch_home(tmp_path_factory):
     """No test may find the logs of whoever runs it."""
@@ -48,7 +54,7 @@ def shared():
     return SHARED
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def cli():
     """Runs a command in this process."""
     return lambda *arguments: CliRunner().invoke(

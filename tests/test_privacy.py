@@ -115,11 +115,19 @@ def test_warnings_keep_their_meaning_and_lose_their_files():
         f"Passed over: {SECRET}.txt, line 2: {SECRET} is no gap.",
         f"{SECRET}: Permission denied",
     )
-    assert shareable(replace(data(model=["x"]), warnings=warnings)).warnings == (
-        "In 2 files: column “…” has no time zone: read as UTC (see --timezone).",
-        "In 1 file: nothing could be read.",
-        "In 1 file: Permission denied",
-    )
+    shown = shareable(replace(data(model=["x"]), warnings=warnings)).warnings
+    assert SECRET not in str(shown)
+    zone, _, forbidden = shown
+    assert "2" in zone and "--timezone" in zone
+    assert "Permission denied" in forbidden
+
+
+def test_a_real_warning_about_an_unread_file_loses_its_name(tmp_path):
+    (tmp_path / "gaps.csv").write_text("gap\n3\n4\n")
+    (tmp_path / f"my {SECRET} notes.md").write_text(SECRET)
+    own = load(tmp_path)
+    assert SECRET in str(own.warnings)
+    assert SECRET not in str(shareable(own).warnings)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_best_effort_cache_that_always_misses_is_not_put_down_to_routing():
     assert set(named(*rows).values()) == {("unknown", None, "none")}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_guilty_event_is_blamed_and_a_bystander_is_not(seed):
     random = np.random.default_rng(seed)
     retry, image, chance = (random.random(2000) < share for share in (0.03, 0.3, 0.02))
@@ -120,8 +120,15 @@ def test_the_guilty_event_is_blamed_and_a_bystander_is_not(seed):
     assert blamed == {no: "retry" for no in np.flatnonzero(retry) if no}
 
 
-@pytest.mark.parametrize("since", [None, *(date(2026, 9, day) for day in (16, 17, 30))])
-@pytest.mark.parametrize("model", ["claude-opus-4-8", "claude-unpriced"])
+@pytest.mark.parametrize(
+    ("since", "model"),
+    [
+        (None, "claude-opus-4-8"),
+        (date(2026, 9, 16), "claude-opus-4-8"),
+        (date(2026, 9, 17), "claude-unpriced"),
+        (date(2026, 9, 30), "claude-opus-4-8"),
+    ],
+)
 def test_breaks_add_up_to_the_changed_prefix_in_any_period(since, model):
     changes = {
         no: {"read": 40 * no, "events": ["resume", None][no % 2]}

@@ -73,7 +73,10 @@ def test_json_has_the_actions_largest_first_and_every_documented_key(advise):
 def test_the_table_of_policies_is_behind_all(advise):
     short, full = advise(rows=habit(1500)), advise("--all", rows=habit(1500))
     assert len(short.splitlines()) <= 24
-    assert ("cost ratio" in short, "cost ratio" in full) == (False, True)
+    policies = advise("--json", rows=habit(1500))["policies"]
+    (hour,) = (policy for policy in policies if policy["name"] == "1h")
+    ratio = f"{hour['cost_ratio']:.3f}"
+    assert (ratio in short, ratio in full) == (False, True)
 
 
 def test_a_period_is_advised_alone_and_a_short_one_says_so(advise):
@@ -95,8 +98,8 @@ def test_a_team_gets_one_table_with_a_total(advise):
     rows += habit(20, start=2, contributor="cy")
     text, total = advise(rows=rows), advise("--json", rows=rows)["monthly"]["actions"]
     for row in (
-        "ann .* 1-hour cache",
-        "bob .* 5-minute cache",
+        r"ann .* 1.?h",
+        r"bob .* 5.?m",
         "cy .*none",
         rf"\${total:.2f}",
     ):
@@ -197,7 +200,7 @@ def test_times_alone_get_no_claude_setting_for_another_agent_or_model(advise):
 def test_a_period_needs_dates_and_requests(cli, tmp_path):
     odd_data.gaps([1.0, 2.0]).to_csv(tmp_path / "gaps.csv", index=False)
     odd_data.month().to_parquet(tmp_path / "month.parquet")
-    for name, reason in (("gaps.csv", "no dates"), ("month.parquet", "No request")):
+    for name, reason in (("gaps.csv", "--until"), ("month.parquet", "period")):
         refused = cli("advise", tmp_path / name, "--until", "2001-01-01")
         assert (refused.exit_code, reason in refused.stderr) == (2, True)
 

@@ -5,6 +5,7 @@ import pytest
 
 import tiny
 from cachegap import gaps
+from cachegap.advice.wording import NO_SETTING
 from cachegap.policies.decision import choose
 from habits import bill, habit, study, uncached
 
@@ -13,15 +14,15 @@ def verdict_on(rows):
     return study(rows).advice.verdicts[0]
 
 
-@pytest.mark.parametrize("sessions", [1, 30])
 @pytest.mark.parametrize(
-    ("pause", "tier", "best"),
+    ("pause", "tier", "best", "sessions"),
     [
-        (1500, "5m", "1h"),
-        (20, "1h", "5m"),
-        (20, "5m", "5m"),
-        (1500, "1h", "1h"),
-        (9000, "1h", "5m"),
+        (1500, "5m", "1h", 1),
+        (1500, "5m", "1h", 30),
+        (20, "1h", "5m", 1),
+        (20, "5m", "5m", 30),
+        (1500, "1h", "1h", 1),
+        (9000, "1h", "5m", 30),
     ],
 )
 def test_the_cheaper_lifetime_is_named_from_any_number_of_sessions(
@@ -121,13 +122,14 @@ def test_dollars_come_from_priced_models_alone():
 
 def test_caching_is_turned_on_only_where_the_data_shows_that_it_was_off():
     off = uncached(habit(20))
-    assert verdict_on(off).settings[0].startswith("First unset DISABLE")
-    for doubt, remedy in (
+    assert "DISABLE_PROMPT_CACHING" in verdict_on(off).settings[0]
+    for doubt, lacking in (
         ({"cache_unlogged": True}, "cache counts"),
-        ({"session": "all"}, "session column"),
+        ({"session": "all"}, "sessions"),
     ):
         advice = study([row | doubt for row in off]).advice
-        assert (advice.actions, remedy in advice.verdicts[0].sentences[0]) == ((), True)
+        assert advice.actions == ()
+        assert advice.verdicts[0].sentences == (NO_SETTING[lacking],)
 
 
 def test_no_setting_rests_on_a_guessed_provider():
@@ -136,10 +138,8 @@ def test_no_setting_rests_on_a_guessed_provider():
         for row in habit(1500, tool="api", model="")
     ]
     advice = study(rows).advice
-    assert (
-        advice.actions,
-        "provider is not known" in advice.verdicts[0].sentences[0],
-    ) == ((), True)
+    assert advice.actions == ()
+    assert "--model" in advice.verdicts[0].sentences[0]
 
 
 def test_logged_pings_are_a_policy_and_not_requests():
@@ -174,10 +174,8 @@ def test_an_unlogged_lifetime_is_inferred_from_the_hits(tier):
         for row in labelled
     ]
     assert bill(bare) == pytest.approx(bill(labelled))
-    assert (verdict_on(bare).recommended, verdict_on(bare).change) == (
-        "1h",
-        tier == "5m",
-    )
+    verdict = verdict_on(bare)
+    assert (verdict.recommended, verdict.change) == ("1h", tier == "5m")
 
 
 @pytest.mark.parametrize(("other", "chosen"), [(98.9, "1h"), (99.1, "5m"), (101, "5m")])

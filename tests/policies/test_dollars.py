@@ -67,14 +67,16 @@ def assert_alike_in_company(team):
         )
 
 
-@pytest.mark.parametrize("check", [assert_equal_to_the_bill, assert_alike_in_company])
-def test_a_made_up_team(check):
-    check(study(ANN + BOB + CY))
+def test_a_made_up_team():
+    team = study(ANN + BOB + CY)
+    assert_equal_to_the_bill(team)
+    assert_alike_in_company(team)
 
 
-@pytest.mark.parametrize("check", [assert_equal_to_the_bill, assert_alike_in_company])
-def test_a_real_team(check, shared):
-    check(Study(cachegap.load(shared / "data/replication.parquet")))
+def test_a_real_team(shared):
+    team = Study(cachegap.load(shared / "data/replication.parquet"))
+    assert_equal_to_the_bill(team)
+    assert_alike_in_company(team)
 
 
 def test_a_teams_total_has_only_what_falls_in_its_last_30_days():

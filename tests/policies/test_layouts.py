@@ -50,15 +50,10 @@ def test_layouts_keep_to_each_sellers_rules():
 def test_single_questions_get_an_hour_on_the_prefix_and_no_write_for_the_question():
     found = advice(ONE_TURN, shared_tokens=ONE_TURN.shared)
     (action,), requests = found.actions, ONE_TURN.requests()
-    assert (found.verdicts[0].recommended, action.steps[0]) == (
-        "prefix 1h only",
-        "Cache only the prefix for 1 h.",
-    )
-    assert all(
-        part in action.steps[1]
-        for part in ('"ttl": "1h"', "all requests share", "each prefix")
-    )
-    assert "latest message" not in " ".join(action.steps)
+    assert found.verdicts[0].recommended == "prefix 1h only"
+    steps = " ".join(action.steps)
+    assert '"ttl": "1h"' in steps
+    assert [place in steps for place in layout.PLACES] == [True, True, False]
     before, after = (
         applications.turns(ONE_TURN.serve(requests, each))
         for each in (OFF, ("1h", "1h", None))
@@ -75,30 +70,25 @@ def test_single_questions_get_an_hour_on_the_prefix_and_no_write_for_the_questio
 )
 def test_someone_who_followed_the_advice_is_told_to_stay(app, logged_with):
     found = verdict(app, logged_with, without=["prefix_tokens"])
-    assert (found.sentences[0], found.change, found.settings) == (
-        "No change of breakpoints would pay.",
-        False,
-        (),
-    )
+    assert (found.change, found.settings) == (False, ())
     assert found.saving == pytest.approx(0, abs=0.005)
 
 
 def test_where_nothing_shows_what_is_shared_both_answers_are_given():
     found = verdict(ONE_TURN, without=UNSAID)
-    assert found.sentences[0].startswith("If prompts begin alike")
     assert found.low == pytest.approx(0, abs=1e-9) and found.high > 0
-    assert all(
-        part in " ".join(found.sentences)
-        for part in ("nothing more is", "cache nothing", "--shared-tokens")
-    )
+    said = " ".join(found.sentences)
+    assert "--shared-tokens" in said
+    assert layout.words(layouts.Breakpoints(*OFF)) in said
     assert verdict(ONE_TURN, shared_tokens=0, without=UNSAID).candidate == "none"
-    assert "prefix_tokens column" in " ".join(
+    assert "prefix_tokens" in " ".join(
         verdict(ONE_TURN, without=["prefix_tokens"]).sentences
     )
 
 
-@pytest.mark.parametrize("model", ["claude-sonnet-4-6", "gpt-5", "unknown"])
-@pytest.mark.parametrize("unlogged", [False, True])
+@pytest.mark.parametrize(
+    ("model", "unlogged"), [(SONNET, False), ("gpt-5", True), ("unknown", True)]
+)
 def test_the_intervals_of_both_lifetimes_span_both_answers(model, unlogged):
     open_, *told = (
         advice(
@@ -131,9 +121,8 @@ def test_a_prefix_under_the_minimum_gets_no_breakpoint():
         models=("claude-haiku-4-5",), shared=3000, tenants=1, tenant_tokens=0, turns=1
     )
     found = advice(app, shared_tokens=3000)
-    assert found.verdicts[0].candidate == "none" and "minimum is 4,096" in " ".join(
-        found.verdicts[0].sentences
-    )
+    assert found.verdicts[0].candidate == "none"
+    assert "4,096" in " ".join(found.verdicts[0].sentences)
     assert found.applications[0].choice.elsewhere[0].ratio() < 0.5
 
 
@@ -170,10 +159,8 @@ def test_a_log_without_cache_counts_gets_a_layout_only_if_it_says_what_is_shared
         advice(ONE_TURN, cache_unlogged=unlogged).actions for unlogged in (True, False)
     )
     assert (told.steps, told.monthly_saving) == (truth.steps, truth.monthly_saving)
-    assert ["no caching" in each.reason for each in (told, truth)] == [
-        True,
-        False,
-    ]
+    # Only one of them has to own up to assuming that caching was off.
+    assert len(told.reason) > len(truth.reason)
     assert advice(ONE_TURN, without=UNSAID, cache_unlogged=True).actions == ()
 
 
@@ -259,7 +246,9 @@ def test_the_plan_command(cli):
         "prefix 1h only",
         [],
     )
-    assert "Caching does not pay" in cli("plan", "--rate", "2/day", *described).stdout
+    rare = ("plan", "--rate", "2/day", *described)
+    assert not json.loads(cli(*rare, "--json").stdout)["pays"]
+    assert "$1.80" in cli(*rare).stdout.splitlines()[0]
     for wrong, cause in (
         (("--rate", "300"), "300/day"),
         (("--rate", "5/ms"), "300/day"),

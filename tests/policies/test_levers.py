@@ -37,10 +37,11 @@ def test_the_saving_from_compacting_is_that_of_a_conversation_that_does():
 
 def test_short_conversations_are_not_told_to_compact_and_long_ones_are():
     assert study(habit(20)).advice.actions == ()
-    (action,) = study(habit(20, step=20_000)).advice.actions
+    long = study(habit(20, step=20_000))
+    (action,) = long.advice.actions
     assert (action.lever, action.basis) == ("compaction", "modelled")
     assert "autoCompactWindow" in action.steps[1] and "quality" in action.steps[0]
-    assert 0 < study(habit(20, step=20_000)).compaction.high <= 1
+    assert 0 < long.compaction.high <= 1
 
 
 def broken(tier, **options):

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -70,9 +71,14 @@ def uncached_log(model, app):
     return requests.assign(uncached=requests["size"], read=0)
 
 
-@pytest.mark.parametrize("model", HOSTS)
-@pytest.mark.parametrize("app", APPS.values(), ids=APPS)
-def test_a_plans_steps_cost_what_it_says(cli, model, app):
+# Every kind of provider meets every application, and every model meets one.
+ONE_OF_A_KIND = {type(host): model for model, (_, host) in reversed(HOSTS.items())}
+PLANS = {*product(ONE_OF_A_KIND.values(), APPS), *product(HOSTS, ["chats"])}
+
+
+@pytest.mark.parametrize(("model", "name"), sorted(PLANS))
+def test_a_plans_steps_cost_what_it_says(cli, model, name):
+    app = APPS[name]
     report = planned(cli, model, app)
     ratio = charged(model, app, report["steps"])
     tokens = app.requests()["size"].sum() * 30 / app.days

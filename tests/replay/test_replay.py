@@ -3,11 +3,12 @@ the other policy.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny
@@ -128,8 +129,9 @@ ROWS = st.fixed_dictionaries(
 )
 
 
+@settings(max_examples=15)
 @given(
-    st.lists(ROWS, min_size=1, max_size=14),
+    st.lists(ROWS, min_size=1, max_size=30),
     st.sampled_from(["5m", "1h"]),
     st.integers(0, 12),
 )
@@ -152,14 +154,24 @@ def test_the_tier_in_use_gives_the_bill_and_the_oracle_is_a_bound(rows, name, li
     )
 
 
+@cache
+def served(seed):
+    """One schedule's logs, by tier and number of pings."""
+    requests = traffic.schedule(seed)
+    return {
+        (tier.name, pings): traffic.serve(requests, tier, pings, seed)
+        for tier, pings in ((FIVE_MINUTES, 0), (ONE_HOUR, 0), (FIVE_MINUTES, 4))
+    }
+
+
 @pytest.mark.parametrize("tool", ["api", "claude-code"])
 def test_counterfactuals_match_traffic_served_under_the_other_policy(tool):
     rows = []
     for seed in range(10, 14):
-        requests, logs = traffic.schedule(seed), {}
-        for tier, pings in ((FIVE_MINUTES, 0), (ONE_HOUR, 0), (FIVE_MINUTES, 4)):
-            log = traffic.serve(requests, tier, pings, seed).assign(tool=tool)
-            logs[tier.name, pings] = Turns.of(log.astype({"tool": "category"}))
+        logs = {
+            policy: Turns.of(log.assign(tool=tool).astype({"tool": "category"}))
+            for policy, log in served(seed).items()
+        }
         for recorded, name, pings in (
             ("5m", "1h", 0),
             ("1h", "5m", 0),

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import applications
@@ -19,6 +19,7 @@ from cachegap.errors import InputError
 from cachegap.policies import layouts
 from cachegap.replay import AS_RECORDED, Replay
 from cachegap.sources import load
+from cases import in_turn
 
 SHAPES = {
     "usual": App(),
@@ -48,20 +49,13 @@ def choice_of(turns, shared_tokens=None):
     return found.choice
 
 
-def errors(app, requests, choice):
-    """By layout, the replayed bill over the bill of serving the requests
-    so, less one.
-    """
-    served = (
-        app.serve(requests, [tier and tier.name for tier in layout])
-        for layout in choice.costs
-    )
-    truth = [applications.turns(each).cost.sum() for each in served]
-    return (
-        pd.Series({layout.name: cost.sum() for layout, cost in choice.costs.items()})
-        / truth
-        - 1
-    )
+def worst_error(app, choice):
+    """How far any layout's replayed bill is from that of serving the requests so."""
+    errors = []
+    for layout, cost in choice.costs.items():
+        lifetimes = tuple(tier and tier.name for tier in layout)
+        errors.append(cost.sum() / applications.dollars(app, lifetimes) - 1)
+    return np.abs(errors).max()
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -69,11 +63,14 @@ def test_every_layout_of_a_log_without_caching_is_exact(shape):
     app = SHAPES[shape]
     requests = app.requests()
     choice = choice_of(applications.turns(app.serve(requests, OFF)), app.shared)
-    assert errors(app, requests, choice).abs().max() < 1e-9
+    assert worst_error(app, choice) < 1e-9
 
 
-@pytest.mark.parametrize("logged_with", LOGGED_WITH, ids=str)
-@pytest.mark.parametrize("shape", ["usual", "one turn", "bursts", "slow replies"])
+@pytest.mark.parametrize(
+    ("shape", "logged_with"),
+    in_turn(["usual", "one turn", "bursts", "slow replies"], LOGGED_WITH * 2),
+    ids=str,
+)
 def test_the_lengths_are_learnt_from_what_first_requests_read(shape, logged_with):
     app = SHAPES[shape]
     requests = app.requests()
@@ -83,7 +80,7 @@ def test_the_lengths_are_learnt_from_what_first_requests_read(shape, logged_with
     choice = choice_of(turns)
     assert choice.ends[0] == app.shared
     # These entries expire on the dot, where the replay gives them the usual grace.
-    assert errors(app, requests, choice).abs().max() < 0.035
+    assert worst_error(app, choice) < 0.035
 
 
 @pytest.mark.parametrize(
@@ -94,7 +91,7 @@ def test_stated_layers_that_had_no_breakpoint_are_given_one(logged_with):
     requests = app.requests()
     replay = Replay(applications.turns(app.serve(requests, logged_with)), app.shared)
     (found,) = layouts.applications(replay)
-    assert errors(app, requests, found.choice).abs().max() < 0.03
+    assert worst_error(app, found.choice) < 0.03
     assert replay.cost(np.array([AS_RECORDED])).sum() == pytest.approx(
         replay.turns.cost.sum()
     )
@@ -109,7 +106,7 @@ def test_a_log_in_which_caching_was_turned_on_and_then_lengthened():
         for no, each in enumerate([OFF, *LOGGED_WITH[:2]])
     ]
     turns = applications.turns(pd.concat(served).fillna(0), without=["prefix_tokens"])
-    assert errors(app, requests, choice_of(turns)).abs().max() < 0.03
+    assert worst_error(app, choice_of(turns)) < 0.03
 
 
 def test_one_lifetime_on_everything_is_the_sum_of_its_layers():
@@ -126,7 +123,7 @@ def test_requests_without_sessions_are_not_taken_for_one_conversation():
     turns = applications.turns(
         app.serve(requests, OFF), without=["session", "prefix", "prefix_tokens"]
     )
-    assert errors(app, requests, choice_of(turns, app.shared)).abs().max() < 1e-9
+    assert worst_error(app, choice_of(turns, app.shared)) < 1e-9
     (unknown,) = layouts.applications(Replay(turns))
     assert (unknown.choice.best.name, unknown.if_shared.best.name) == (
         "none",
@@ -143,7 +140,7 @@ def test_block_hashes_give_the_nested_prefixes(without):
         applications.turns(served, without=["prefix", "prefix_tokens", *without])
     )
     assert choice.ends[0] == app.shared
-    assert errors(app, requests, choice).abs().max() < 0.05
+    assert worst_error(app, choice) < 0.05
 
 
 def test_a_prefix_is_shared_only_as_far_as_the_last_request_had_it():
@@ -165,7 +162,7 @@ def test_a_prompt_shorter_than_the_shared_part_neither_reads_nor_warms_it():
         2000,
         9000,
     ]
-    with pytest.raises(InputError, match="shorter than the 80,000"):
+    with pytest.raises(InputError, match="80,000"):
         Replay(tiny.turns(*rows), 80_000)
 
 
@@ -213,7 +210,8 @@ ODD_ROWS = st.fixed_dictionaries(
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@given(st.lists(ODD_ROWS, min_size=2, max_size=10), st.sampled_from([None, 1]))
+@settings(max_examples=15)
+@given(st.lists(ODD_ROWS, min_size=2, max_size=20), st.sampled_from([None, 1]))
 def test_labels_that_contradict_each_other_still_give_a_possible_bill(
     rows, shared_tokens
 ):

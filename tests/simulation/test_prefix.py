@@ -48,7 +48,7 @@ def test_the_lookback_is_twenty_positions(blocks, read):
 def test_minimum_length_tail_and_breakpoint_limit():
     assert Cache().send(0, EMPTY.then("short", 1023)) == (1023, 0, 0)
     assert Cache().send(0, PROMPT, [SYSTEM]) == (100, 3000, 0)
-    with pytest.raises(ValueError, match="at most 4"):
+    with pytest.raises(ValueError, match=r"\b4\b"):
         Cache().send(0, PROMPT, [PROMPT] * 5)
 
 

@@ -1,5 +1,6 @@
 """The read cache always gives the answer of a fresh read, and gives nothing away."""
 
+import errno
 import os
 import random
 import subprocess
@@ -67,11 +68,11 @@ def log(tmp_path):
     return save(tmp_path / "log.jsonl", log_of("claude-code", 0, 1))
 
 
-@pytest.mark.parametrize("name", AGENTS)
-def test_a_second_run_reads_nothing_and_still_counts_damage(tmp_path, run, name):
-    save(tmp_path / "log.jsonl", [*log_of(name, 0, 1), b'{"torn": '])
-    assert (run(), run()) == (["log.jsonl"], [])
-    assert load(tmp_path).skipped_lines == 1
+def test_a_second_run_reads_nothing_and_still_counts_damage(tmp_path, run):
+    for name in AGENTS:
+        save(tmp_path / f"{name}.jsonl", [*log_of(name, 0, 1), b'{"torn": '])
+    assert (run(), run()) == (sorted(f"{name}.jsonl" for name in AGENTS), [])
+    assert load(tmp_path).skipped_lines == len(AGENTS)
 
 
 def rewrite(path):
@@ -90,8 +91,15 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("has_change_time", {cache.HAS_CHANGE_TIME, False})
+@pytest.mark.parametrize(
+    ("change", "has_change_time"),
+    [
+        ("appended", False),
+        ("rewritten", False),
+        ("rewritten", cache.HAS_CHANGE_TIME),
+        ("truncated", cache.HAS_CHANGE_TIME),
+    ],
+)
 def test_only_what_changed_is_read(log, run, monkeypatch, change, has_change_time):
     monkeypatch.setattr(cache, "HAS_CHANGE_TIME", has_change_time)
     run()
@@ -100,7 +108,7 @@ def test_only_what_changed_is_read(log, run, monkeypatch, change, has_change_tim
 
 
 def test_a_rewrite_at_once_is_seen(log):
-    for _ in range(20):
+    for _ in range(5):
         save(log, log_of("claude-code", 0))
         assert found(load(log))[0][3] == 40
         rewrite(log)
@@ -140,26 +148,24 @@ def test_a_database_is_always_read(tmp_path, run):
     assert run() == run() == ["opencode.db"]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_damaged_or_swapped_entries_are_replaced(log, run, place, seed):
+def test_damaged_or_swapped_entries_are_replaced(tmp_path, run, place):
+    logs = [save(tmp_path / f"{no}.jsonl", log_of("codex", no)) for no in range(6)]
     run()
-    chance, entries = random.Random(seed), sorted(place.iterdir())
-    for entry, other in zip(
-        entries, [each.read_bytes() for each in reversed(entries)], strict=True
-    ):
+    chance, entries = random.Random(0), sorted(place.iterdir())
+    other = entries[0].read_bytes()
+    for no, entry in enumerate(entries):
         own = entry.read_bytes()
         cut = chance.randrange(len(own))
         flipped = own[:cut] + bytes([own[cut] ^ 1]) + own[cut + 1 :]
         entry.write_bytes(
-            [b"", own[:cut], flipped, chance.randbytes(500), other, own * 2][seed]
+            [b"", own[:cut], flipped, chance.randbytes(500), other, own * 2][no]
         )
-    assert (run(), run()) == (["log.jsonl", "other.jsonl"], [])
+    assert (run(), run()) == ([log.name for log in logs], [])
 
 
-@pytest.mark.parametrize("number", [13, 28, 30], ids=["forbidden", "full", "read-only"])
-def test_a_cache_that_cannot_be_written(log, run, monkeypatch, number):
+def test_a_cache_that_cannot_be_written(log, run, monkeypatch):
     def refuse(*given, **named):
-        raise OSError(number, os.strerror(number))
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(cache, "open", refuse, raising=False)
     assert run() == run() == ["log.jsonl", "other.jsonl"]

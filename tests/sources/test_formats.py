@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +10,17 @@ import pytest
 
 from cachegap import InputError, load
 from cachegap.schema import WRITES
+from cases import in_turn
 
 SAMPLES = Path(__file__).with_name("samples")
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 TIMED = [name for name in EXPECTED if EXPECTED[name]["since"]]
+LOGS = [name for name in TIMED if name.endswith(".jsonl")]
+
+
+@cache
+def sample(name):
+    return load(SAMPLES / name).requests
 
 
 def totals(requests):
@@ -26,7 +34,7 @@ def totals(requests):
 
 @pytest.mark.parametrize("name", TIMED)
 def test_a_sample_gives_its_totals(name):
-    requests, expected = load(SAMPLES / name).requests, EXPECTED[name]
+    requests, expected = sample(name), EXPECTED[name]
     # Of an ARN, only the model's name is kept.
     models = [re.sub("^arn:.*/", "", model) for model in expected["models"]]
     expected = expected | {"models": models}
@@ -42,8 +50,7 @@ def test_a_format_without_times_is_refused(name):
         load(SAMPLES / name)
 
 
-@pytest.mark.parametrize("container", ["csv", "xlsx", "frame"])
-@pytest.mark.parametrize("name", [name for name in TIMED if name.endswith(".jsonl")])
+@pytest.mark.parametrize(("name", "container"), in_turn(LOGS, ["csv", "xlsx", "frame"]))
 def test_a_log_gives_the_same_as_a_table_with_json_cells(tmp_path, name, container):
     def as_cell(value):
         return json.dumps(value) if isinstance(value, dict | list) else value
@@ -55,7 +62,7 @@ def test_a_log_gives_the_same_as_a_table_with_json_cells(tmp_path, name, contain
         save(table.map(as_cell), source := tmp_path / f"log.{container}", index=False)
     pd.testing.assert_frame_equal(
         load(source).requests.drop(columns="record", errors="ignore"),
-        load(SAMPLES / name).requests.drop(columns="record", errors="ignore"),
+        sample(name).drop(columns="record", errors="ignore"),
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 import cachegap
 from cachegap.errors import InputError, Unclear
 from cachegap.schema import WRITES, ReadOptions
+from cachegap.sources import tables
 
 T, LATER = "2026-03-14T10:00:00Z", "2026-03-14T10:01:00Z"
 CLAUDE = "claude-opus-4-6"
@@ -107,6 +108,12 @@ def load(folder, content, **options):
     path = folder / "data"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return cachegap.load(path, options=ReadOptions(**options))
+
+
+def frames(folder, content):
+    """A table's requests and gaps, as its reader hands them over."""
+    (folder / "data").write_text(content)
+    return tables.stacked([tables.read(folder / "data", ReadOptions())])
 
 
 def totals(data):
@@ -287,37 +294,38 @@ def test_refusals(tmp_path, name):
         load(tmp_path, REFUSED[name])
 
 
-@pytest.mark.parametrize(
-    "typed",
-    [
-        "14 March 2026 22:05",
-        "March 14th, 2026 at 10:05 pm",
-        "3/14/26 10:05PM",
-        "14.3.2026 22:05",
-        "2026/03/14 22:05",
-        "14-Mar-2026 22:05:00",
-        "Sat, 14 Mar 2026 23:05:00 +0100",
-        "2026-03-14 22:05:00,000",
-        "20260314T220500Z",
-        "14/Mar/2026:22:05:00 +0000",
-        "Sat Mar 14 22:05:00 UTC 2026",
-        "20260314220500",
-        "1773525900.0",
-        "2026-03-14 23:05 GMT+1",
-        "3/14/2026, 10:05:00 p.m.",
-        "2026-03-15 03:35:00+05:30",
-    ],
-)
+TIMES_AS_TYPED = [
+    "14 March 2026 22:05",
+    "March 14th, 2026 at 10:05 pm",
+    "3/14/26 10:05PM",
+    "14.3.2026 22:05",
+    "2026/03/14 22:05",
+    "14-Mar-2026 22:05:00",
+    "Sat, 14 Mar 2026 23:05:00 +0100",
+    "2026-03-14 22:05:00,000",
+    "20260314T220500Z",
+    "14/Mar/2026:22:05:00 +0000",
+    "Sat Mar 14 22:05:00 UTC 2026",
+    "20260314220500",
+    "1773525900.0",
+    "2026-03-14 23:05 GMT+1",
+    "3/14/2026, 10:05:00 p.m.",
+    "2026-03-15 03:35:00+05:30",
+]
+
+
+@pytest.mark.parametrize("typed", TIMES_AS_TYPED)
 def test_times_as_typed(tmp_path, typed):
-    data = load(tmp_path, f"time\tsession\n{typed}\ta\n")
-    assert data.requests["time"].tolist() == [pd.Timestamp("2026-03-14T22:05Z")]
+    (rows,), _ = frames(tmp_path, f"time\tsession\n{typed}\ta\n")
+    assert rows["time"].tolist() == [pd.Timestamp("2026-03-14T22:05Z")]
 
 
 @pytest.mark.parametrize(
     "typed", ["1.5 min", "1m30s", "0:01:30", "PT1M30S", "90000ms", "9e1", "+90", "90,0"]
 )
 def test_gaps_as_typed(tmp_path, typed):
-    assert load(tmp_path, f"session;gap\na;{typed}\n").bare_gaps["gap"].tolist() == [90]
+    _, (gaps,) = frames(tmp_path, f"session;gap\na;{typed}\n")
+    assert gaps["gap"].tolist() == [90]
 
 
 SAVE = {

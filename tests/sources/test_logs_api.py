@@ -262,7 +262,7 @@ def test_any_shape_takes_labels_beside_it_or_around_it(tmp_path, make, wrap):
 def test_a_call_without_counts_is_counted_and_reported(tmp_path, record):
     data = load(save(tmp_path / "log.jsonl", [chat_response(0), record]))
     assert (found(data), data.skipped_lines) == (expected(0), 1)
-    assert "no counts" in data.warnings[0]
+    assert "counts" in data.warnings[0]
 
 
 def test_chunks_before_the_one_with_usage_are_not_damage(tmp_path):
@@ -273,4 +273,4 @@ def test_chunks_before_the_one_with_usage_are_not_damage(tmp_path):
 
 def test_calls_without_a_session_are_reported(tmp_path):
     data = load(save(tmp_path / "log.jsonl", [chat_response(0), chat_response(1)]))
-    assert "one conversation" in data.warnings[0]
+    assert "--column session=" in data.warnings[0]

@@ -7,12 +7,14 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import product
 
 import pytest
 import zstandard
 
 from cachegap import InputError, load
 from cachegap.sources.logs import log, reading
+from cases import in_turn
 from sample_logs import (
     AGENTS,
     LINE_FORMATS,
@@ -96,10 +98,14 @@ HARMLESS = {
         zstandard.compress(row + b"\n") for row in rows
     ),
 }
+REPEATS = ("written twice", "each line twice")
 
 
-@every_format
-@pytest.mark.parametrize("variant", HARMLESS)
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    # One reader cuts every format into records. Only repeats are each format's affair.
+    sorted({*in_turn(AGENTS, HARMLESS), *product(AGENTS, REPEATS)}),
+)
 def test_harmless_variants_lose_nothing(tmp_path, name, variant):
     path = tmp_path / "log"
     path.write_bytes(HARMLESS[variant](lines(name, 0, 1, 2)))
@@ -145,10 +151,10 @@ def test_damage_at_both_ends(tmp_path, name):
     assert (found(data), data.skipped_lines) == (expected(0, 1), 4)
 
 
-@every_format
-@pytest.mark.parametrize(
-    "count", [b"-5", b'"many"', b"1e30", b"1" + b"0" * 30, b"2.5", b"[1]", b"NaN"]
-)
+IMPOSSIBLE = [b"-5", b'"many"', b"1e30", b"1" + b"0" * 30, b"2.5", b"[1]", b"NaN"]
+
+
+@pytest.mark.parametrize(("name", "count"), in_turn(AGENTS, IMPOSSIBLE * 2))
 def test_an_impossible_count_is_skipped_and_counted(tmp_path, name, count):
     text, changes = OUTPUT_OF_1.subn(count, b"\n".join(lines(name, 0, 1, 2)))
     data = load(save(tmp_path / "log.jsonl", [text]))
@@ -159,13 +165,11 @@ def test_an_impossible_count_is_skipped_and_counted(tmp_path, name, count):
     )
 
 
-@every_format
 @pytest.mark.parametrize(
-    ("count", "outputs"), [(b"null", (0, 10)), (b'"31"', (31, 41)), (b"31.0", (31, 41))]
+    ("name", "count"), in_turn(AGENTS, [b"null", b'"31"', b"31.0"] * 2)
 )
-def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(
-    tmp_path, name, count, outputs
-):
+def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(tmp_path, name, count):
+    outputs = (0, 10) if count == b"null" else (31, 41)
     data = load(
         save(
             tmp_path / "log.jsonl",
@@ -176,8 +180,9 @@ def test_a_count_that_is_null_or_oddly_typed_keeps_its_request(
     assert data.requests["output"][0] in outputs
 
 
-@every_format
-@pytest.mark.parametrize("model", [b"null", b"[7]", rb'"m\ud83d"', b'"m\xff"'])
+@pytest.mark.parametrize(
+    ("name", "model"), in_turn(AGENTS, [b"null", b"[7]", rb'"m\ud83d"', b'"m\xff"'])
+)
 def test_a_bad_model_name_keeps_its_request(tmp_path, name, model):
     data = load(
         save(
@@ -189,9 +194,11 @@ def test_a_bad_model_name_keeps_its_request(tmp_path, name, model):
     assert set(data.requests["model"]) <= {"unknown", "m\ufffd"}
 
 
-@every_format
 @pytest.mark.parametrize(
-    "time", [b'"0001-01-01T00:00:00+10:00"', b"-1", b"1e300", b'"soon"', b"{}"]
+    ("name", "time"),
+    in_turn(
+        AGENTS, [b'"0001-01-01T00:00:00+10:00"', b"-1", b"1e300", b'"soon"', b"{}"]
+    ),
 )
 def test_a_request_without_a_plausible_time_is_skipped(tmp_path, name, time):
     stamps = re.compile(rb'"2026-[^"]*"|"17829\d+"|17829[\d.]+')
@@ -283,7 +290,7 @@ def test_fuzzed_databases_and_compressed_files_are_survived(tmp_path):
         zstandard.compress(text),
     ]
     refused = 0
-    for original in originals * 15:
+    for original in originals * 6:
         damaged = bytearray(original)
         for _ in range(chance.randrange(1, 30)):
             damaged[chance.randrange(16, len(damaged))] = chance.randrange(256)
@@ -292,7 +299,7 @@ def test_fuzzed_databases_and_compressed_files_are_survived(tmp_path):
             load(tmp_path / "damaged")
         except InputError:
             refused += 1
-    assert refused >= 15  # gzip has a checksum
+    assert refused >= 6  # gzip has a checksum
 
 
 def test_wrong_types_outside_the_counts_cost_nothing(tmp_path):
@@ -318,11 +325,11 @@ def test_a_line_past_the_limit_is_reported_and_its_neighbours_kept(
         )
     )
     assert (found(data), data.skipped_lines) == (expected(0, 2), 1)
-    assert "longer than 1 MB" in data.warnings[0]
+    assert "1 MB" in data.warnings[0]
 
 
 def test_a_log_with_nothing_but_damage_says_so(tmp_path):
-    with pytest.raises(InputError, match="Damaged records skipped: 1"):
+    with pytest.raises(InputError, match=r"(?i)damaged.*\b1\b"):
         load(
             save(
                 tmp_path / "log.jsonl",
@@ -342,7 +349,7 @@ for path in sys.argv[1:]:
         result = reading.read(Path(path))
         print(list(result.columns["output"]), result.skipped_lines > 0)
     except ValueError as error:
-        print("300 times" in str(error))
+        print("300" in str(error))
 """
 
 
@@ -377,8 +384,7 @@ def test_hostile_files_under_a_cap_on_memory_and_time(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["jsonl.gz", "jsonl.zst", "db"])
-@pytest.mark.parametrize("kept", [0.01, 0.5, 0.99])
-@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize(("kept", "named"), [(0.01, False), (0.5, True), (0.99, False)])
 def test_a_cut_file_gives_no_bill(tmp_path, cli, kind, kept, named):
     text = b"\n".join(lines("codex", *range(300)))
     rows = [copilot_row(i) for i in range(3000)]

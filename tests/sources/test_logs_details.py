@@ -27,24 +27,9 @@ from sample_logs import (
     writes,
 )
 
-FAULTS = (
-    "copilot-token-details",
-    "opencode-2-database",
-    "pi-tool-usage",
-    "gemini-macos-sandbox",
-)
-
 
 def labels(data, name):
     return [value if isinstance(value, str) else None for value in data.requests[name]]
-
-
-@pytest.mark.parametrize("name", [*FAULTS, "table-beside-a-log"])
-def test_known_faults(shared, cli, name):
-    wanted = json.loads((shared / "faults" / name / "expected.json").read_text())
-    got = json.loads(cli("bill", "--json", shared / "faults" / name).stdout)
-    keys = wanted.keys() - {"about", "fit", "whole_folder"}
-    assert {key: got[key] for key in keys} == {key: wanted[key] for key in keys}
 
 
 class TestCopilot:

@@ -135,7 +135,7 @@ import pathlib, sys
 from cachegap.sources.logs import reading
 result = reading.read(pathlib.Path(sys.argv[1]))
 peak_kb = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-print("5,000,000 objects" in result.warnings[0], peak_kb < 500_000)
+print("5,000,000" in result.warnings[0], peak_kb < 500_000)
 """
 
 
@@ -173,7 +173,7 @@ OTHERS = ("anthropic", "chat", "gemini-api", "bedrock", "litellm", "otel", "tabl
 )
 def test_two_formats_in_one_file_are_refused(tmp_path, names):
     save(tmp_path / "all.jsonl", [*lines_of(names[0], 0), *lines_of(names[1], 1)])
-    with pytest.raises(InputError, match=r"all\.jsonl joins"):
+    with pytest.raises(InputError, match=r"all\.jsonl"):
         load(tmp_path)
 
 

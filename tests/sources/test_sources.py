@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -184,18 +185,16 @@ def test_logs_tables_and_gap_files_mix_in_a_folder(tmp_path):
 
 
 def test_nothing_usable_is_an_error_that_names_the_cause(tmp_path):
-    with pytest.raises(InputError, match="absent does not exist"):
+    with pytest.raises(InputError, match="absent"):
         load(tmp_path / "absent")
-    with pytest.raises(
-        InputError, match="Found no requests or gaps in the agent logs under"
-    ):
+    with pytest.raises(InputError, match=re.escape(str(Path.home()))):
         load()
-    with pytest.raises(InputError, match="Name a home folder"):
+    with pytest.raises(InputError, match=re.escape(str(tmp_path))):
         load(tmp_path)
     log = save(tmp_path / "s.jsonl", log_of("claude-code", 0))
     with pytest.raises(InputError, match=r"settings\.json"):
         load(log, save(tmp_path / "settings.json", [{"theme": "dark"}]))
-    with pytest.raises(InputError, match="no reply from a model"):
+    with pytest.raises(InputError, match=r"(?s)s\.jsonl.*reply"):
         load(save(log, log_of("claude-code", 0)[:1]))
 
 

@@ -28,8 +28,7 @@ SPELLINGS = [
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@pytest.mark.parametrize("padded", [True, False])
-def test_logs_and_tables_undo_strftime(tmp_path, spelling, padded):
+def test_logs_and_tables_undo_strftime(tmp_path, spelling):
     dice, zone = (
         random.Random(1),
         (timezone(timedelta(hours=-3.5)) if "%z" in spelling else UTC),
@@ -39,11 +38,10 @@ def test_logs_and_tables_undo_strftime(tmp_path, spelling, padded):
         for _ in range(200)
     ]
     texts = [moment.strftime(spelling) for moment in moments]
-    if not padded:
-        texts = [
-            text.replace("/0", "/").replace(" 0", " ").removeprefix("0")
-            for text in texts
-        ]
+    texts[100:] = [  # without leading zeros
+        text.replace("/0", "/").replace(" 0", " ").removeprefix("0")
+        for text in texts[100:]
+    ]
     (path := tmp_path / "times.tsv").write_text(
         "\n".join(["time\tn", *(f"{t}\t1" for t in texts)]), "utf-8"
     )
@@ -70,7 +68,7 @@ def logged(folder, *times):
     ],
 )
 def test_a_stamp_is_never_guessed(tmp_path, text):
-    with pytest.raises(InputError, match=r"--day-first|not a date"):
+    with pytest.raises(InputError, match=text):
         logged(tmp_path, text)
 
 

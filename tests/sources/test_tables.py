@@ -28,12 +28,20 @@ def load(path, **options):
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, name="file.csv", **options):
+def saved(tmp_path):
+    def save(content, name="file.csv"):
         (tmp_path / name).write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        return load(tmp_path / name, **options)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def read(saved):
+    def read(content, name="file.csv", **options):
+        return load(saved(content, name), **options)
 
     return read
 
@@ -118,8 +126,10 @@ def short(value):
     ],
     ids=lambda content: "workbook" if content[:2] == b"PK" else short(content),
 )
-def test_gap_files_as_people_save_them(read, content):
-    assert read(content).bare_gaps.to_numpy().tolist() == [[0, gap] for gap in GAPS]
+def test_gap_files_as_people_save_them(saved, content):
+    requests, (gaps,) = tables.stacked([tables.read(saved(content), ReadOptions())])
+    assert (len(requests), gaps["gap"].tolist()) == (0, GAPS)
+    assert "session" not in gaps or gaps["session"].nunique(dropna=False) == 1
 
 
 @pytest.mark.parametrize(
@@ -169,22 +179,22 @@ def test_sessions_in_gap_files(read, content):
         ('{"gap": 1}\n{"gap": \n{"gap": 2}\n', "line 2"),
         (workbook([["gap"], [1], [], [-1]]), "row 4"),
         (parquet(gap=[1, -1]), "row 2"),
-        ("", "no gaps"),
+        ("", "file.csv"),
         ("name,price\na,1\n", "'name' and 'price'.*--column"),
         ("time\n2026-01-13 10:00 CST\n", "line 2"),
         ("time\n2026-02-30 10:00\n", "line 2"),
-        ("time\n2026-01-13\n2026-01-14\n", "without times"),
+        ("time\n2026-01-13\n2026-01-14\n", "column 'time'"),
         ("time\n13/01/2026 10:00\n01/13/2026 10:00\n", "line 3"),
         ("time\n1768298400\n1768298460\n17682984\n", "line 4"),
         ("time\n26-09-01 23:59\n26-09-02 00:00\n", "year"),
         ("session,elapsed\na,0\na,400\n", "--column"),
-        ("time,read\n1768298400,1.5\n", "whole number"),
+        ("time,read\n1768298400,1.5\n", "line 2: '1.5'"),
         ("time,read\n1768298400,-1\n", "negative"),
         ("time,reset\n1768298400,maybe\n", "line 2"),
-        ("time,total_input,read\n1768298400,5,9\n", "line 2.*less than"),
-        ("read,output\n1,2\n", "no `time`"),
+        ("time,total_input,read\n1768298400,5,9\n", "line 2"),
+        ("read,output\n1,2\n", "`time`"),
         ("seconds,prompt_tokens\n0,5\n9,7\n", "--column time=NAME.*--column gap=NAME"),
-        (workbook(*[[["time", "read"], [1768298400, 1]]] * 2), "more sheets"),
+        (workbook(*[[["time", "read"], [1768298400, 1]]] * 2), "sheets"),
     ],
     ids=lambda content: "workbook" if content[:2] == b"PK" else short(content),
 )
@@ -236,7 +246,7 @@ def test_what_is_left_out_or_assumed_is_reported(read):
     data = read("session,gap\na,\na,3\n")
     assert data.skipped_lines == 1
     assert "line 2" in data.warnings[0]
-    assert "'x' was read as the gaps" in read("x\n1\n").warnings[0]
+    assert "'x'" in read("x\n1\n").warnings[0]
     assert "--timezone" in read(f"time\n{TIMES[0]}\n").warnings[0]
     assert "#N/A" in read(workbook([["gap"], [1], ["#DIV/0!"]])).warnings[0]
     assert not read("session,gap\na,1\n").warnings
@@ -427,7 +437,7 @@ def zip_bomb():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: gzip.compress(b"1\n" * (1 << 20)) * 5000, "times its size"),
+        (lambda: gzip.compress(b"1\n" * (1 << 20)) * 5000, "300"),
         (lambda: b"gap\n" + b"1" * (17 << 20), "limit"),
         (lambda: b"[" * 100_000, "nested"),
         (lambda: b"gap" + b",x" * 5000 + b"\n1\n", "columns"),
@@ -451,7 +461,7 @@ FUZZED = SAVED | {
 
 
 @pytest.mark.parametrize("kind", FUZZED)
-def test_damaged_files_are_read_or_refused_but_never_crash(read, kind):
+def test_damaged_files_are_read_or_refused_but_never_crash(saved, kind):
     dice = random.Random(kind)
     noise = [
         b"",
@@ -470,18 +480,19 @@ def test_damaged_files_are_read_or_refused_but_never_crash(read, kind):
         b" ",
         b"#",
     ]
-    refused = 0
-    for _ in range(60):
+    refused, parts = 0, []
+    for _ in range(40):
         content = bytearray(FUZZED[kind])
         for _ in range(dice.randint(1, 3)):
             at, piece = dice.randrange(len(content) + 1), dice.choice(noise)
             content[at : at + dice.choice([0, len(piece), len(piece), 9])] = piece
         try:
-            read(bytes(content))
+            parts.append(tables.read(saved(bytes(content)), ReadOptions()))
         except InputError as error:
             assert "file.csv" in str(error)
             refused += 1
     assert refused
+    assemble(*tables.stacked(parts))
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,7 @@ def test_synthetic_data_stays_marked_and_apart(path):
 
 def test_bare_gaps_are_refused_by_name(path):
     save(path.with_name("waits.csv"), [b"gap", b"1"])
-    with pytest.raises(InputError, match=r"Gap files cannot be archived.*waits\.csv"):
+    with pytest.raises(InputError, match=r"waits\.csv"):
         collect(load(path.parent), path)
 
 
@@ -273,25 +273,19 @@ def test_a_newer_version_is_refused(path):
     )
     before = path.read_bytes()
     for use in (lambda: read(path), lambda: collect(data([7]), path)):
-        with pytest.raises(InputError, match=r"version 4.*Upgrade"):
+        with pytest.raises(InputError, match="version 4"):
             use()
     assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        *(
-            (other, "not a cachegap archive")
-            for other in (b"", b"my thesis", logs([0]).to_parquet())
-        ),
-        (VERSION_1.read_bytes()[:-100], "damaged"),
-    ],
+    "content",
+    [b"", b"my thesis", logs([0]).to_parquet(), VERSION_1.read_bytes()[:-100]],
     ids=range(4),
 )
-def test_another_file_is_left_alone(path, content, message):
+def test_another_file_is_left_alone(path, content):
     path.write_bytes(content)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=path.name):
         collect(data([1]), path)
     assert path.read_bytes() == content
     assert list(path.parent.iterdir()) == [path]
@@ -306,7 +300,7 @@ def test_a_flipped_bit_is_noticed_and_not_written_back(path):
         - 1
     ] ^= 1
     path.write_bytes(content)
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match=path.name):
         collect(data([7]), path)
     assert path.read_bytes() == content
 

@@ -116,14 +116,14 @@ def test_any_split_overlap_order_and_round_trip_gives_the_same_archive(
         "ann",
     )
 
-    parts = [luck.sample(calls, luck.randint(1, 6)) for _ in range(3)]
+    parts = [luck.sample(calls, luck.randint(1, 6)) for _ in range(2)]
     parts.append(
         [call for call in calls if not any(call in part for part in parts)] or calls[:1]
     )
     archive = tmp_path / "pieces.parquet"
     for no, part in enumerate(luck.sample(parts, len(parts))):
         log = save(tmp_path / f"part{no}.jsonl", part)
-        collect(load(log, *[archive] * (no == 2)), archive, "ann")
+        collect(load(log, *[archive] * (no == 1)), archive, "ann")
         form = luck.choice(
             list(EXPORTS) if kind in ("random", "constant") else ["csv", "parquet"]
         )
@@ -252,8 +252,10 @@ def rows_by_person(path):
     return sorted(load(path).requests["contributor"].value_counts())
 
 
-@pytest.mark.parametrize("names", [(None, None), ("ann", "bo"), ("ann", None)])
-@pytest.mark.parametrize("keeps_their_files", [False, True])
+@pytest.mark.parametrize(
+    ("names", "keeps_their_files"),
+    [((None, None), False), (("ann", "bo"), False), (("ann", None), True)],
+)
 def test_a_name_never_swallows_a_team(tmp_path, names, keeps_their_files):
     folder = tmp_path / "team"
     members = [

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -223,6 +223,7 @@ ROW = st.fixed_dictionaries(
 )
 
 
+@settings(max_examples=12)
 @given(st.lists(ROW, min_size=1, max_size=12), st.randoms())
 def test_neither_row_order_nor_file_order_matters(rows, random):
     def as_frame(rows):
