@@ -98,6 +98,15 @@ def test_the_reference_logs(cli, shared, case):
     assert if_fixed(cli, log) == pytest.approx(truth["fixed"], abs=TOLERANCE)
 
 
+def test_no_lifetime_is_credited_with_mending_a_prompt(cli, tmp_path):
+    calls = bodies.planted(bodies.traffic(2), [bodies.clock_last])
+    log = bodies.save(tmp_path / "log.jsonl", calls, "messages")
+    advice = json.loads(cli("advise", "--json", log).stdout)
+    ratios = {row["name"]: row["cost_ratio"] for row in advice["policies"]}
+    assert ratios["5m"] == pytest.approx(advice["actual"], abs=TOLERANCE)
+    assert ratios["1h"] > advice["actual"]
+
+
 @pytest.mark.parametrize(("api", "envelope"), SHAPES[2:], ids=name)
 def test_conversations_are_told_apart(tmp_path, api, envelope):
     calls = bodies.traffic(3, traps=("expiry", "terse", "side calls", "subagent"))
@@ -137,3 +146,34 @@ def test_an_odd_body_is_still_billed(tmp_path, body):
     ]
     (log := tmp_path / "log.json").write_text(json.dumps(lines))
     assert load(log).requests["uncached"].sum() == 6000
+
+
+@pytest.mark.parametrize("marks_the_question", [False, True])
+def test_a_missing_or_misplaced_breakpoint_is_no_fault_of_the_prompt(
+    cli, tmp_path, marks_the_question
+):
+    lines = []
+    for number in range(40):
+        question = {"type": "text", "text": f"Question {number}: " + "why " * number}
+        size = 5000 + number
+        usage = {"input_tokens": size, "cache_read_input_tokens": 0, "output_tokens": 9}
+        usage["cache_creation_input_tokens"] = 0
+        if marks_the_question:
+            question["cache_control"] = {"type": "ephemeral"}
+            usage |= {"input_tokens": 0, "cache_creation_input_tokens": size}
+        model = {"model": "claude-sonnet-4-6"}
+        messages = [{"role": "user", "content": [question]}]
+        call = {
+            "time": f"2026-09-01T10:{number:02}:00Z",
+            "request": model | {"system": "Be kind. " * 2222, "messages": messages},
+            "response": model | {"id": f"msg_{number}", "usage": usage},
+        }
+        lines.append(json.dumps(call))
+    (log := tmp_path / "log.jsonl").write_text("\n".join(lines))
+    assert named(cli, log) <= {("unknown", "no_breakpoint")}
+    advice = json.loads(cli("advise", "--json", log).stdout)
+    assert [action["lever"] for action in advice["actions"]] == ["layout"]
+    (layout,) = advice["layouts"]
+    assert layout["breakpoints"]["prefix"] == "5m"
+    # One write, and 39 reads.
+    assert layout["cost_ratio"] == pytest.approx((1.25 + 39 * 0.1) / 40, abs=0.01)

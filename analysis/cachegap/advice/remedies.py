@@ -125,7 +125,8 @@ CURES = {
     ),
     "never_read": (
         "Find what changes at the start of the prompt, such as a clock or an id.",
-        f"Move it into the latest message. {LOG_BODIES}",
+        "Move it into the latest message, and put a breakpoint where the part that"
+        f" stays the same ends. {LOG_BODIES}",
     ),
 }
 

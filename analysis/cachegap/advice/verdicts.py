@@ -132,6 +132,7 @@ class Advice:
         table, gains = comparison.table, defaultdict[str, float](float)
         words = {name: settings.title(policy) for name, policy in known.items()}
         words[CURRENT] = "the present setting"
+        mended = ", once mended" * any(action.first for action in self.actions)
         for application in self.applications:
             own = application.table(comparison.resamples)
             own = own.drop([*known, "automatic"], errors="ignore")
@@ -139,7 +140,7 @@ class Advice:
             options = {
                 o.name: o for o in application.choice.costs if o.name in own.index
             }
-            words |= {name: layout.words(option) for name, option in options.items()}
+            words |= {name: layout.words(o) + mended for name, o in options.items()}
             for name, policy in known.items():
                 reached = policy.reach(comparison.replay)[1]
                 if policy.main and reached[application.lanes].any():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, divide
+from cachegap.billing import faults
 from cachegap.billing.turns import Turns
 from cachegap.replay import blocks
 from cachegap.replay.traffic import Traffic
@@ -42,6 +43,10 @@ class Sharing:
             shows,
             traffic.off[rows],
         )
+        # Where a body shows the breakpoint, adding one would not mend a miss.
+        self._known_marked = faults.has_body(turns)[rows] & ~self._off
+        if self._known_marked.any():
+            self._known_marked &= faults.has_breakpoint(turns, "prefix")[rows]
         self._room = np.where(
             turns.first | traffic.application, turns.context, turns.reusable
         )[rows]
@@ -127,6 +132,7 @@ class Sharing:
             return (end := np.minimum(stated, self._room)), end
         size, often = self._seen(key, telling)[0], self._seen(key, warm)[1]
         unmarked = (stated > 0) & ~((size >= INTACT * stated) & (often >= MARKED))
+        unmarked &= ~self._known_marked
         # A prefix that was never seen warm is taken to be like the others.
         others = self._seen(group, telling)
         size, often = np.nan_to_num(np.where(np.isnan(often), others, [size, often]))

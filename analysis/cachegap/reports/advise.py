@@ -221,8 +221,10 @@ def show(study: Study, everything: bool) -> None:
         blocks.append(output.table(table[is_open], wrap="policy"))
         more = (
             "The table covers all sessions. A cost ratio is the input bill over that"
-            " with no cache. Knowing every pause in advance would bring it down to"
-            f" {number(advice.oracle)}."
+            " with no cache."
         )
+        if not any(action.first for action in advice.actions):
+            best = number(advice.oracle)
+            more += f" Knowing every pause in advance would bring it down to {best}."
     notes = " ".join([*advice_notes(study), *output.remarks(study.data), more])
     output.show(*blocks, output.prose(notes))
