@@ -86,9 +86,10 @@ def test_bare_gaps_are_the_tables_gaps(shared):
 
 
 def test_hits_by_gap(shared):
-    table = expiry.hits_by_gap(study_of(shared, "month-1h.parquet").turns).query(
-        "tier == '1h'"
-    )
+    turns = study_of(shared, "month-1h.parquet").turns
+    # The reference figures do not leave the shared prompt out of a hit, as we do.
+    turns.shared.tokens = np.zeros(len(turns))
+    table = expiry.hits_by_gap(turns).query("tier == '1h'")
     assert table["hits"].tolist() == [4973, 469, 22, 47, 54, 8, 0]
     assert table["gaps"].tolist() == [5009, 496, 26, 57, 60, 14, 29]
 
