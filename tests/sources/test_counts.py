@@ -142,7 +142,8 @@ def test_one_refusal_asks_everything_and_its_command_works(cli, tmp_path):
         if (result := cli(*arguments)).exit_code == 0:
             break
         assert "a.csv" in result.stderr
-        arguments = shlex.split(result.stderr.splitlines()[-1])[1:]
+        command = shlex.split(result.stderr.splitlines()[-1])
+        arguments = command[command.index("bill") :]
     report = json.loads(result.stdout)
     assert [report[name] for name in RIGHT] == [105, 800, 50]
 
