@@ -37,10 +37,11 @@ lint: $(VENV)/has-dev lint-notebooks
 	$(BIN)/lint-imports --no-cache
 
 # Ruff reads only .ipynb notebooks, so it gets converted copies.
+# Folded cells hold prose, and may be wider. That is no reason to put an if on one line (SIM108).
 lint-notebooks: $(VENV)/has-dev
 	rm -rf _build/lint
 	$(BIN)/python -m cachegap.book.standalone _build/lint
-	$(BIN)/ruff check --config "lint.pycodestyle.max-line-length=110" _build/lint/*.ipynb
+	$(BIN)/ruff check --config "lint.pycodestyle.max-line-length=110" --ignore SIM108 _build/lint/*.ipynb
 
 ensemble: $(VENV)/has-package
 	$(if $(DATA),,$(error Name the data: make ensemble DATA=requests.parquet))
