@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 def divide(top: Any, bottom: Any) -> Any:
@@ -14,7 +15,7 @@ def divide(top: Any, bottom: Any) -> Any:
     return top / np.where(bottom == 0, np.nan, bottom)
 
 
-def firsts(ordered: np.ndarray) -> NDArray[np.bool_]:
+def firsts(ordered: np.ndarray) -> Mask:
     """True where a run of equal values starts."""
     return np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]
 

@@ -83,7 +83,7 @@ def compactions(turns: Turns) -> pd.DataFrame:
     requests added beyond it. `sent` sums their contexts and the restart's, and `new`
     the tokens that they had to write.
     """
-    main, step = turns.equals("chain", "main"), turns.context - previous(turns.context)
+    main, step = turns.in_main_chain, turns.context - previous(turns.context)
     begins = turns.first | turns["reset"]
     position, grew = _position(begins), main & turns.linked & (step >= 0)
     user = pd.Series(turns["contributor"].astype(np.int64) * 1000 + turns["tool"])

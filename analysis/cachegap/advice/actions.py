@@ -150,7 +150,7 @@ class Credit:
     def layout(self, application: Application, is_mended: bool = False) -> Action:
         """An application's best breakpoints, less any saving that a remedy claims."""
         replay, ledger = self.comparison.replay, self.ledger
-        rows = np.flatnonzero(application.lanes[replay.cell_lane][replay.cell])
+        rows = np.flatnonzero(application.lanes[replay.lane])
         people = set(replay.lanes["contributor"][application.lanes])
         contributor = str(people.pop()) if len(people) == 1 else EVERYONE
         share = application.saving(ledger.resamples)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap.advice.remedies import CURES, REMEDIES, WORDS, cure
-from cachegap.arrays import Floats
+from cachegap.arrays import Floats, Mask
 from cachegap.billing import breaks, faults, misses
 from cachegap.billing.period import Period
 from cachegap.billing.turns import Turns
@@ -98,7 +98,7 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
     return plain + sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
 
 
-def _is_plain(turns: Turns, lost: pd.DataFrame) -> NDArray[np.bool_]:
+def _is_plain(turns: Turns, lost: pd.DataFrame) -> Mask:
     is_plain = faults.read_an_older_request(turns, breaks.is_miss(turns))
     is_plain[lost.index[lost["evidence"] == "request"]] = True
     is_plain[lost.index[lost["event"] == "never_read"]] = True
@@ -107,7 +107,7 @@ def _is_plain(turns: Turns, lost: pd.DataFrame) -> NDArray[np.bool_]:
 
 
 def _plain_findings(
-    turns: Turns, broken: pd.DataFrame, chosen: NDArray[np.bool_], input_bill: Floats
+    turns: Turns, broken: pd.DataFrame, chosen: Mask, input_bill: Floats
 ) -> list[Finding]:
     """One for each fault of the `chosen` requests, with those that hide behind it."""
     broken = broken[chosen[broken["row"]]]
@@ -151,7 +151,7 @@ def _place(turns: Turns, fault: pd.DataFrame, where: str) -> list[str]:
     return [f"It is at {where}.", *example]
 
 
-def _on_present_setup(turns: Turns) -> NDArray[np.bool_]:
+def _on_present_setup(turns: Turns) -> Mask:
     """Whether a request is recent, and on a version and model of the latest session."""
     setup = ["user", *turns.rows.columns.intersection(["model", "agent_version"])]
     rows = pd.DataFrame({name: turns[name] for name in setup[1:]})

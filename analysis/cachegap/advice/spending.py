@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap
-from cachegap.arrays import Floats, divide, microseconds
+from cachegap.arrays import Floats, Mask, divide, microseconds
 from cachegap.billing.period import DAY_US, Period
 from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import NEGLIGIBLE
@@ -76,9 +76,9 @@ class Worth:
 class Chosen(Period):
     """Stands in for a period where each person has their own."""
 
-    chosen: NDArray[np.bool_] = field(kw_only=True)
+    chosen: Mask = field(kw_only=True)
 
-    def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+    def covers(self, rows: pd.DataFrame) -> Mask:
         return self.chosen
 
 
@@ -149,7 +149,7 @@ class Ledger:
         """Each cell's value, shared among its requests in proportion to their cost."""
         return cell_values[self.replay.cell[rows]] * self._part_of_cell[rows]
 
-    def within(self, month: Spent, rows: Rows) -> NDArray[np.bool_]:
+    def within(self, month: Spent, rows: Rows) -> Mask:
         """Which of the requests `rows` fall in someone's last 30 days."""
         return np.asarray(self._days[rows] >= np.datetime64(month.since))
 

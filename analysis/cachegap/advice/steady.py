@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cachegap.advice.breaks import Finding
 from cachegap.advice.remedies import LOG_BODIES
+from cachegap.arrays import Mask
 from cachegap.billing import faults
 from cachegap.billing.turns import EXPIRY, Turns
 from cachegap.formatting import count, percent
@@ -45,7 +45,7 @@ def obstacles(turns: Turns, told: list[Finding]) -> list[Finding]:
     return findings
 
 
-def reasons(turns: Turns, own: NDArray[np.bool_]) -> list[str]:
+def reasons(turns: Turns, own: Mask) -> list[str]:
     """What the bodies show of requests `own`, in which no fault was found."""
     own = own & faults.has_body(turns)
     if not own.any() or own[faults.in_bodies(turns)["row"]].any():

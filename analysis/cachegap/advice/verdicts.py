@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cachegap import bootstrap
 from cachegap.advice import layout, settings, steady, wording
 from cachegap.advice.actions import Action, Credit
 from cachegap.advice.breaks import Finding
 from cachegap.advice.spending import Ledger
+from cachegap.arrays import Mask
 from cachegap.billing import faults, modelled
 from cachegap.policies import CURRENT, decision, layouts, mending
 from cachegap.policies.comparison import Comparison
@@ -173,7 +173,7 @@ def advise(
         applications = list(layouts.applications(replay))
     # No setting can be judged on a broken prompt, unless its bodies show it mended.
     unjudged = faulty & replay.traffic.application & ~has_body
-    lane = replay.cell_lane[replay.cell]
+    lane = replay.lane
     applications = [app for app in applications if not app.lanes[lane[unjudged]].any()]
     laid_out = [application for application in applications if application.decides]
 
@@ -265,7 +265,7 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
 
 
 def _on_layout(
-    credit: Credit, application: Application, own: NDArray[np.bool_], is_mended: bool
+    credit: Credit, application: Application, own: Mask, is_mended: bool
 ) -> tuple[Verdict, Action | None]:
     advised, action = application.advised, credit.layout(application, is_mended)
     settable = application.settable

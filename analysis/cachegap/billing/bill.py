@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap.arrays import divide
+from cachegap.arrays import Floats, Mask, divide
 from cachegap.billing import breaks, prices
 from cachegap.billing.period import Period
 from cachegap.billing.turns import CAUSES, NEW, Turns, context_size, extra_cost
@@ -41,7 +41,7 @@ class Bill:
     lifetimes_guessed: bool
 
 
-def output_is_partial(rows: pd.DataFrame) -> NDArray[np.bool_]:
+def output_is_partial(rows: pd.DataFrame) -> Mask:
     """Whether a request's output count may be too low.
 
     Either the log's reader flagged it, or it is from a time when Claude Code mostly
@@ -130,10 +130,10 @@ def _sums(
     example = np.zeros(cells, np.intp)
     example[cell] = np.arange(len(rows))
 
-    def total(values: NDArray[Any] | None) -> NDArray[np.float64]:
+    def total(values: NDArray[Any] | None) -> Floats:
         return np.bincount(cell, values, cells).astype(float)
 
-    def rate(name: str) -> NDArray[np.float64]:
+    def rate(name: str) -> Floats:
         return rates.rate(name, example)
 
     out = {name: total(rows[name].to_numpy()) for name in TOKENS}

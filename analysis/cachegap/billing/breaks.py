@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cachegap.arrays import Mask
 from cachegap.billing import faults
 from cachegap.billing.turns import CHANGED, Turns, extra_cost, previous
-from cachegap.schema import TEXT_DEFAULTS
 
-Mask = NDArray[np.bool_]
 KIND = ["part", "event", "evidence"]
 NAMES = [*KIND, "where"]
 LOGGED_PARTS = ("tools", "system", "messages")
@@ -54,7 +53,7 @@ def attribute(turns: Turns) -> pd.DataFrame:
     missed, best_effort = is_miss(turns), ~turns.sold_by("anthropic")
     event = _blame(turns, missed)[at]
     # Without a session, the request before may belong to another conversation.
-    conversation = ~turns.first & ~turns.equals("session", TEXT_DEFAULTS["session"])
+    conversation = ~turns.first & ~turns.sessionless
     shrank = turns.context < previous(turns.context)
     # Within a turn an agent only appends, so a best-effort cache that misses now and
     # then lost the entry.

@@ -44,7 +44,7 @@ def restarts(
     ]
     sizes = sizes.iloc[turns["tool"][at]].reset_index(drop=True)
     user = turns["contributor"].astype(np.int64) * len(tools) + turns["tool"]
-    opens = turns.first & turns.equals("chain", "main")
+    opens = turns.first & turns.in_main_chain
     opening = (
         pd.Series(turns.context[opens])
         .groupby(user[opens])
@@ -70,7 +70,7 @@ def saving(
     fell = ~turns.first & (2 * turns.context < before)
     run = np.cumsum(turns.first | (fell & (before < size)))
     reached = pd.Series(turns.context >= size).groupby(run).cummax().to_numpy()
-    at = np.flatnonzero(reached & turns.equals("chain", "main") & ~turns.first)
+    at = np.flatnonzero(reached & turns.in_main_chain & ~turns.first)
     after, context, replaced, run = (
         restarts(turns, at, usual),
         turns.context[at],

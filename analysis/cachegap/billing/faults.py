@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from cachegap.arrays import divide
+from cachegap.arrays import Mask, divide
 from cachegap.billing.turns import BLOCK_TOKENS, CHANGED, Turns, previous
 
-Mask = NDArray[np.bool_]
 COLUMNS = ["row", "part", "event", "where", "hidden"]
 # A fault is steady if it shows in at least this many requests.
 STEADY_REQUESTS = 5

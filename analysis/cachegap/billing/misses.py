@@ -2,10 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cachegap import bootstrap, tiers
-from cachegap.arrays import divide
+from cachegap.arrays import Mask, divide
 from cachegap.billing.period import Period
 from cachegap.billing.turns import (
     CAUSES,
@@ -74,13 +73,13 @@ def explain(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     return lost
 
 
-def _lifetime_dropped(turns: Turns) -> NDArray[np.bool_]:
+def _lifetime_dropped(turns: Turns) -> Mask:
     """Whether Claude Code's main conversation wrote for 5 minutes in place of its hour.
 
     A choice would last, and begin with a session. So the drop must come in mid-session,
     or lie between spells on an hour that is the person's usual lifetime.
     """
-    main = turns.equals("tool", "claude-code") & turns.equals("chain", "main")
+    main = turns.equals("tool", "claude-code") & turns.in_main_chain
     hour = main & (turns.tier == tiers.TIERS.index(tiers.ONE_HOUR))
     short = main & (turns.tier == tiers.TIERS.index(tiers.FIVE_MINUTES))
     if not (hour.any() and short.any()):

@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from cachegap.arrays import microseconds
+from cachegap.arrays import Mask, microseconds
 from cachegap.errors import InputError
 
 QUARTER_HOUR_US, DAY_US = 900_000_000, 86_400_000_000
@@ -55,7 +54,7 @@ class Period:
             [moment.astimezone(zone).date().isoformat() for moment in moments]
         )[slot]
 
-    def covers(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+    def covers(self, rows: pd.DataFrame) -> Mask:
         """Whether each row falls in the period."""
         if not (self.since or self.until):
             return np.ones(len(rows), bool)

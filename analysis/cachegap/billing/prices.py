@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import microseconds
+from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.listing import Listing, Offer, Rates, listings
 from cachegap.billing.models import CLOSED, plain_name
@@ -48,11 +48,11 @@ class Prices:
     cards: pd.DataFrame
     card: NDArray[np.intp]
 
-    def rate(self, name: str, rows: Any = slice(None)) -> NDArray[np.float64]:
+    def rate(self, name: str, rows: Any = slice(None)) -> Floats:
         """Dollars per token of one kind, for each request."""
         return (self.cards[name].to_numpy(float) / MILLION)[self.card[rows]]
 
-    def write_rates(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    def write_rates(self, rows: NDArray[np.intp]) -> Floats:
         """The write rate of `rows` on every tier, in the order of `tiers.TIERS`."""
         return np.array([self.rate(f"write_{tier.name}", rows) for tier in tiers.TIERS])
 
@@ -70,7 +70,7 @@ class Prices:
         values = np.array([getattr(rules, name) for rules in on_sale.TABLE])
         return values[self.flag("rules", rows)]
 
-    def with_hour_long_writes(self, rows: NDArray[np.bool_]) -> "Prices":
+    def with_hour_long_writes(self, rows: Mask) -> "Prices":
         """The same, with `write_unknown` at the 1-hour rate for some requests."""
         dearer = self.cards.assign(write_unknown=self.cards["write_1h"], hour_long=True)
         return Prices(

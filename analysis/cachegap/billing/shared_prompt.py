@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.errors import InputError
 from cachegap.schema import INPUT, TEXT_DEFAULTS
 
@@ -65,7 +65,7 @@ class SharedPrompt:
     def group(self) -> NDArray[np.intp]:
         """A number for the requests that use one cache and begin alike."""
         turns = self._turns
-        sender = turns["contributor"] * np.int64(2) + turns.equals("chain", "main")
+        sender = turns["contributor"] * np.int64(2) + turns.in_main_chain
         # What an application is said to share is shared whoever sends it.
         sender = np.where(self.stated & self.application, -1, sender)
         cache = (turns["model"], turns.label("provider"), turns.label("region"))
@@ -132,9 +132,7 @@ class SharedPrompt:
         seen = self._usual_read(self.group, telling).fillna(0)
         return np.where(self.shared_tokens > 0, self.shared_tokens, seen)
 
-    def _usual_read(
-        self, key: NDArray[np.intp], among: NDArray[np.bool_]
-    ) -> "pd.Series[float]":
+    def _usual_read(self, key: NDArray[np.intp], among: Mask) -> "pd.Series[float]":
         """For each request, the median read of those `among` that have its key."""
         reads = pd.Series(self._turns["read"][among], dtype=float)
         return reads.groupby(key[among]).median().reindex(key).reset_index(drop=True)

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import gaps, tiers
-from cachegap.arrays import firsts
+from cachegap.arrays import Floats, Mask, firsts
 from cachegap.billing.prices import Overrides, Prices, assign
 from cachegap.billing.shared_prompt import SharedPrompt
-from cachegap.schema import INPUT
+from cachegap.schema import INPUT, TEXT_DEFAULTS
 
 CAUSES = ("new tokens", "expiry", "reset", "model switch", "changed prefix")
 NEW, EXPIRY, RESET, SWITCH, CHANGED = range(len(CAUSES))
@@ -58,10 +58,10 @@ class Turns:
             )
         return turns
 
-    def _outlive_five_minutes(self) -> NDArray[np.bool_]:
+    def _outlive_five_minutes(self) -> Mask:
         """Claude's writes of unlogged lifetime that a person's hits show are 1-hour."""
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
-        user = self.user * 2 + self.equals("chain", "main")
+        user = self.user * 2 + self.in_main_chain
         # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on
         # the longer.
         telling = (
@@ -91,21 +91,21 @@ class Turns:
         """A column that the table may lack. A missing value is -1 or NaN."""
         return self[name] if name in self.rows else np.full(len(self), -1, np.int8)
 
-    def where(self, keep: NDArray[np.bool_]) -> "Turns":
+    def where(self, keep: Mask) -> "Turns":
         """Only some of the requests."""
         kept = Prices(self.prices.cards, self.prices.card[keep])
         return Turns(self.rows[keep].reset_index(drop=True), self.context[keep], kept)
 
-    def equals(self, column: str, value: str) -> NDArray[np.bool_]:
+    def equals(self, column: str, value: str) -> Mask:
         return (self.rows[column] == value).to_numpy()
 
-    def sold_by(self, seller: str) -> NDArray[np.bool_]:
+    def sold_by(self, seller: str) -> Mask:
         return np.asarray(self.prices.flag("seller") == tiers.SELLERS.index(seller))
 
-    def changes(self, column: str) -> NDArray[np.bool_]:
+    def changes(self, column: str) -> Mask:
         return np.asarray(~self.first & (self[column] != previous(self[column])))
 
-    def relabelled(self, label: str) -> NDArray[np.bool_]:
+    def relabelled(self, label: str) -> Mask:
         """Whether a request and the one before have different values of a label.
 
         Both must have the label.
@@ -121,12 +121,22 @@ class Turns:
         agents = len(self.rows["tool"].cat.categories)
         return self["contributor"].astype(np.intp) * agents + self["tool"]
 
+    @property
+    def in_main_chain(self) -> Mask:
+        """Whether a request is the conversation's own, and not a subagent's."""
+        return self.equals("chain", TEXT_DEFAULTS["chain"])
+
+    @property
+    def sessionless(self) -> Mask:
+        """Whether a request names no session."""
+        return self.equals("session", TEXT_DEFAULTS["session"])
+
     @cached_property
-    def first(self) -> NDArray[np.bool_]:
+    def first(self) -> Mask:
         return firsts(self["chain_no"])
 
     @cached_property
-    def gap(self) -> NDArray[np.float64]:
+    def gap(self) -> Floats:
         """Seconds since the chain's previous request began; infinite for its first."""
         return np.where(self.first, np.inf, gaps.steps(self.rows))
 
@@ -140,7 +150,7 @@ class Turns:
         return int(self.session[-1]) + 1 if len(self) else 0
 
     @cached_property
-    def linked(self) -> NDArray[np.bool_]:
+    def linked(self) -> Mask:
         """Whether a request continues the previous one's context, on the same model."""
         return np.asarray(~self.first & ~self["reset"] & ~self.changes("model"))
 
@@ -166,12 +176,12 @@ class Turns:
         return np.where(self.first, self.tier, previous(self.tier))
 
     @cached_property
-    def past_lifetime(self) -> NDArray[np.bool_]:
+    def past_lifetime(self) -> Mask:
         """Whether the gap outlasted that entry's lifetime."""
         return np.asarray(self.gap > tiers.LIFETIMES[self.tier_before])
 
     @cached_property
-    def marks_breakpoints(self) -> NDArray[np.bool_]:
+    def marks_breakpoints(self) -> Mask:
         """Whether `uncached` is a never-cached tail past the last breakpoint."""
         wrote = self.context > self["uncached"] + self["read"]
         # Some gateways report Claude's writes as uncached input; a model never seen to
@@ -192,7 +202,7 @@ class Turns:
         )
 
     @cached_property
-    def cache_off(self) -> NDArray[np.bool_]:
+    def cache_off(self) -> Mask:
         """Whether a request's chain made no use of a cache at all."""
         used = self.context > self["uncached"]
         chain, model = (
@@ -208,12 +218,12 @@ class Turns:
         return SharedPrompt(self)
 
     @cached_property
-    def opens(self) -> NDArray[np.bool_]:
+    def opens(self) -> Mask:
         """Whether a request begins a conversation of an application that caches."""
         return np.asarray(self.first & self.shared.application & ~self.cache_off)
 
     @cached_property
-    def idle(self) -> NDArray[np.float64]:
+    def idle(self) -> Floats:
         """Seconds since the `reusable` tokens were last sent."""
         if not self.opens.any():
             return self.gap
@@ -264,7 +274,7 @@ class Turns:
         return cause
 
     @cached_property
-    def hit(self) -> NDArray[np.bool_]:
+    def hit(self) -> Mask:
         """Whether a request read at least half of the previous one's context.
 
         The shared prompt is left out of both, since others keep that warm.
@@ -276,21 +286,21 @@ class Turns:
         )
 
     @cached_property
-    def cost(self) -> NDArray[np.float64]:
+    def cost(self) -> Floats:
         """Each request's input bill."""
         return input_cost(self.rows, self.prices)
 
-    def by_session(self, values: NDArray[Any]) -> NDArray[np.float64]:
+    def by_session(self, values: NDArray[Any]) -> Floats:
         return np.bincount(self.session, values, self.sessions).astype(float)
 
 
-def extra_cost(turns: Turns, at: NDArray[np.intp]) -> NDArray[np.float64]:
+def extra_cost(turns: Turns, at: NDArray[np.intp]) -> Floats:
     """What the lost tokens of some requests cost beyond the price of reading them."""
     beyond = turns.cost[at] - turns.context[at] * turns.prices.rate("read", at)
     return np.asarray(beyond * turns.lost[at] / (turns.context[at] - turns["read"][at]))
 
 
-def input_cost(rows: pd.DataFrame, rates: Prices) -> NDArray[np.float64]:
+def input_cost(rows: pd.DataFrame, rates: Prices) -> Floats:
     cost = np.zeros(len(rows))
     for name in INPUT:
         if (tokens := rows[name].to_numpy()).any():

@@ -12,12 +12,10 @@ from cachegap.book import page
 from cachegap.policies import layouts
 from cachegap.policies.decision import NEGLIGIBLE
 from cachegap.reports import advise, phrases, team
-from cachegap.resources import published
 from cachegap.schema import INPUT
 from cachegap.study import Study
 
 CLOSED_FORM, SIMULATED = "Closed form, no data", "Cache model, synthetic traffic"
-BOTH_SAMPLES = "Public ensemble and replication sample"
 # Where less of the mean prompt is shared, a conversation's own pauses set the bill.
 MOSTLY_SHARED = 1 / 3
 
@@ -62,7 +60,7 @@ def shared_ends(study: Study) -> tuple[int, int] | None:
         return None
     replay = study.replay
     for application in layouts.applications(replay):
-        own = application.lanes[replay.cell_lane][replay.cell]
+        own = application.lanes[replay.lane]
         ends = application.choice.ends
         if own.mean() > 0.5 and ends[1] > MOSTLY_SHARED * study.turns.context.mean():
             return ends
@@ -122,13 +120,6 @@ def baseline(study: Study) -> str:
     if study.has_tokens:
         return "the input bill that was paid"
     return "the input bill on the 5-minute lifetime"
-
-
-def both_samples(name: str) -> pd.DataFrame:
-    """A bundled summary, with a column `sample` that is "first" or "replication"."""
-    first = published(f"ensemble/{name}").assign(sample="first")
-    replication = published(f"replication/{name}").assign(sample="replication")
-    return pd.concat([first, replication], ignore_index=True)
 
 
 def by_sample(

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap, tiers
-from cachegap.arrays import Floats
+from cachegap.arrays import Floats, Mask
 from cachegap.billing import modelled
 from cachegap.policies import keepwarm
 from cachegap.policies.policy import CURRENT, NONE, RECORDED, Policy, catalogue
@@ -58,7 +58,7 @@ class Comparison:
         return policy
 
     @cached_property
-    def _pinged(self) -> NDArray[np.bool_]:
+    def _pinged(self) -> Mask:
         """Whether each cell paid for more than its real requests."""
         real = np.bincount(self.replay.cell, self.replay.turns.cost)
         return np.asarray(self.cell_cost() > real)

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.on_sale import Rules
 from cachegap.billing.shared_prompt import FIRST_TOKEN_US
@@ -31,7 +31,6 @@ STRETCHES = 14
 ONE_LENGTH = 1.1
 # The cost of each layer (rows) in each stretch. See `Replay.layer_costs`.
 LayerCosts = Callable[[Tier | None, int | None], Floats]
-Mask = NDArray[np.bool_]
 RATIO, SAVING = ("cost_ratio", "low", "high"), ("saving", "saving_low", "saving_high")
 
 
@@ -205,7 +204,7 @@ def applications(replay: Replay, cost: Floats | None = None) -> Iterator[Applica
     tools, sold = replay.lanes["tool"], replay.lanes["rules"]
     for tool, rules in dict.fromkeys(zip(tools, sold, strict=True)):
         lanes = (tools == tool) & (sold == rules)
-        own = lanes[replay.cell_lane][replay.cell] & traffic.application
+        own = lanes[replay.lane] & traffic.application
         if starts[own].sum() >= 2:
             yield _application(replay, lanes, own, cost)
 

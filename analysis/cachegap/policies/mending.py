@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats
+from cachegap.arrays import Floats, Mask
 from cachegap.billing import faults
 from cachegap.billing.turns import Turns, previous
 from cachegap.replay import Replay
@@ -24,12 +24,12 @@ class Mended:
     """
 
     replay: Replay
-    faulty: NDArray[np.bool_]
+    faulty: Mask
     cost: Floats
     saved: Floats
 
 
-def mend(replay: Replay, faulty: NDArray[np.bool_]) -> Mended:
+def mend(replay: Replay, faulty: Mask) -> Mended:
     """The `faulty` requests have bodies, which show what they could have shared."""
     turns = _forget_the_cache(replay.turns, faulty)
     mended = Replay(turns)
@@ -46,7 +46,7 @@ def mend(replay: Replay, faulty: NDArray[np.bool_]) -> Mended:
     return Mended(mended, faulty, cost, saved * faulty)
 
 
-def _forget_the_cache(turns: Turns, faulty: NDArray[np.bool_]) -> Turns:
+def _forget_the_cache(turns: Turns, faulty: Mask) -> Turns:
     """As if caching had been off, and no history trimmed. A replay does the rest."""
     was_trimmed = turns.rows["faults"].str.contains(":trimmed:", na=False)
     resent = turns.rows.get("resent_tokens", np.nan)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats
+from cachegap.arrays import Floats, Mask
 from cachegap.billing import modelled
 from cachegap.billing.on_sale import Rules
 from cachegap.policies import keepwarm
@@ -49,7 +48,7 @@ class Policy:
         """Whether a host sells the policy's lifetimes for a model."""
         return {self.main, self.subagents} <= {*rules.lifetimes, None}
 
-    def reach(self, replay: Replay) -> tuple[str, NDArray[np.bool_]]:
+    def reach(self, replay: Replay) -> tuple[str, Mask]:
         """How real the policy is for this data, and the lanes that it is applied to.
 
         `settable`: the lanes whose agent has the setting. Failing any,

@@ -8,12 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats
+from cachegap.arrays import Floats, Mask
 from cachegap.billing import modelled
 from cachegap.billing.on_sale import Rules
 from cachegap.billing.turns import previous
 from cachegap.replay import AS_RECORDED, NO_CACHE, Replay
-from cachegap.schema import TEXT_DEFAULTS
 
 # Every model caches a prompt of this size. A shorter one may just be too short.
 SURELY_CACHEABLE = 4 * tiers.MINIMUM_TOKENS
@@ -40,7 +39,7 @@ class User:
         return np.unique(self.replay.cell[self.rows])
 
     @cached_property
-    def subagent(self) -> NDArray[np.bool_]:
+    def subagent(self) -> Mask:
         """Which of `cells` are subagents'."""
         return self.replay.lanes["subagent"][self.replay.cell_lane[self.cells]]
 
@@ -59,7 +58,7 @@ class User:
     @property
     def rules(self) -> Rules:
         """What is on sale for the model and host of the `latest` request."""
-        lane = self.replay.cell_lane[self.replay.cell[self.latest]]
+        lane = self.replay.lane[self.latest]
         rules: Rules = self.replay.lanes["rules"][lane]
         return rules
 
@@ -72,7 +71,7 @@ class User:
 def users(replay: Replay) -> list[User]:
     """Everyone in the data."""
     turns = replay.turns
-    sessionless = turns.equals("session", TEXT_DEFAULTS["session"])
+    sessionless = turns.sessionless
     stalled = ~turns.first & (turns.context <= previous(turns.context))
     # Requests without a session will do if they are one growing, cached conversation.
     jumbled = replay.traffic.mingled | (sessionless & (turns.cache_off | stalled))
@@ -87,7 +86,7 @@ def users(replay: Replay) -> list[User]:
         missing = {"tokens": ~typical.to_numpy()}
 
     lanes = pd.DataFrame(replay.lanes).groupby(["contributor", "tool", "seller"])
-    number = lanes.ngroup().to_numpy()[replay.cell_lane][replay.cell]
+    number = lanes.ngroup().to_numpy()[replay.lane]
     rows_of = pd.Series(number).groupby(number).indices
     everyone = []
     for no, (contributor, tool, seller) in enumerate(lanes.size().index):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing.shared_prompt import last_use
 from cachegap.billing.turns import Turns
 
@@ -48,7 +48,7 @@ def follow(
     )
     position = np.arange(len(row)) - np.repeat(start, count)
 
-    def leading(holds: NDArray[np.bool_]) -> Floats:
+    def leading(holds: Mask) -> Floats:
         run = np.minimum.reduceat(
             np.where(holds, np.repeat(count, count), position), start
         )
@@ -56,7 +56,7 @@ def follow(
             rows, np.minimum(run, context // size) * size, len(turns)
         ).astype(float)
 
-    opens = turns.first | turns.equals("session", "all")
+    opens = turns.first | turns.sessionless
     senders, everyone = (
         np.bincount(block, opens[row])[block],
         np.bincount(group[rows], opens[rows])[group[row]],

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, microseconds
+from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.prices import MILLION
 from cachegap.billing.shared_prompt import with_shared_tokens
@@ -67,7 +67,7 @@ class Replay:
         # A model of bare gaps expires on the dot, and has no dates by which a pause
         # could be cut off.
         self.is_model = "modelled" in logged.rows
-        self.subagent = ~turns.equals("chain", "main")
+        self.subagent = ~turns.in_main_chain
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
         self.traffic = Traffic(turns)
         self._find_cells()
@@ -272,11 +272,11 @@ class Replay:
             "priced": priced == 1,
         }
         cell, cells = pd.factorize(turns.session.astype(np.int64) * len(keys) + lane)
-        self.cell = cell.astype(np.int32)
+        self.lane, self.cell = lane.astype(np.int32), cell.astype(np.int32)
         self.cell_session, self.cell_lane = np.divmod(cells, len(keys))
 
     @cached_property
-    def _writes_hidden(self) -> NDArray[np.bool_]:
+    def _writes_hidden(self) -> Mask:
         """Requests whose writes the log shows as uncached input.
 
         On their own tier they stay so.
@@ -343,7 +343,7 @@ class Replay:
         columns = {
             "row": rows,
             "session": turns.session[rows],
-            "lane": self.cell_lane[self.cell[rows]],
+            "lane": self.lane[rows],
             "tier": turns.tier[rows],
             "length": np.where(
                 last, np.inf if self.is_model else left, turns.gap[after]

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap, gaps, tiers
+from cachegap.arrays import Floats
 from cachegap.billing.turns import Turns
 
 BAND_EDGES = (60.0, 300.0, 360.0, 600.0, 1800.0, 3600.0)
@@ -56,7 +57,7 @@ class SoftExpiry:
     grace: float
     floor: float
 
-    def alive(self, overdue: NDArray[Any]) -> NDArray[np.float64]:
+    def alive(self, overdue: NDArray[Any]) -> Floats:
         """The chance that an entry still exists `overdue` seconds past its lifetime."""
         return self.floor + (1 - self.floor) * np.exp(
             -np.maximum(overdue, 0) / self.grace

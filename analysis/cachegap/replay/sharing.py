@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, divide
+from cachegap.arrays import Floats, Mask, divide
 from cachegap.billing import faults
 from cachegap.billing.turns import Turns
 from cachegap.replay import blocks
@@ -35,7 +35,7 @@ class Sharing:
         turns: Turns,
         traffic: Traffic,
         rows: NDArray[np.intp],
-        shows: NDArray[np.bool_],
+        shows: Mask,
         own_idle: Floats,
     ) -> None:
         self._read, self._shows, self._off = (
@@ -122,8 +122,8 @@ class Sharing:
     def _layer(
         self,
         key: NDArray[np.intp],
-        warm: NDArray[np.bool_],
-        telling: NDArray[np.bool_],
+        warm: Mask,
+        telling: Mask,
         stated: Floats,
         group: NDArray[np.intp],
     ) -> tuple[Floats, Floats]:
@@ -149,9 +149,7 @@ class Sharing:
         found = np.where(self._off, usual, found)
         return end, np.where(unmarked, np.maximum(end, found), found)
 
-    def _seen(
-        self, key: NDArray[np.intp], among: NDArray[np.bool_]
-    ) -> tuple[Floats, Floats]:
+    def _seen(self, key: NDArray[np.intp], among: Mask) -> tuple[Floats, Floats]:
         """Among requests with each row's key, the median read and share that read."""
         among = among & self._shows
         if not among.any():

@@ -1,12 +1,10 @@
 """Which requests are one conversation, and what their log can show of the cache."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cachegap import tiers
-from cachegap.arrays import Floats, divide
+from cachegap.arrays import Floats, Mask, divide
 from cachegap.billing.turns import BLOCK_TOKENS, Turns, previous
-from cachegap.schema import TEXT_DEFAULTS
 
 # A conversation grows. Requests of which so many shrink, out of at least so many, are
 # not one.
@@ -52,7 +50,7 @@ class Traffic:
             wrote = np.bincount(self.group, turns[f"write_{tier.name}"]) > 0
             self.longest_lifetime[wrote[self.group] & self.application] = tier.lifetime
 
-    def _link(self, turns: Turns, stated: NDArray[np.bool_]) -> None:
+    def _link(self, turns: Turns, stated: Mask) -> None:
         """Finds whether each request has the `same_opening` as the one before it.
 
         It is `linked` if it also continues from that one's end.
@@ -60,7 +58,7 @@ class Traffic:
         A chain is `mingled` if it holds many conversations, as in a log without
         sessions.
         """
-        unnamed = turns.equals("session", TEXT_DEFAULTS["session"])
+        unnamed = turns.sessionless
         in_doubt = self.application & turns.linked & (self.unmarked | unnamed)
         growth = turns.context - previous(turns.context)
         # Where prompts are said to begin alike, equal sizes are no sign of one
@@ -75,7 +73,7 @@ class Traffic:
         cut = in_doubt & self.unmarked & (growth < 0)
         self.linked = turns.linked & self.same_opening & ~self.traced & ~cut
 
-    def _share(self, holds: NDArray[np.bool_], among: NDArray[np.bool_]) -> Floats:
+    def _share(self, holds: Mask, among: Mask) -> Floats:
         """For each request, how often something holds in its group's rows `among`."""
         shares = divide(
             np.bincount(self.group, holds & among), np.bincount(self.group, among)

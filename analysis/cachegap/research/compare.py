@@ -19,7 +19,7 @@ STARTS = ("together, cold", "alone, cold", "after a sibling answered")
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class BeforeAfter:
     """`table` has each measure's two means, and their difference with an interval.
 
     `side` is 0 for each request before, 1 for each after, and 2 for the rest.
@@ -32,7 +32,7 @@ class Comparison:
 
 def before_after(
     turns: Turns, split: str | tuple[str, str] | None = None
-) -> Comparison:
+) -> BeforeAfter:
     """Compare two values of `prefix_version`, or the times before and from a UTC date.
 
     By default: the two latest versions if there are any, else the earlier and later
@@ -69,7 +69,7 @@ def before_after(
     table = pd.DataFrame(
         rows, columns=["measure", "before", "after", "change", "low", "high"]
     )
-    return Comparison(names, side, table)
+    return BeforeAfter(names, side, table)
 
 
 def _sides(
@@ -140,7 +140,7 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     Siblings are the session's other subagents on the same model. A log that lacks the
     end of a reply is taken to have answered in `TOGETHER_SECONDS`.
     """
-    at = np.flatnonzero(~turns.equals("chain", "main"))
+    at = np.flatnonzero(~turns.in_main_chain)
     if not len(at):
         raise TooLittleData(
             "The data has no subagents, so there is no fan-out to measure."

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cachegap import bootstrap, gaps
-from cachegap.arrays import firsts
+from cachegap.arrays import Mask, firsts
 from cachegap.errors import TooLittleData
 from cachegap.mixtures import EXPONENTIAL, LOGNORMAL, fitting
 from cachegap.policies import PLAIN
@@ -28,7 +27,8 @@ MAX_REQUESTS = 1_000_000
 LIMITS = tuple(np.geomspace(1, 86400, 33).round(2).tolist())
 LABEL = "Public ensemble"
 BOTH_LABEL = "Public ensemble and replication sample"
-SAMPLES = ("ensemble", "replication")
+# Each sample's folder in `data`.
+SAMPLES = {"first": "ensemble", "replication": "replication"}
 SAMPLES_LABEL = "Three public samples"
 # The context sizes at which compaction was tried on each member.
 COMPACTION_SIZES = (80_000, 100_000, 130_000, 167_000, 200_000, 250_000)
@@ -55,8 +55,11 @@ def public() -> Ensemble:
 
 
 def both(name: str) -> pd.DataFrame:
-    """A summary of the ensemble and of the replication sample, told by `sample`."""
-    tables = [published(f"{sample}/{name}").assign(sample=sample) for sample in SAMPLES]
+    """A bundled summary, with a column `sample` that is "first" or "replication"."""
+    tables = [
+        published(f"{folder}/{name}").assign(sample=sample)
+        for sample, folder in SAMPLES.items()
+    ]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -100,9 +103,9 @@ def public_headlines() -> dict[str, pd.DataFrame]:
     """`headlines` for each of `SAMPLES`."""
     return {
         sample: headlines(
-            published(f"{sample}/members"), published(f"{sample}/backtest")
+            published(f"{folder}/members"), published(f"{folder}/backtest")
         )
-        for sample in SAMPLES
+        for sample, folder in SAMPLES.items()
     }
 
 
@@ -165,11 +168,11 @@ def profile(study: Study) -> dict[str, Any]:
     return row
 
 
-def can_buy_hour(study: Study) -> NDArray[np.bool_]:
+def can_buy_hour(study: Study) -> Mask:
     """Marks the requests that can buy the hour, or all, as a what-if, if none can."""
     replay = study.replay
     _, lanes = PLAIN["1h"].reach(replay)
-    return lanes[replay.cell_lane[replay.cell]]
+    return lanes[replay.lane]
 
 
 def tier_choice(study: Study) -> dict[str, float]:
