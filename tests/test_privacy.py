@@ -56,6 +56,14 @@ def test_addresses_and_paths_are_hidden_but_stay_apart(column):
     assert shown[column].nunique() == 3
 
 
+@pytest.mark.parametrize(
+    ("column", "label", "secret"),
+    [("region", "acme", "acme"), ("model", "gpt-5-4815162", "4815162")],
+)
+def test_a_private_word_or_number_is_hidden(column, label, secret):
+    assert secret not in shareable(data(**{column: [label]})).requests.to_csv()
+
+
 def test_a_book_shows_exactly_the_labels_that_an_archive_keeps(tmp_path):
     texts = ["555-123-4567", "Ann Lee is ill", "ann@acme.com", "acme-prod", "c14"]
     texts += ["success", "v1.2", "batch", "gpt-5", "codex"]

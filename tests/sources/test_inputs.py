@@ -193,6 +193,30 @@ READ = {
         lines(BEDROCK | {"output": {"outputBodyJson": EVENTS, "outputTokenCount": 40}}),
         ONE,
     ),
+    "a logger's prefix": ("INFO " + call(response=REPLY), ONE),
+    "a logger's time": ("2026-03-14 10:00:00,123 app: " + call(response=REPLY), ONE),
+    "zeros left by rotation": ("\0" * 5000 + call(response=REPLY), ONE),
+    "Langfuse's keys by chance": (
+        call(trace_id="t", start_time=T, type="chat", response=REPLY),
+        ONE,
+    ),
+    "the Agent SDK's messages": (
+        lines(
+            {"time": T, "type": "assistant", "session_id": "a", "message": REPLY},
+            {"time": T, "type": "assistant", "session_id": "a", "message": REPLY},
+            {"time": LATER, "type": "result", "session_id": "a", "num_turns": 1}
+            | {"usage": USAGE},
+        ),
+        ONE,
+    ),
+    "a call that was logged twice": (
+        call(response=REPLY) + call(response=REPLY, time=LATER),
+        ONE,
+    ),
+    "a row for all projects": (
+        f"{HEAD},project\n{ROW},shop\n{ROW},Total\n",
+        ONE,
+    ),
     "seats": (beside("seats_total", 12), ONE),
     "a limit": (beside("max_tokens", 4096), ONE),
     "a key": (beside("api_token", "sk-abc"), ONE),
@@ -253,7 +277,6 @@ REFUSED = {
     "a duration of words": beside("duration", "long"),
     "an end of words": beside("end", "stop"),
     "pages on lines": lines({"data": [FLAT]}, {"data": [FLAT | {"time": LATER}]}),
-    "a logger's prefix": "INFO " + call(response=REPLY),
     "nothing": "",
     "blank lines": "\n\n",
     "an empty object": "{}",
@@ -311,6 +334,9 @@ TIMES_AS_TYPED = [
     "2026-03-14 23:05 GMT+1",
     "3/14/2026, 10:05:00 p.m.",
     "2026-03-15 03:35:00+05:30",
+    "Mar 14, 2026 @ 22:05:00.000",
+    "2026-03-14 15:05 PDT",
+    "14.03.2026 23:05 CET",
 ]
 
 
@@ -326,6 +352,24 @@ def test_times_as_typed(tmp_path, typed):
 def test_gaps_as_typed(tmp_path, typed):
     _, (gaps,) = frames(tmp_path, f"session;gap\na;{typed}\n")
     assert gaps["gap"].tolist() == [90]
+
+
+def test_a_unit_may_begin_a_header(tmp_path):
+    _, (gaps,) = frames(tmp_path, "minutes_idle\n2\n3\n")
+    assert gaps["gap"].tolist() == [120, 180]
+
+
+def test_counts_in_a_place_that_the_format_lacks_are_asked_about(tmp_path):
+    stray = {key: BEDROCK_TWO[1][key] for key in ("schemaType", "timestamp", "modelId")}
+    log = lines(BEDROCK, stray | {"requestId": "b", "extra": {"usage": USAGE}})
+    with pytest.raises(Unclear, match="usage=extra"):
+        load(tmp_path, log)
+    assert totals(load(tmp_path, log, column="usage=extra.usage")) == TWO
+
+
+def test_parquet_may_hold_whole_responses(tmp_path):
+    pd.DataFrame([{"time": T, "response": REPLY}]).to_parquet(tmp_path / "log.parquet")
+    assert totals(cachegap.load(tmp_path / "log.parquet")) == ONE
 
 
 SAVE = {

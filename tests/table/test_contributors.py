@@ -167,3 +167,11 @@ def test_one_name_joins_two_machines(collect, home, team, tmp_path):
     collect("--withdraw", "ann")
     collect(laptop, desktop)
     assert sizes(team) == [6]
+
+
+def test_a_new_name_for_one_home_leaves_the_others_alone(collect, home, team):
+    first, second = home("first", 1, 2), home("second", 3)
+    collect(first, "--name", "Ann")
+    collect(second, "--name", "Ann")
+    collect(second, "--name", "Bo")
+    assert people(team) == {"Ann": 4, "Bo": 2}

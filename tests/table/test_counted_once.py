@@ -348,6 +348,17 @@ def test_a_spreadsheet_that_rounds_the_ids_adds_nothing(tmp_path, kind):
     )
 
 
+@pytest.mark.parametrize("lacking", ["session", "model"])
+def test_an_export_without_a_label_adds_nothing(tmp_path, lacking):
+    rows = pd.DataFrame(
+        {"time": [START, START + 60], "session": "a", "model": "gpt-5"}
+        | {"uncached": [900, 1900], "output": 5}
+    )
+    rows.to_csv(tmp_path / "whole.csv", index=False)
+    rows.drop(columns=lacking).to_csv(tmp_path / "part.csv", index=False)
+    assert len(load(tmp_path / "whole.csv", tmp_path / "part.csv").requests) == 2
+
+
 def test_a_short_id_twice_in_one_second_is_two_requests_if_their_inputs_differ(
     tmp_path,
 ):

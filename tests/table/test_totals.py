@@ -53,6 +53,20 @@ def test_an_export_may_repeat_another_or_carry_it_on(export, read, later, right)
     assert read(one, two) == read(two, one) == right
 
 
+def test_an_idle_day_does_not_show_that_two_exports_are_of_one_account(export):
+    one, two = export("one", {1: 0, 2: 20}), export("two", {1: 0, 2: 50})
+    with pytest.raises(InputError, match="--contributor"):
+        together(one, two)
+
+
+def test_a_total_overlaps_requests_whose_model_has_a_date(export):
+    total = export("total", {1: 60})
+    calls = total.with_name("calls.csv")
+    calls.write_text(f"time,model,uncached\n2026-09-01T10:00:01Z,{MODEL}-20260217,5\n")
+    with pytest.raises(InputError, match="count twice"):
+        together(total, calls)
+
+
 def test_a_corrected_export_mends_the_archive(export):
     wrong, right = export("one", {1: 9000, 2: 20}), export("two", {1: 90, 2: 20})
     assert in_turn(wrong, right) == 110

@@ -248,7 +248,7 @@ def plan(rate: str, model: str, json: bool, prices: Path | None, **sizes: int) -
 @option(
     "--withdraw",
     metavar="NAME",
-    help="Collect nothing, and take this name out of the archive for good.",
+    help="Collect nothing, and take this name out of the archive.",
 )
 @options.as_json
 @options.reading
@@ -281,6 +281,8 @@ def collect(
             f"Requests added: {done.added:,}; updated: {done.updated:,}; in all:"
             f" {done.total:,}."
         )
+        if len(data.totals):
+            counts += f" Rows of totals kept: {len(data.totals):,}."
         print(output.prose(counts, *output.remarks(data)))
 
 

@@ -95,6 +95,11 @@ def _whose_logs(
     # A session may have been copied to another person's home, so that proves nothing.
     is_another_home = is_a_home and not is_own_home and bool(known.places)
     owner, newcomer = known.name(known.owner), _as_id(people.stand_in(logs))
+    # A new name for one of a person's places must not rename those of the others.
+    places = [known.name(id_) for id_ in known.places.values()]
+    lives_elsewhere = places.count(holder or "") > (holder == resident)
+    if label and holder and lives_elsewhere and _has_other_rows(rows, holder, logs):
+        holder = resident = None
     if holder and (holder == resident or not is_another_home):
         person = holder
     elif resident and (not label or (is_a_home and is_unnamed(resident))):
@@ -121,6 +126,11 @@ def _whose_logs(
             del known.places[mark(earlier)]
         known.places[mark(known.owner)] = known.owner
     return person
+
+
+def _has_other_rows(rows: pd.DataFrame, person: str, logs: pd.DataFrame) -> bool:
+    own = rows.loc[rows["contributor"] == person, "request"]
+    return not own.isin(logs["request"]).all()
 
 
 def _home(path: Path) -> Path:

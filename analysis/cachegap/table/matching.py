@@ -39,9 +39,12 @@ def matched(rows: pd.DataFrame) -> pd.DataFrame:
     if is_stale.any() and not is_stale.all():
         _pair_stale_rows(facts)
 
-    # A row that has lost its id gives way to one that has it.
+    # A row that lacks its id, session or model gives way to one that has it.
     before = facts["request"].copy()
     _pair(facts, is_weak, ["moment", *IN_FULL])
+    for label in ("session", "model"):
+        lacks_it = is_weak & (rows[label] == TEXT_DEFAULTS[label])
+        _pair(facts, lacks_it, ["moment", "output", "input"], has_input)
     has_lost_id = is_weak & (facts["request"] != before)
     return rows.assign(
         request=facts["request"],
@@ -79,9 +82,9 @@ def _pair_stale_rows(rows: pd.DataFrame) -> None:
 def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
     """New identities for the requests that were given an earlier request's id.
 
-    An id was used again if its rows differ both in time and in input. One of the two
-    is enough if the id is weak, or if the rows lie in one table or API log. The
-    earliest request keeps the id, so the order of reading does not matter.
+    An id was used again if its rows differ both in time and in input. Within one table
+    or API log the input is enough, and for a weak id either is. The earliest request
+    keeps the id, so the order of reading does not matter.
     """
     needed = [
         "request",
@@ -103,7 +106,7 @@ def _reused_ids(rows: pd.DataFrame, superseded: pd.Index) -> pd.Series:
     copies["counted"] = copies["input"].where(copies["input"] > 0)
     peers = ["request", "is_main"]
     is_unlike = _varies(copies, "moment", peers) & _varies(copies, "counted", peers)
-    is_repeated = copies["is_logged"] & _varies(copies, "content", ["request", "file"])
+    is_repeated = copies["is_logged"] & _varies(copies, "counted", ["request", "file"])
     reused = copies.loc[is_unlike | is_repeated | copies["weak_id"], "request"]
 
     copies = copies[copies["request"].isin(reused)].sort_values(["moment", "input"])

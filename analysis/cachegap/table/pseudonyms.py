@@ -11,6 +11,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
+from cachegap.pricing_tiers import UNKNOWN_TIER
 from cachegap.schema import EVENTS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
 
 # "h-" stands for a name, "p-" for a person, and "u-" for the person of some logs.
@@ -44,6 +45,7 @@ _MODEL_WORDS = (
     " safetensors review embedding"
 )
 _HIDDEN_WORD = r"private[0-9a-f]{6}"
+_DATE = r"20\d\d-?[01]\d-?[0-3]\d(?!\d)"
 _ADDRESS = r"@[\w-]+\.[^\W\d]"
 # Values that say nothing about their owner, and therefore stay readable.
 PUBLIC = {
@@ -53,10 +55,9 @@ PUBLIC = {
     "tier": (
         r"(\+?(\d{1,2}[mh]|none|standard|default|auto|priority|batch|flex|scale|(ultra)?fast"
         r"|free|pro|max|200k - 1m))+"
-        r"|[a-z_+-]{1,30} \(tier\)"
     ),
     "provider": _PROVIDER,
-    "region": r"[a-z]{2,8}(-[a-z]+-?\d?)?",
+    "region": r"[a-z]{2}|global|apac|[a-z]{2,12}(-[a-z]{3,9}){1,2}-?\d",
     "agent_version": (
         r"v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|preview|nightly|rc)[.\d]*)?"
     ),
@@ -106,7 +107,7 @@ def public_model(name: str) -> str:
         hashed = _hidden_word(word[0].lower())
         return word[0] if word[1] or hashed in _listed_words() else hashed
 
-    return re.sub(rf"({_HIDDEN_WORD})|[^\W\d_]+|\d{{9,}}", shown, name)
+    return re.sub(rf"({_HIDDEN_WORD}|{_DATE})|[^\W\d_]+|\d{{3,}}", shown, name)
 
 
 def with_listed_words(name: str) -> str:
@@ -128,13 +129,15 @@ def _listed_words() -> dict[str, str]:
     names = [_MODEL_WORDS, PUBLIC["provider"], PUBLIC["tier"]]
     for provider in data_snapshot.get_snapshot().providers:
         names += [provider.id, *(model.id for model in provider.models)]
-    words = set(re.findall("[a-z]+", " ".join(names).lower()))
+    words = set(re.findall(r"[a-z]+|\d+", " ".join(names).lower()))
     return {_hidden_word(word): word for word in words}
 
 
 def public_label(column: str, name: str) -> str:
     if column == "model":
         return public_model(name)
+    if column == "tier" and name.endswith(UNKNOWN_TIER):  # which leaves it unpriced
+        return public_label(column, name.removesuffix(UNKNOWN_TIER)) + UNKNOWN_TIER
     is_public = column in PUBLIC and re.fullmatch(PUBLIC[column], name, re.IGNORECASE)
     return name if is_public or name == TEXT_DEFAULTS.get(column) else pseudonym(name)
 

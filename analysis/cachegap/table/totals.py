@@ -1,14 +1,19 @@
 """Totals beside requests and other totals: what they repeat, and what is unclear."""
 
+import re
+from functools import partial
+
 import pandas as pd
 
 from cachegap.errors import InputError
 from cachegap.formatting import short
 from cachegap.schema import TEXT_DEFAULTS, TOKENS
 from cachegap.table.identity import SUBJECT_BITS
+from cachegap.table.pseudonyms import mapped
 
 SESSION = ["contributor", "tool", "session"]
 HALF_A_DAY = pd.Timedelta(hours=12)
+_HOST_OR_DATE = re.compile(r".*/|-(\d{4}-?\d\d-?\d\d|latest)$")
 
 
 def without_repeats_in_sessions(rows: pd.DataFrame) -> pd.DataFrame:
@@ -97,6 +102,7 @@ def without_outdated_totals(rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     rivals = rivals.sort_values(["reading", "last", "input"])
     is_alike = rivals.duplicated([*subject, "request"], keep=False)
+    is_alike &= rivals["input"] > 0  # any two accounts agree on an idle day
     is_confirmed = rivals["file"].isin(rivals.loc[is_alike, "file"])
 
     outdated = []
@@ -131,6 +137,8 @@ def refuse_overlaps(rows: pd.DataFrame) -> None:
     if not is_total.any() or rows["file"].nunique() == 1:
         return
     spans = rows[["file", "model", "chain", "time"]].assign(person=_people(rows))
+    # An export and a log may spell one model in two ways.
+    spans["model"] = mapped(rows["model"], partial(_HOST_OR_DATE.sub, ""))
     spans["has_model"] = rows["model"] != TEXT_DEFAULTS["model"]
     # A whole day is stamped at noon, which is on the same date nearly everywhere.
     midnight = rows["time"].dt.normalize()

@@ -131,8 +131,12 @@ def flags(column: Column) -> np.ndarray:
 
 
 def unit_of(header: str) -> float | None:
-    """The seconds in the unit with which a header ends, as `gap_ms` does."""
-    return SECONDS_IN.get(normalised(header).rpartition("_")[2])
+    """The seconds in a header's unit, as in `gap_ms` or `hours_since_last`."""
+    words = normalised(header).split("_")
+    is_plural = words[0].endswith("s")  # `min_gap` and `day_gap` name no unit
+    return SECONDS_IN.get(words[-1]) or (
+        SECONDS_IN.get(words[0]) if is_plural else None
+    )
 
 
 def stated_unit(column: Column, given: str | None) -> float | None:

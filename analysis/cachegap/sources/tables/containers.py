@@ -24,7 +24,7 @@ MAX_TEXT = 4 << 30
 MAX_RECORD = 128 << 20
 MAX_ROWS = 100_000_000
 _JSON_START = re.compile(r"""\s*[\[{]\s*([\[{\]}"-]|[\d.e]+\s*[,\]])""")
-_LINE_OF_JSON = re.compile(r'^(\d{4}-[-\dT:.]+Z )?\{\s*"', re.MULTILINE)
+_LINE_OF_JSON = re.compile(rf'^({json_files.LOGGER})?\{{\s*"', re.MULTILINE)
 
 
 @contextmanager
@@ -43,6 +43,9 @@ def readable(path: Path) -> Iterator[None]:
 def open_file(path: Path, options: ReadOptions, is_known: IsKnown) -> Sheet:
     chunks = unpacking.chunks(path)
     start = next(chunks, b"")
+    if start.startswith(bytes(4)):  # rotation leaves zeros in place of what it moved
+        unpadded = (chunk.lstrip(b"\0") for chunk in chain([start], chunks))
+        start = next(filter(None, unpadded), b"")
     if start.startswith(b"PAR1"):
         return records.unnested(_parquet(path, options))
     if start.startswith(b"PK\3\4"):
@@ -93,7 +96,7 @@ def _parquet(path: Path, options: ReadOptions) -> Sheet:
     if footer.num_rows > MAX_ROWS:
         raise InputError(f"{path} has over {MAX_ROWS:,} rows. Filter it with DuckDB.")
     headers = footer.schema.to_arrow_schema().names
-    repetitive = [name for name in TEXT_DEFAULTS if name in footer.schema.names]
+    repetitive = [name for name in TEXT_DEFAULTS if name in headers]
     with pq.ParquetFile(
         path, read_dictionary=repetitive, page_checksum_verification=True
     ) as file:

@@ -219,11 +219,13 @@ TELEMETRY = Format(
     },
     # Other spans, such as an agent's, restate the counts of the calls inside them.
     only={
-        "attributes.gen_ai.operation.name": "chat|completion|generate_content|embed",
         "attributes.openinference.span.kind": "LLM|EMBEDDING",
         "attributes.event.name": r"^gen_ai\.|api_re(quest|sponse)$|sse_event$",
     },
-    never={"name": r"^ai\.\w+$|^invoke_agent|^claude_code\."},
+    never={
+        "name": r"^ai\.\w+$|^invoke_agent|^claude_code\.",
+        "attributes.gen_ai.operation.name": "agent|tool|workflow|chain|task|retriev",
+    },
 )
 _LITELLM_USAGE = (
     "metadata.usage_object.",
@@ -232,7 +234,7 @@ _LITELLM_USAGE = (
 )
 LITELLM = Format(
     "litellm",
-    proof="start_time prompt_tokens call_type|metadata|response|request_id",
+    proof="start_time prompt_tokens call_type|metadata|response|spend",
     usage={"": (OPENAI_CHAT.under("", *_LITELLM_USAGE),)},
     fields={
         "request": "id request_id",
@@ -319,6 +321,14 @@ OLLAMA_REPLY = Format(
     only={"done": "(?i)true"},
     never={"done_reason": "load"},
 )
+# The messages of Claude's Agent SDK. Its `result` adds up the calls before it.
+AGENT_SDK = Format(
+    "agent-sdk",
+    proof="type session_id num_turns",
+    usage={"message.usage": (ANTHROPIC,)},
+    fields={"chain": "parent_tool_use_id"},
+    only={"type": "^assistant$"},
+)
 AIDER = Format(
     "aider",
     proof="event properties.main_model",
@@ -400,7 +410,8 @@ OPENROUTER = Format(
 )
 FORMATS = (
     *(BEDROCK_LOG, CLAUDE_TRACE, LITELLM, LANGFUSE, TELEMETRY, *BATCH_RESULTS),
-    *(OLLAMA_REPLY, AIDER, CLAUDE_CONSOLE, OPENAI_CONSOLE, CURSOR, OPENROUTER),
+    *(OLLAMA_REPLY, AGENT_SDK, AIDER),
+    *(CLAUDE_CONSOLE, OPENAI_CONSOLE, CURSOR, OPENROUTER),
 )
 # Any other file: a table of the user's own, or calls logged with a few labels.
 PLAIN = Format("table", proof="")

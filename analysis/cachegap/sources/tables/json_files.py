@@ -19,7 +19,9 @@ from cachegap.sources.tables.grid import IsKnown, is_blank_or_comment
 from cachegap.sources.tables.sheet import Sheet, normalised
 from cachegap.sources.tables.unwrap import Numbered, Record
 
-_EXPORT_TIME = re.compile(r"^\S+Z (?=\{)")  # CloudWatch's export to S3 adds one
+# What a logger or CloudWatch's export puts before a record: a time or level, and words.
+LOGGER = r"\[?(\d{4}-\d\d-\d\d[ T][\d:.,]+|INFO|DEBUG)[^\t\n,;{\"]{0,200}[ :](?=\{)"
+_BEFORE_A_RECORD = re.compile(f"^{LOGGER}")
 _DOCUMENT_START = re.compile(r"[^\s,]")
 
 
@@ -27,7 +29,7 @@ def read(
     path: Path, lines: Iterator[str], options: ReadOptions, is_known: IsKnown
 ) -> Sheet:
     """A file is JSON lines if one of its first lines is a whole, unindented record."""
-    lines = (_EXPORT_TIME.sub("", line) for line in lines)
+    lines = (_BEFORE_A_RECORD.sub("", line) for line in lines)
     head: list[str] = []
     while sum(map(bool, map(str.strip, head))) < 3 and (line := next(lines, "")):
         head.append(line)

@@ -25,7 +25,7 @@ from cachegap.sources.tables.fields import (
 )
 from cachegap.sources.tables.formats import PLAIN
 from cachegap.sources.tables.sheet import Sheet, listed, quoted
-from cachegap.sources.tables.usage import find_usages
+from cachegap.sources.tables.usage import ask_about_strays, find_usages
 
 _NO_OPTIONS = ReadOptions()
 
@@ -94,6 +94,13 @@ def _to_part(sheet: Sheet) -> Part:
         if name and role != "usage" and not named(sheet, name)
     }
     file_format, place, is_in_format = recognise(sheet)
+    # A log of the user's own may have a format's keys by chance, but not its counts.
+    if (
+        file_format.usage
+        and not find_usages(sheet, file_format, place)
+        and find_usages(sheet, PLAIN, "")
+    ):
+        file_format, place, is_in_format = PLAIN, "", sheet.all_rows()
     if not is_in_format.all() and find_usages(sheet.only(~is_in_format), PLAIN, ""):
         raise InputError(
             f"{sheet.path} joins records of {file_format.name} with other calls, from "
@@ -105,6 +112,8 @@ def _to_part(sheet: Sheet) -> Part:
         raise NoData(
             f"{sheet.path} has {file_format.name} records, but no call with counts."
         )
+    if file_format.usage:
+        ask_about_strays(sheet, file_format, usages)
     usage_places = [usage.place for usage in usages]
     fields = find_fields(sheet, file_format, place, usage_places)
     gaps.settle_main_column(fields, has_tokens=bool(usages))

@@ -7,7 +7,7 @@ from cachegap.sources.tables.fields import Fields
 from cachegap.sources.tables.sheet import Rows
 from cachegap.sources.tables.tokens import total_input
 
-_ALL_MODELS = r"(?i)^(grand |sub)?total$|^all models$"  # as a pivot table has them
+_SUM_OF_ALL = r"(?i)^(grand |sub)?total$|^all models$"  # as a pivot table has them
 
 
 def rows(fields: Fields, read: Rows) -> np.ndarray:
@@ -22,6 +22,7 @@ def rows(fields: Fields, read: Rows) -> np.ndarray:
         sessions = fields.text("session").to_pandas()
         calls = pd.MultiIndex.from_arrays([sessions, total_input(read)])
         is_repeat |= calls.isin(calls[is_agents]) & ~is_agents
-    if column := fields.first("model"):
-        is_repeat |= column.matches(_ALL_MODELS)
+    for role in ("model", "project", "session", "contributor"):
+        if column := fields.first(role):
+            is_repeat |= column.matches(_SUM_OF_ALL)
     return is_repeat

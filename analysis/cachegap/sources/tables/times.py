@@ -25,9 +25,14 @@ _NUMBER = r"^[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?$|^\d{1,3}([,. ]\d{3}){3,}$"
 _DIGITS_OF_A_DATE = r"^20\d{12}$"  # 20260131140509
 _SECONDS_AND_NANOSECONDS = r"^(\d{10}) (\d{1,9})$"  # JavaScript's OpenTelemetry
 _CLOCK = (
-    r"^(?P<date>.*?)(?:^|[ T:,]+)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"^(?P<date>.*?)(?:^|[ T:,@]+)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?(?P<zone>(?:[^\d:].*)?)$"
 )
+# Other names need their offset beside them: "CST" and "IST" are three zones each.
+_ZONE_HOURS = {
+    **{"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4},
+    **{"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11},
+}
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d|\d{4})\b")
 
 
@@ -189,7 +194,7 @@ def _parse(stamp: str, day_first: bool) -> datetime | None:
     # To dateutil, "GMT+1" is an hour behind. To people and to JavaScript, it is ahead.
     stamp = re.sub(r"(GMT|UTC)(?=[-+])|\(.*\)$|(?<=[-+]\d{4}) [A-Z]+$", "", stamp[:100])
     is_day_first = day_first and _NUMERIC_DATE.match(stamp) is not None
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, OverflowError, KeyError):
         moment = parser.parse(
             stamp, default=datetime.min, dayfirst=is_day_first, tzinfos=_zone
         )
@@ -198,7 +203,6 @@ def _parse(stamp: str, day_first: bool) -> datetime | None:
 
 
 def _zone(name: str | None, offset: int | None) -> timezone | None:
-    """A zone's name counts only with its offset: "CST" is three zones."""
     if offset is None and name:  # dateutil gives UTC and GMT their offset of 0
-        raise ValueError(name)
+        return timezone(timedelta(hours=_ZONE_HOURS[name]))
     return None if offset is None else timezone(timedelta(seconds=offset))

@@ -10,7 +10,7 @@ from cachegap.schema import INPUT, WRITES
 from cachegap.sources.tables.cells import counts
 from cachegap.sources.tables.fields import Fields
 from cachegap.sources.tables.labels import renamed
-from cachegap.sources.tables.shapes import Cached
+from cachegap.sources.tables.shapes import ANTHROPIC, Cached
 from cachegap.sources.tables.sheet import Column
 from cachegap.sources.tables.usage import Usage
 
@@ -78,7 +78,8 @@ def _logged(usage: Usage) -> Counts:
                 question = (
                     f"does not agree with {columns[0].name}. --ignore one of them."
                 )
-                column.ask(differs, question, "--ignore", column.argument)
+                vaguer = column if "token" in columns[0].key else columns[0]
+                column.ask(differs, question, "--ignore", vaguer.argument)
                 values = np.maximum(values, logged[role])
             logged[role] = values
     return logged
@@ -158,7 +159,9 @@ def _included(usage: Usage, count: Counts, rows: np.ndarray) -> tuple[str, ...]:
             "may or may not count the cached tokens: pass --input-includes-cached or "
             "--input-excludes-cached."
         )
-        column.ask(rows, question, "--input-includes-cached")
+        reads = [read.key for read in usage.columns.get("read", ())]
+        likely = "excludes" if ANTHROPIC.keys["read"] in reads else "includes"
+        column.ask(rows, question, f"--input-{likely}-cached")
     return () if meaning is Cached.EXCLUDED else ("read", "write")
 
 

@@ -42,9 +42,8 @@ class Usage:
 def find_usages(sheet: Sheet, file_format: Format, place: str) -> list[Usage]:
     """Where the format says, or else in each object that has a shape's exact keys."""
     if file_format.usage:
-        places = {
-            inside(place, key): shapes for key, shapes in file_format.usage.items()
-        }
+        places = dict.fromkeys(_asked_for(sheet), _NESTED_SHAPES)
+        places |= {inside(place, key): own for key, own in file_format.usage.items()}
     else:
         places = dict.fromkeys(_usage_places(sheet), _NESTED_SHAPES)
     usages: list[Usage] = []
@@ -58,6 +57,19 @@ def find_usages(sheet: Sheet, file_format: Format, place: str) -> list[Usage]:
     if not file_format.usage and (unread.any() or not usages):
         usages += _shapes_at(sheet, "", _FLAT_SHAPES, unread)
     return usages
+
+
+def ask_about_strays(sheet: Sheet, file_format: Format, usages: list[Usage]) -> None:
+    """Ask about counts in a place that none of the format's own calls uses."""
+    is_call = np.any([usage.rows for usage in usages], axis=0)
+    for path in () if is_call.all() else _objects_with_counts(sheet):
+        has_counts = any_filled(sheet, at(sheet, path, " ".join(_INPUT_KEYS)))
+        if not (fields.is_content(path) or has_counts[is_call].any()):
+            question = (
+                f": {path!r} has counts, where {file_format.name} keeps none. If they "
+                f"are calls', pass --column usage={path}. If not, --ignore them."
+            )
+            sheet.ask(question, "--column", f"usage={path}")
 
 
 def left_out(sheet: Sheet) -> list[Column]:
@@ -85,7 +97,14 @@ def _objects_with_counts(sheet: Sheet) -> list[str]:
         for path in fields.outward(key)[1:-1]:
             if key[len(path) + 1 :] in _INPUT_KEYS and _holds_usage(sheet, path):
                 places.append(path)
-    return sorted(dict.fromkeys(places), key=lambda path: path.count("."))
+    # The first is suggested if they disagree.
+    return sorted(
+        dict.fromkeys(places), key=lambda path: (not _is_named(path), path.count("."))
+    )
+
+
+def _is_named(path: str) -> bool:
+    return path.rpartition(".")[2] in USAGE_OBJECTS
 
 
 def _usage_places(sheet: Sheet) -> list[str]:
@@ -108,8 +127,7 @@ def _holds_usage(sheet: Sheet, path: str) -> bool:
     if "gen_ai" in path:  # a span's keys, in a flat table
         return False
     has_output = any(at(sheet, path, shape.keys["output"]) for shape in _NESTED_SHAPES)
-    is_named = path.rpartition(".")[2] in USAGE_OBJECTS
-    return is_named or (has_output and not is_about_other_things(path))
+    return _is_named(path) or (has_output and not is_about_other_things(path))
 
 
 def _shapes_at(
