@@ -30,6 +30,8 @@ class Call:
     messages: list  # texts: the user's and the assistant's in turn
     settings: dict = field(default_factory=dict)
     header: str = ""
+    # Where Claude's breakpoints are: after the `system` prompt, the `latest` message.
+    marks: tuple = ("system", "latest")
     account: int = 0
     is_main: bool = True
 
@@ -128,6 +130,51 @@ def retrieved_text(call, rng):
     return replace(call, system=f"Notes: {prose(rng, 400)}\n{call.system}")
 
 
+def retrieved_documents(call, rng):
+    return replace(call, system=f"{prose(rng, 5000)}\n{call.system}")
+
+
+def documents_after_the_rules(call, rng):
+    return replace(call, system=f"{call.system}\n{prose(rng, 5000)}")
+
+
+def documents_in_the_question(call, rng):
+    """Where they belong."""
+    *history, question = call.messages
+    return replace(call, messages=[*history, f"{prose(rng, 5000)}\n{question}"])
+
+
+def profile_first(call, rng):
+    """The same throughout a conversation."""
+    profile = prose(random.Random(call.session), 1500)
+    return replace(call, system=f"{profile}\n{call.system}")
+
+
+def tenant_first(call, rng):
+    """No fault: each tenant's prompt is used again and again."""
+    own = prose(random.Random(call.session % 4), 5000)
+    return replace(call, system=f"{own}\n{call.system}")
+
+
+def new_release(call, rng):
+    if call.time < START + 700:
+        return call
+    return replace(call, system=call.system.replace("4471-b", "4472-b"))
+
+
+def shuffled_schema(call, rng):
+    keys = rng.sample(["row", "tree", "variety"], 3)
+    return replace(call, settings={"response_format": dict.fromkeys(keys, "string")})
+
+
+def without_tools(call, rng):
+    return replace(call, tools=[])
+
+
+def without_marks(call, rng):
+    return replace(call, marks=())
+
+
 def window(call, rng):
     return replace(call, messages=call.messages[-5:])
 
@@ -159,6 +206,10 @@ def two_accounts(call, rng):
     return replace(call, account=rng.randrange(2))
 
 
+def eight_accounts(call, rng):
+    return replace(call, account=rng.randrange(8))
+
+
 # The part and the event by which each should be named.
 FAULTS = {
     clock_last: ("system", "clock"),
@@ -170,6 +221,10 @@ FAULTS = {
     shuffled_keys: ("tools", "order"),
     shuffled_rules: ("system", "order"),
     retrieved_text: ("system", "edited"),
+    retrieved_documents: ("system", "edited"),
+    documents_after_the_rules: ("system", "edited"),
+    profile_first: ("system", "edited"),
+    shuffled_schema: ("system", "order"),
     window: ("messages", "trimmed"),
     window_after_the_task: ("messages", "trimmed"),
     shortened_history: ("messages", "edited"),
@@ -177,6 +232,7 @@ FAULTS = {
     fresh_cache_key: ("unknown", "edited"),
     billing_header: ("system", "id"),
     two_accounts: ("unknown", "routing"),
+    eight_accounts: ("unknown", "routing"),
 }
 
 
@@ -194,6 +250,7 @@ def served(calls, api):
         opening = [*map(json.dumps, call.tools), call.header + call.system]
         blocks = [*opening, *call.messages]
         keys = [call.account, call.settings.get("prompt_cache_key")]
+        keys += call.settings.get("response_format", ())
         if api != "messages":
             text, size = "".join(blocks), 4 * STEP
             blocks = [text[at : at + size] for at in range(0, len(text), size)]
@@ -209,13 +266,16 @@ def served(calls, api):
             for number, key in entries
             if call.time - last_use.get(key, 0) <= LIFETIME
         ]
-        read = ends[live[-1][0]] if live else 0
         if api == "messages":
-            marks = (len(opening) - 1, len(blocks) - 1)
+            places = {"system": len(opening) - 1, "latest": len(blocks) - 1}
+            marks = [places[mark] for mark in call.marks]
+            live = [entry for entry in live if entry[0] <= max(marks, default=-1)]
             entries = [entry for entry in entries if entry[0] in marks] + live[-1:]
+        read = ends[live[-1][0]] if live else 0
         last_use |= {key: call.time for _, key in entries}
         if api == "messages" and entries:
-            yield 3, ends[-1] - read, read
+            cached = ends[max(marks)]
+            yield 3 + ends[-1] - cached, cached - read, read
         else:
             read -= read % STEP
             yield ends[-1] - read, 0, read
@@ -237,9 +297,11 @@ def request(call, api):
     body |= {"metadata": {"sent": str(call.time)}, "max_tokens": 900 + len(messages)}
     if api == "messages":
         mark = {"type": "text", "cache_control": {"type": "ephemeral"}}
-        messages[-1]["content"] = [mark | {"text": call.messages[-1]}]
+        if "latest" in call.marks:
+            messages[-1]["content"] = [mark | {"text": call.messages[-1]}]
         system = [{"type": "text", "text": call.header}] if call.header else []
-        system.append(mark | {"text": call.system})
+        block = mark if "system" in call.marks else {"type": "text"}
+        system.append(block | {"text": call.system})
         return body | {"tools": call.tools, "system": system, "messages": messages}
     functions = [
         {"name": tool["name"], "description": tool["description"]}
@@ -281,6 +343,10 @@ def plain(call, body, reply):
 
 def with_session(call, body, reply):
     return [plain(call, body, reply)[0] | {"session": f"s{call.session}"}]
+
+
+def counts_alone(call, body, reply):
+    return [{"time": call.time, "response": reply}]
 
 
 def litellm(call, body, reply):

@@ -112,7 +112,9 @@ def measure(diagnosed: Turns, others: Turns) -> dict[str, pd.DataFrame]:
         {"diagnosed": diagnosed, "mixed": others},
     )
     costs = [
-        breaks.summarise(turns, breaks.attribute(turns)).assign(
+        breaks.summarise(
+            turns, breaks.attribute(turns), np.ones(len(turns), bool)
+        ).assign(
             sample=name,
             sessions=turns.sessions,
             input_bill=turns.cost[turns.prices.flag("priced")].sum(),

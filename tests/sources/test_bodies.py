@@ -29,6 +29,8 @@ PLANTED = [
     ([bodies.shuffled_keys], "messages", bodies.with_session),
     ([bodies.shuffled_rules], "responses", bodies.plain),
     ([bodies.retrieved_text], "chat", bodies.plain),
+    ([bodies.profile_first], "messages", bodies.plain),
+    ([bodies.shuffled_schema], "chat", bodies.plain),
     ([bodies.window], "responses", bodies.plain),
     ([bodies.window_after_the_task], "messages", bodies.bedrock),
     ([bodies.shortened_history], "messages", bodies.plain),
@@ -88,6 +90,63 @@ def test_planted_faults_are_named_and_priced(cli, tmp_path, faults, api, envelop
     assert named(cli, log) == {bodies.FAULTS[fault] for fault in faults}
     truth = bodies.cost_ratio(mended, api)
     assert if_fixed(cli, log) == pytest.approx(truth, abs=TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cure", "api"),
+    [
+        (bodies.retrieved_documents, [bodies.documents_in_the_question], "chat"),
+        (
+            bodies.documents_after_the_rules,
+            [bodies.documents_in_the_question],
+            "messages",
+        ),
+        (bodies.request_id, [], "responses"),  # which leaves no read at all
+        (bodies.eight_accounts, [], "messages"),
+    ],
+    ids=name,
+)
+def test_faults_of_requests_that_stand_alone(cli, tmp_path, fault, cure, api):
+    traffic = bodies.traffic(5, sessions=80, turns=(1, 1))
+    traffic = bodies.planted(traffic, [bodies.without_tools])
+    log = bodies.save(tmp_path / "log.jsonl", bodies.planted(traffic, [fault]), api)
+    assert named(cli, log) == {bodies.FAULTS[fault]}
+    truth = bodies.cost_ratio(bodies.planted(traffic, cure), api)
+    assert if_fixed(cli, log) == pytest.approx(truth, abs=TOLERANCE)
+
+
+@pytest.mark.parametrize("change", [bodies.tenant_first, bodies.new_release], ids=name)
+def test_a_change_that_is_meant_needs_no_cure(cli, tmp_path, change):
+    calls = bodies.planted(bodies.traffic(5), [change])
+    log = bodies.save(tmp_path / "log.jsonl", calls, "messages")
+    advice = json.loads(cli("advise", "--json", log).stdout)
+    assert "breaks" not in [action["lever"] for action in advice["actions"]]
+    assert advice["if_fixed"] == advice["actual"]
+
+
+def test_a_fault_is_mended_before_caching_is_turned_on(cli, tmp_path):
+    calls = bodies.planted(bodies.traffic(5), [bodies.without_marks, bodies.clock_last])
+    log = bodies.save(tmp_path / "log.jsonl", calls, "messages")
+    assert named(cli, log) == {("system", "clock")}
+    advice = json.loads(cli("advise", "--json", log).stdout)
+    assert [action["lever"] for action in advice["actions"]] == ["breaks", "layout"]
+
+
+def test_writes_in_vain_are_told_without_sessions_or_bodies(cli, tmp_path):
+    traffic = bodies.traffic(1, traps=("side calls",))
+    calls = bodies.planted(traffic, [bodies.clock_in_a_tool])
+    log = bodies.save(tmp_path / "log.jsonl", calls, "messages", bodies.counts_alone)
+    assert "hardly any reads" in " ".join(cli("advise", log).stdout.split())
+
+
+def test_a_log_with_the_newest_request_first_is_not_compared(tmp_path):
+    calls = bodies.traffic(4, sessions=5)
+    log = bodies.save(tmp_path / "log.jsonl", calls, "chat")
+    log.write_text("\n".join(reversed(log.read_text().splitlines())))
+    data = load(log)
+    assert len(data.requests) == len(calls)
+    assert "faults" not in data.requests
+    assert any("oldest request" in warning for warning in data.warnings)
 
 
 @pytest.mark.parametrize("case", SHARED_LOGS)

@@ -112,8 +112,8 @@ class Credit:
     def findings(self) -> list[Finding]:
         """Everyone's misses before expiry, in their own last 30 days."""
         findings = breaks.findings(self.turns, self.ledger.own_months())
-        findings = steady.obstacles(self.turns, findings) + findings
-        return [f for f in findings if (f.contributor, f.agent) in self.rows]
+        findings = [f for f in findings if (f.contributor, f.agent) in self.rows]
+        return steady.obstacles(self.turns, findings) + findings
 
     def remedies(self, findings: list[Finding], mended: Mended | None) -> list[Action]:
         """What mending saves is shared among the faults, by what their misses cost."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cachegap.advice.remedies import CURES, REMEDIES, WORDS, cure
+from cachegap.advice.remedies import CURES, LOG_BODIES, REMEDIES, WORDS, cure
 from cachegap.arrays import Floats, Mask
 from cachegap.billing import breaks, faults, misses
 from cachegap.billing.period import Period
@@ -23,6 +23,10 @@ RECENT = pd.Timedelta(days=14)
 # which is about twice what the typical user loses.
 WORTH_A_REMEDY, LARGE = 0.005, 0.10
 LEAST_DOLLARS = 0.10
+# A plain fault has stopped if it is not in this last share of someone's requests.
+LAST_SHARE = 0.25
+BEHIND_ANOTHER = "Another fault hides this one, so mend both, or little is gained."
+BEFORE_CACHING = "Mend that before you turn caching on, or it may raise your bill."
 WHY_DROPPED = "Claude Code cuts it from 1 hour when a subscription passes its limit."
 
 
@@ -58,7 +62,8 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
     broken = breaks.attribute(turns)
     lost = misses.explain(turns, broken)
     is_plain = _is_plain(turns, lost)
-    plain = _plain_findings(turns, broken, is_plain & in_period, input_bill)
+    chosen = (is_plain | faults.never_asked(turns)) & in_period
+    plain = _plain_findings(turns, broken, chosen, input_bill)
     lost = lost[(breaks.is_miss(turns) & ~is_plain)[lost.index]]
     # Advice on the layout covers these.
     lost = lost[lost["event"] != "no_breakpoint"]
@@ -86,7 +91,7 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
             continue
         lead = [_what_happened(event, len(rows), cost, share)]
         if event is None:
-            lead += [_beside_others(share), _where_to_look(billed)]
+            lead += _what_next(turns, billed, share)
         if event == "lifetime_dropped":
             lead.append(WHY_DROPPED)
         if not ongoing:
@@ -110,13 +115,15 @@ def _plain_findings(
     turns: Turns, broken: pd.DataFrame, chosen: Mask, input_bill: Floats
 ) -> list[Finding]:
     """One for each fault of the `chosen` requests, with those that hide behind it."""
-    broken = broken[chosen[broken["row"]]]
-    if broken.empty:
+    if not chosen.any():
         return []
-    users = turns.user[broken["row"]]
-    shares = broken.groupby(users)["extra"].transform("sum") / input_bill[users]
-    broken = broken[shares >= WORTH_A_REMEDY]
-    every = pd.concat([broken, breaks.hidden(turns, broken)], ignore_index=True)
+    broken = broken[chosen[broken["row"]]]
+    extra = np.bincount(turns.user[broken["row"]], broken["extra"], len(input_bill))
+    matters = (extra >= WORTH_A_REMEDY * input_bill)[turns.user]
+    never_asked = faults.never_asked(turns)
+    every = pd.concat([broken, breaks.hidden(turns, chosen)], ignore_index=True)
+    every = every[(matters | never_asked)[every["row"]]]
+    is_late = turns.rows["time"].groupby(turns.user).rank(pct=True) > 1 - LAST_SHARE
     told = []
     kinds = every.groupby([turns.user[every["row"]], "part", "event"])
     for (_, part, event), fault in kinds:
@@ -124,16 +131,20 @@ def _plain_findings(
         priced = turns.prices.flag("priced", rows)
         cost = fault["extra"][priced].sum(min_count=1)
         share = fault["extra"].sum() / input_bill[turns.user[rows[0]]]
+        has_stopped = not is_late[rows].any()
+        # A new version of the prompt breaks the cache once, and needs no cure.
+        if share < LARGE and (has_stopped or len(rows) < LEAST_MISSES):
+            continue
         lead = [_what_happened(str(event), int(paid.sum()), cost, share)]
         if paid.mean() < 0.5:
-            lead = [
-                f"In {count(len(rows), 'request')}, {WORDS[str(event)]}. Another fault"
-                " hides this one, so mend both, or little is gained."
-            ]
+            why = BEFORE_CACHING if never_asked[rows].all() else BEHIND_ANOTHER
+            lead = [f"In {count(len(rows), 'request')}, {WORDS[str(event)]}.", why]
         if event == "never_read":
-            lead.insert(0, "Every call writes to the cache, and none reads it.")
+            lead.insert(0, "Calls write to the cache, and hardly any reads it.")
         if event == "routing" and (fault["evidence"] == "request").any():
             lead.append("The prompts were steady, so it is not their fault.")
+        if has_stopped:
+            lead.append("It has not happened lately, so it may be mended already.")
         if where := breaks.commonest(fault["where"]):
             lead += _place(turns, fault, where)
         person, agent = turns.rows.iloc[rows[0]][["contributor", "tool"]]
@@ -172,6 +183,13 @@ def _what_happened(event: str | None, times: int, cost: float, share: float) -> 
         f"The cache missed {count(times, 'time')} {why}."
         f" That cost {amount}{percent(share)} of the input bill."
     )
+
+
+def _what_next(turns: Turns, billed: pd.DataFrame, share: float) -> list[str]:
+    """How to look into misses without a known reason."""
+    if not turns.equals("tool", "api")[billed.index].all():
+        return [_beside_others(share), _where_to_look(billed)]
+    return [] if faults.has_body(turns)[billed.index].all() else [LOG_BODIES]
 
 
 def _beside_others(share: float) -> str:

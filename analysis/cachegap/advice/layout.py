@@ -39,7 +39,7 @@ def words(layout: Breakpoints) -> str:
         if tier == STORED:
             return f"keep {layers} in an explicit cache"
         if tier and tier.seller == "other":
-            return "use the provider's free cache"
+            return "rely on the provider's free cache"
         if tier:
             parts.append(f"{layers} for {duration(tier.lifetime)}")
     return f"cache {'' if layout.conversation else 'only '}{listing(parts)}"

@@ -41,7 +41,7 @@ WORDS = {
     "id": "an id in the prompt changed",
     "order": "the same items came in another order",
     "trimmed": "the oldest messages were dropped",
-    "edited": "an earlier part of the prompt was edited",
+    "edited": "an earlier part of the request changed",
 }
 CAUSE_WORDS = {
     "new tokens": "it was new, or had never been cached",
@@ -115,9 +115,9 @@ LOG_BODIES = (
 CURES = {
     "clock": ("Move the date or time into the latest message.",),
     "id": ("Move the id out of the shared prompt, into the user's message.",),
-    "order": ("Sort the items, so that they come in the same order every time.",),
+    "order": ("Build this text in a fixed order, such as by sorting what it lists.",),
     "trimmed": ("Trim the history seldom, and in large steps.",),
-    "edited": ("Keep this part the same, and put what changes in the latest message.",),
+    "edited": ("Move what changes out of the system prompt, into the user's message.",),
     "routing": (
         "Send all of a conversation's requests to one account and region.",
         "Look for a proxy or load balancer that deals them out among several. On"
@@ -134,7 +134,12 @@ CURES = {
 def cure(event: str, part: str, where: str | None) -> tuple[str, ...]:
     """One of `CURES`, unless the fault is in a setting or in a past message."""
     if where and "[" not in where:
-        return (f"Keep `{where}` the same from one request to the next.",)
+        keys = ", with its keys in one order" if event == "order" else ""
+        return (f"Keep `{where}` the same from one request to the next{keys}.",)
+    if part == "tools" and event == "order":
+        return ("Send the tools, and the keys in their schemas, in a fixed order.",)
+    if part == "tools" and event == "edited":
+        return ("Send the same tools, in the same words, with every request.",)
     if where and part == "messages" and event != "trimmed":
         return ("Send each past message again exactly as it was first sent.",)
     return CURES[event]

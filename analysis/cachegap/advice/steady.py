@@ -17,7 +17,7 @@ TOO_SHORT = (
     " Only longer prompts, or a model with a lower minimum, would change that."
 )
 NEVER_READ = (
-    "Every call writes to the cache and none reads it, which costs more than no cache."
+    "Calls write to the cache and hardly any reads it, which costs more than no cache."
     " If the prompts should begin alike, something in their opening changes, such as a"
     f" clock. {LOG_BODIES}"
 )

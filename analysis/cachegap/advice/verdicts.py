@@ -164,7 +164,8 @@ def advise(
     findings = [] if replay.is_model else credit.findings()
     faulty = np.zeros(len(replay.turns), bool)
     for finding in findings:
-        faulty[credit.rows[finding.contributor, finding.agent]] |= finding.is_fault
+        if finding.is_fault:
+            faulty[credit.rows[finding.contributor, finding.agent]] = True
     has_body, mended = faults.has_body(replay.turns), None
     if (faulty & has_body).any():
         mended = mending.mend(replay, faulty & has_body)

@@ -86,12 +86,13 @@ def compute(
     unpriced = by_model["unpriced_tokens"]
     never_wrote = by_model["charged_reads"].gt(0) & by_model["write"].eq(0)
     broken = breaks.attribute(turns)
-    broken = broken[period.covers(turns.rows)[broken["row"]]]
+    billed = period.covers(turns.rows)
+    broken = broken[billed[broken["row"]]]
     return Bill(
         total=_finish(whole).to_dict("records")[0],  # type: ignore[arg-type]
         groups=_finish(groups).reset_index(drop=not by),
         causes=_causes(whole.iloc[0]),
-        breaks=breaks.summarise(turns, broken),
+        breaks=breaks.summarise(turns, broken, billed),
         broken=broken,
         unpriced={
             str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()

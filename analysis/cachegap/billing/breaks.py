@@ -39,6 +39,8 @@ TIMES_USUAL = 5
 FALSE_ALARMS = 0.05
 # A smaller loss is no miss. Best-effort caches often lag by some thousands of tokens.
 MISS_TOKENS, BEST_EFFORT_MISS_TOKENS = 1024, 4096
+# Seconds. A prompt that was first sent more lately may not have been stored yet.
+SLOW_START = 10
 
 
 def attribute(turns: Turns) -> pd.DataFrame:
@@ -105,7 +107,10 @@ def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     # Other providers' caches lag now and then, so small losses must be common.
     if routed.sum() < faults.ROUTED_SHARE * turns.linked.sum():
         routed &= turns.sold_by("anthropic") | is_miss(turns)
-    unmarked = steady & turns.first & ~faults.has_breakpoint(turns, "prefix")
+    is_readable = faults.is_readable(turns)
+    unmarked = steady & turns.first & turns.sold_by("anthropic") & ~is_readable
+    if seen.empty:
+        routed |= steady & turns.first & is_readable & (turns.idle > SLOW_START)
     for event, rows in (("routing", routed), ("no_breakpoint", unmarked)):
         if rows.sum() >= faults.STEADY_REQUESTS:
             broken.loc[rows[broken.index], ["event", "evidence"]] = [event, "request"]
@@ -114,15 +119,15 @@ def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     at_start = broken["event"].notna() & (broken["part"] != "messages")
     if at_start.any():
         usual = broken.loc[at_start, NAMES].value_counts(dropna=False).index[0]
-        opening = (steady & turns.first & ~unmarked)[broken.index]
+        opening = (steady & turns.first)[broken.index] & broken["event"].isna()
         broken.loc[opening, NAMES] = list(usual)
     return broken.reset_index()
 
 
-def hidden(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
-    """Like `broken`, for the faults behind its own. They have cost nothing yet."""
+def hidden(turns: Turns, chosen: Mask) -> pd.DataFrame:
+    """Like `attribute`, for faults of the `chosen` that have cost nothing yet."""
     behind = faults.in_bodies(turns).query("hidden").drop(columns="hidden")
-    behind = behind[behind["row"].isin(broken["row"])]
+    behind = behind[chosen[behind["row"]]]
     return behind.assign(evidence="request", tokens=0, extra=0.0)
 
 
@@ -130,9 +135,9 @@ def commonest(values: "pd.Series[str]") -> str | None:
     return values.mode().iloc[0] if values.notna().any() else None
 
 
-def summarise(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
+def summarise(turns: Turns, broken: pd.DataFrame, billed: Mask) -> pd.DataFrame:
     """Rows of `attribute` added up by kind, the costliest of priced models first."""
-    if len(behind := hidden(turns, broken)):
+    if len(behind := hidden(turns, billed)):
         broken = pd.concat([broken, behind], ignore_index=True)
     priced = turns.prices.flag("priced", broken["row"].to_numpy())
     broken = broken.assign(requests=1, extra=broken["extra"].where(priced))

@@ -11,7 +11,12 @@ COLUMNS = ["row", "part", "event", "where", "hidden"]
 STEADY_REQUESTS = 5
 # Two caches that are dealt requests at random miss half of the time.
 ROUTED_SHARE = 1 / 3
-NEARLY_ALL = 0.95
+# In short conversations many of those misses are first visits, and read no older entry.
+OLDER_READ_SHARE = 1 / 5
+# One read of a shared prompt may be a retry of the whole request.
+STEADY_READS = 2
+# Even a clock lets two requests of the same second share a prompt.
+NEARLY_ALL = 0.9
 
 
 def has_body(turns: Turns) -> Mask:
@@ -27,10 +32,34 @@ def has_breakpoint(turns: Turns, layer: str) -> Mask:
     return np.asarray(is_marked | ~turns.sold_by("anthropic"))
 
 
+def is_readable(turns: Turns) -> Mask:
+    """Whether other conversations have read the shared prompt that a request sends."""
+    shared = turns.shared
+    _, (prefix_idle, _) = shared.last_uses
+    # The first request of a prefix can read only what its whole group shares.
+    layer = np.where(np.isinf(prefix_idle), -1 - shared.group, shared.prefix)
+    was_read = pd.Series(turns.opens & (turns["read"] > 0) & (turns.lost == 0))
+    reads = was_read.groupby(layer).transform("sum").to_numpy()
+    return np.asarray((reads >= STEADY_READS) & has_breakpoint(turns, "prefix"))
+
+
+def never_asked(turns: Turns) -> Mask:
+    """Whether a request to Claude was long enough to cache, but had no breakpoint."""
+    if "breakpoints" not in turns.rows:
+        return np.zeros(len(turns), bool)
+    unmarked = turns.equals("breakpoints", "none") & turns.sold_by("anthropic")
+    is_long = turns.context >= turns.prices.rule("minimum")
+    return np.asarray(unmarked & is_long & turns.cache_off)
+
+
 def in_bodies(turns: Turns) -> pd.DataFrame:
-    """Each difference of a request that lost tokens. All but its first are `hidden`."""
+    """Each difference of a request that lost tokens. All but its first are `hidden`.
+
+    Where Claude was not asked to cache, all are hidden.
+    """
     broke = (turns.cause == CHANGED) & (turns.lost > 0) & has_body(turns)
-    if not broke.any():
+    chosen = turns.has_fault & (broke | never_asked(turns))
+    if not chosen.any():
         return pd.DataFrame(columns=COLUMNS).astype({"row": int, "hidden": bool})
     # Anthropic takes Claude Code's billing header out. It is to blame only where it is
     # the one difference, and most such requests miss.
@@ -38,20 +67,22 @@ def in_bodies(turns: Turns) -> pd.DataFrame:
     only_header = labels.str.fullmatch(r"[^+]*:header:[^+]*").to_numpy(bool)
     is_kept = _is_steady(turns, broke, among=only_header, share=0.5)
     listed = []
-    for row in np.flatnonzero(broke & (labels != "none")):
+    for row in np.flatnonzero(chosen):
         seen = [fault.split(":") for fault in labels.iloc[row].split("+")]
         seen = [fault for fault in seen if fault[1] != "header" or is_kept[row]]
         for rank, (part, event, place, offset) in enumerate(seen):
             where = f"{place}, offset {offset}" if int(offset) else place
-            listed.append((row, part, event.replace("header", "id"), where, rank > 0))
+            is_hidden = rank > 0 or not broke[row]
+            listed.append((row, part, event.replace("header", "id"), where, is_hidden))
     return pd.DataFrame(listed, columns=COLUMNS).astype({"row": int, "hidden": bool})
 
 
 def never_read(turns: Turns) -> Mask:
-    """The requests of someone whose every call writes to the cache, and none reads."""
+    """The requests of someone whose calls write to the cache, and hardly ever read."""
     wrote = turns.context > turns["uncached"] + turns["read"]
+    is_long = turns.context >= turns.prices.rule("minimum")
     in_vain = wrote & (turns["read"] == 0)
-    return _is_steady(turns, in_vain, among=turns.context > 0, share=NEARLY_ALL)
+    return _is_steady(turns, in_vain, among=wrote | is_long, share=NEARLY_ALL)
 
 
 def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
@@ -65,16 +96,16 @@ def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
     lost = np.where(turns.sold_by("anthropic"), turns.lost > 0, missed)
     # A change near the start makes every request read the same few tokens.
     suspect = lost & (read > 0) & (read != previous(read))
-    if not _is_steady(turns, suspect, live, ROUTED_SHARE).any():
+    if not _is_steady(turns, suspect, live, OLDER_READ_SHARE).any():
         return np.zeros(len(turns), bool)
     tail = np.where(
         turns.marks_breakpoints, turns["uncached"], turns.context % BLOCK_TOKENS
     )
     chain = turns["chain_no"].astype(np.int64) << 32
     is_older = np.isin(chain + read, chain + turns.context - tail)
-    routed = _is_steady(turns, suspect & is_older, live, ROUTED_SHARE)
+    routed = _is_steady(turns, suspect & is_older, live, OLDER_READ_SHARE)
     # A conversation's first visit to each cache finds nothing of its own.
-    in_routed_chain = np.bincount(turns["chain_no"], routed)[turns["chain_no"]] > 0
+    in_routed_chain = turns.any_in("chain_no", routed)
     return np.asarray(routed | (in_routed_chain & live & lost & ~is_older))
 
 

@@ -121,7 +121,8 @@ class SharedPrompt:
             [np.isfinite(prefix_idle), np.isfinite(group_idle)],
             [self.tokens, self._common],
         )
-        return np.where(sent >= self._turns.prices.rule("minimum"), sent, 0)
+        minimum = self._turns.prices.rule("minimum")
+        return np.where(np.minimum(sent, self._turns.context) >= minimum, sent, 0)
 
     @cached_property
     def _common(self) -> Floats:

@@ -102,6 +102,10 @@ class Turns:
     def sold_by(self, seller: str) -> Mask:
         return np.asarray(self.prices.flag("seller") == tiers.SELLERS.index(seller))
 
+    def any_in(self, column: str, holds: Mask) -> Mask:
+        """Whether `holds` is true of any request with the same value in `column`."""
+        return np.asarray(np.bincount(self[column], holds)[self[column]] > 0)
+
     def changes(self, column: str) -> Mask:
         return np.asarray(~self.first & (self[column] != previous(self[column])))
 
@@ -186,32 +190,26 @@ class Turns:
         wrote = self.context > self["uncached"] + self["read"]
         # Some gateways report Claude's writes as uncached input; a model never seen to
         # write is one.
-        ever_wrote = (
-            np.bincount(
-                self["model"][wrote], minlength=len(self.rows["model"].cat.categories)
-            )
-            > 0
-        )
-        return np.asarray(
-            wrote
-            | (
-                self.sold_by("anthropic")
-                & ever_wrote[self["model"]]
-                & (self["read"] > 0)
-            )
-        )
+        logs_writes = self.sold_by("anthropic") & self.any_in("model", wrote)
+        return np.asarray(wrote | (logs_writes & (self["read"] > 0)))
 
     @cached_property
     def cache_off(self) -> Mask:
         """Whether a request's chain made no use of a cache at all."""
         used = self.context > self["uncached"]
-        chain, model = (
-            np.bincount(self[name], used)[self[name]] > 0
-            for name in ("chain_no", "model")
-        )
-        # A best-effort cache logs no writes, so one chain without reads does not show
-        # that it was off.
-        return np.asarray(~chain & (~model | self.sold_by("anthropic")))
+        # A best-effort cache logs no writes, so a lack of reads does not show that it
+        # was off if other chains have some, or if a fault explains it.
+        is_explained = self.has_fault & ~self["cache_unlogged"]
+        was_on = self.any_in("model", used) | self.any_in("chain_no", is_explained)
+        was_on &= ~self.sold_by("anthropic")
+        return ~(self.any_in("chain_no", used) | was_on)
+
+    @cached_property
+    def has_fault(self) -> Mask:
+        """Whether a request's body differs from an earlier one where it need not."""
+        if "faults" not in self.rows:
+            return np.zeros(len(self), bool)
+        return np.asarray((self["faults"] >= 0) & ~self.equals("faults", "none"))
 
     @cached_property
     def shared(self) -> SharedPrompt:

@@ -56,7 +56,8 @@ def _forget_the_cache(turns: Turns, faulty: Mask) -> Turns:
     counts = {name: np.where(faulty, 0, turns[name]) for name in INPUT}
     counts["uncached"] = np.where(faulty, context, turns["uncached"])
     reset = turns["reset"] & ~was_trimmed
-    return Turns(turns.rows.assign(**counts, reset=reset), context, turns.prices)
+    rows = turns.rows.assign(**counts, reset=reset).drop(columns="faults")
+    return Turns(rows, context, turns.prices)
 
 
 def _on_own_breakpoints(replay: Replay, logged: Turns) -> Floats:

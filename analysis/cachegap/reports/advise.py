@@ -58,7 +58,7 @@ def _why(action: Action, with_range: bool) -> str:
 
 
 def _if_fixed(advice: Advice) -> list[tuple[str, ...]]:
-    if advice.if_fixed is None:
+    if advice.if_fixed is None or advice.if_fixed == advice.actual:
         return []
     words = (
         f"With every fault mended, input would cost {percent(advice.if_fixed, 0)} of"

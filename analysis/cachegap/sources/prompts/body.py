@@ -22,6 +22,8 @@ SETTINGS = {
     "thinking": "messages",
     "output_config": "messages",
 }
+# These settings become text in the prompt, so the order of their keys matters.
+SCHEMAS = ("text", "response_format")
 TEXTS = ("tools", "system", "instructions", "messages", "input")
 _REPLIES = ("response", "output", "result", "usage")
 _MARKS = {"cache_control", "prompt_cache_breakpoint", "cachePoint"}

@@ -11,6 +11,8 @@ from cachegap.sources.prompts.history import Note
 
 # Sizes in tokens are estimated from characters. A read this near is the exact size.
 ESTIMATE_ERROR = 0.3
+# A part of the prompt moves if so many conversations, and this share, edit it anew.
+MOVING_EDITS, MOVING_SHARE = 5, 2 / 3
 
 
 def columns(
@@ -22,6 +24,7 @@ def columns(
     """Those that `rows` lacks. `notes` has a `Note` or None for each of them."""
     at = np.flatnonzero(pd.notna(notes) & (context > 0))
     table = pd.DataFrame(notes[at].tolist(), at, list(Note._fields))
+    table = _with_edits_judged(table)
     table["context"] = context[at]
     table["read"] = rows["read"][at] if "read" in rows else 0
     table["tokens"] = table["context"] / table["size"].clip(lower=1)  # in a character
@@ -47,6 +50,30 @@ def columns(
         for name, values in seen.items()
         if name not in rows
     }
+
+
+def _with_edits_judged(table: pd.DataFrame) -> pd.DataFrame:
+    """An opening that most conversations edit anew is one prefix, with a fault.
+
+    Openings that are used again, as tenants' are, are prefixes of their own.
+    """
+    is_first = ~table["continues"]
+    is_edit = is_first & table["faults"].str.contains(":edited:")
+    edits = is_edit.groupby(table["family"]).transform("sum")
+    conversations = is_first.groupby(table["family"]).transform("sum")
+    moves = (edits >= MOVING_EDITS) & (edits >= MOVING_SHARE * conversations)
+    is_meant = is_edit & ~moves
+    return table.assign(
+        prefix=table["prefix"].mask(moves, table["family"]),
+        faults=table["faults"].mask(is_meant, "none"),
+        shared=table["shared"].mask(is_meant, table["before_edit"]),
+    )
+
+
+def is_in_order(notes: np.ndarray, time: np.ndarray) -> bool:
+    """Whether time mostly runs forward. Slow replies may be logged a little late."""
+    steps = np.diff(time[pd.notna(notes)].astype(np.int64))
+    return bool(np.sum(steps < 0) <= 3 * np.sum(steps > 0))
 
 
 def _names(group: pd.Series, start: pd.Series, context: pd.Series) -> pd.Series:

@@ -6,10 +6,11 @@ from collections import Counter
 from operator import eq
 from typing import NamedTuple
 
-from cachegap.sources.prompts.body import SETTINGS, Part, Prompt, size
+from cachegap.sources.prompts.body import SCHEMAS, SETTINGS, Part, Prompt, as_text, size
 
 # A change to less of a text than this leaves it the same text, with a moving part.
 SMALL_SHARE = 0.1
+WORTH_CACHING = 2000  # characters; about the least that any model caches
 CONTEXT = 40  # characters on each side of a change, which hold the rest of a date or id
 MAX_CHANGE = 4000  # characters; more is no clock or id, and would be slow to search
 CLOCK_SENTENCE = 220  # characters; a clock with the words that bring it in, and CONTEXT
@@ -36,45 +37,81 @@ class Fault(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """`shared` counts the characters that a cache could reuse without the faults."""
+    """Sizes are in characters."""
 
     faults: list[Fault]
-    shared: int
     continues: bool
-    edited: int = 0  # characters, in the tools and the system prompt
+    shared: int  # what a cache could reuse without the faults
+    before_edit: int  # what it could reuse if an edit is meant, and so stays
+    edited: int = 0  # in the tools and the system prompt
+
+
+NOTHING_SHARED = Difference([], False, 0, 0)
 
 
 def compare(old: Prompt, new: Prompt) -> Difference:
-    """Between conversations, a large change is on purpose, and ends what is shared."""
+    """The faults of `new`, as the next turn of `old` or as another conversation."""
     end = continued(old.messages.texts, new.messages.texts)
-    faults = [
-        Fault(part, "edited", name)
-        for name, part in SETTINGS.items()
-        if old.settings.get(name) != new.settings.get(name)
-        and (end or part != "messages")
-    ]
-    shared = edited = 0
+    if end:
+        return _next_turn(old, new, end)
+    return _another_conversation(old, new)
+
+
+def _next_turn(old: Prompt, new: Prompt, end: int) -> Difference:
+    tool_faults, in_tools = _faults("tools", old.tools, new.tools)
+    system_faults, in_system = _faults("system", old.system, new.system)
+    opening, edited = size(new.opening), in_tools + in_system
+    is_another_agent = edited > (1 - SMALL_SHARE) * opening
+    if is_another_agent and len(old.messages.texts) == 1:  # which quoted the user
+        return NOTHING_SHARED
+    resent = Part(new.messages.texts[:end], new.messages.origins)
+    faults = _setting_faults(old, new) + tool_faults + system_faults
+    faults += _history_faults(old.messages, resent)
+    shared = opening + size(resent.texts)
+    return Difference(faults, True, shared, shared, edited)
+
+
+def _another_conversation(old: Prompt, new: Prompt) -> Difference:
+    """An edit that leaves too little to cache is meant, and ends what is shared."""
+    faults = [fault for fault in _setting_faults(old, new) if fault.part != "messages"]
+    shared = before_edit = edited = 0
     for name, before, after in (
         ("tools", old.tools, new.tools),
         ("system", old.system, new.system),
     ):
         own, changed = _faults(name, before, after)
-        if own and not end:
-            is_new_tool = name == "tools" and any(f.event == "edited" for f in own)
-            if is_new_tool or changed > SMALL_SHARE * size(new.opening):
-                return Difference(faults, shared + _common_size(before, after), False)
+        kept = max(size(before.texts), size(after.texts)) - changed
+        kept = min(kept, size(after.texts))
+        if not has_edit(faults):
+            before_edit += _before_edit(before, after, own) if has_edit(own) else kept
+        if has_edit(own) and shared + kept < min(changed / SMALL_SHARE, WORTH_CACHING):
+            faults = [fault for fault in faults if fault.event != "edited"]
+            return Difference(faults, False, before_edit, before_edit)
         faults += own
         edited += changed
-        shared += size(after.texts)
-    if not end:
-        shared += _common_size(old.messages, new.messages)
-        return Difference(faults, shared, False, edited)
-    is_another_agent = edited > (1 - SMALL_SHARE) * size(new.opening)
-    if is_another_agent and len(old.messages.texts) == 1:  # which quoted the user
-        return Difference([], 0, False)
-    resent = Part(new.messages.texts[:end], new.messages.origins)
-    faults += _history_faults(old.messages, resent)
-    return Difference(faults, shared + size(resent.texts), True, edited)
+        shared += kept
+    shared += _common_size(old.messages, new.messages)
+    before_edit = before_edit if has_edit(faults) else shared
+    return Difference(faults, False, shared, before_edit, edited)
+
+
+def has_edit(faults: list[Fault]) -> bool:
+    return any(fault.event == "edited" for fault in faults)
+
+
+def _before_edit(old: Part, new: Part, faults: list[Fault]) -> int:
+    return _common_size(old, new) + faults[0].offset
+
+
+def _setting_faults(old: Prompt, new: Prompt) -> list[Fault]:
+    faults = []
+    for name, part in SETTINGS.items():
+        was, value = old.settings.get(name), new.settings.get(name)
+        if was != value:
+            faults.append(Fault(part, "edited", name))
+        elif value and name in SCHEMAS and as_text(was) != as_text(value):
+            faults.append(Fault(part, "order", name))
+    return faults
 
 
 def continued(old: list[str], new: list[str]) -> int:
@@ -141,7 +178,8 @@ def _faults(part: str, old: Part, new: Part) -> tuple[list[Fault], int]:
     before, after = old.texts[first:], new.texts[first:]
     place = (new if after else old).place(first)
     if len(before) != len(after):
-        return [Fault(part, "edited", place)], size({*before} ^ {*after})
+        gone, come = {*before} - {*after}, {*after} - {*before}
+        return [Fault(part, "edited", place)], max(size(gone), size(come))
     if sorted(before) == sorted(after):
         return [Fault(part, "order", place)], 0
     faults: dict[str, Fault] = {}

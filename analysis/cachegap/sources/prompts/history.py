@@ -9,10 +9,12 @@ from typing import NamedTuple
 from cachegap.sources.prompts import body
 from cachegap.sources.prompts.body import Body, Prompt, size
 from cachegap.sources.prompts.differences import (
+    NOTHING_SHARED,
     SMALL_SHARE,
     Difference,
     compare,
     continued,
+    has_edit,
 )
 
 # Only each conversation's latest request is held, and the oldest go past this size.
@@ -28,10 +30,12 @@ class Note(NamedTuple):
 
     number: int  # of its record
     conversation: int
-    prefix: int  # the same for requests that would begin alike without their faults
+    family: int  # the same for requests that would begin alike without their faults
+    prefix: int  # likewise, but an edit between conversations begins a new one
     size: int
     opening: int  # the size of its tools and system prompt
     shared: int  # with the request that it was compared with
+    before_edit: int  # the part of `shared` that comes before any edit
     continues: bool
     earlier: int  # the number of that request's record
     faults: str  # as in the request table
@@ -64,17 +68,20 @@ class History:
 
     def _note(self, prompt: Prompt, number: int) -> Note:
         """Compare the prompt of the record `number`, and remember it."""
-        earlier, (faults, shared, continues, _) = self._best(prompt)
+        earlier, (faults, continues, shared, before_edit, edited) = self._best(prompt)
         opening = size(prompt.opening)
         own = next(self.new_names)
-        begins_alike = earlier and shared >= opening
+        is_akin = shared + edited >= opening
+        begins_alike = is_akin and (continues or not has_edit(faults))
         note = Note(
             number=number,
             conversation=earlier.note.conversation if earlier and continues else own,
+            family=earlier.note.family if earlier and is_akin else own,
             prefix=earlier.note.prefix if earlier and begins_alike else own,
             size=opening + size(prompt.messages.texts),
             opening=opening,
             shared=shared,
+            before_edit=before_edit,
             continues=continues,
             earlier=earlier.note.number if earlier else number,
             faults="+".join(":".join(map(str, fault)) for fault in faults) or "none",
@@ -135,7 +142,7 @@ def _likest(
     candidates: list[Latest], prompt: Prompt
 ) -> tuple[Latest | None, Difference]:
     """The one that shares the most, and then differs the least. None if none shares."""
-    nothing = None, Difference([], 0, False)
+    nothing = None, NOTHING_SHARED
     return max(
         [nothing, *((old, compare(old.prompt, prompt)) for old in candidates)],
         key=lambda pair: (pair[1].shared, -pair[1].edited, -len(pair[1].faults)),

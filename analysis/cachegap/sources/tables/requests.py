@@ -55,6 +55,9 @@ def _from_bodies(sheet: Sheet, rows: Rows) -> Rows:
     context = tokens.total_input(rows)
     if sheet.notes is None or not np.any(pd.notna(sheet.notes) & (context > 0)):
         return {}
+    if not prompts.is_in_order(sheet.notes, rows["time"]):
+        sheet.warn("its prompts are compared only if the oldest request comes first.")
+        return {}
     return prompts.columns(sheet.notes, rows, context, places)
 
 
