@@ -311,6 +311,14 @@ def test_rotated_logs_are_read_and_backups_are_named(tmp_path):
     assert found(load(tmp_path / backups[0])) == expected(4)
 
 
+def test_a_summary_beside_the_data_is_named_and_not_billed(tmp_path):
+    (tmp_path / "calls.csv").write_text("time,uncached\n2026-03-14T10:00:00Z,900\n")
+    (tmp_path / "summary.csv").write_text("model,uncached\na,400\nb,500\n")
+    data = load(tmp_path)
+    assert data.requests["uncached"].tolist() == [900]
+    assert "summary.csv" in data.warnings[-1]
+
+
 def test_an_unknown_file_among_an_agents_logs_is_named_and_not_billed(home):
     save(home / ".claude/projects/p/new.jsonl", log_of("chat", 7))
     data = load()

@@ -59,11 +59,8 @@ def _ask_for_times(fields: Fields) -> None:
         " has tokens but no `time` column. Log each request's start as `time`, or name "
         "the column with --column time=NAME, or one of gaps with --column gap=NAME."
     )
-    if not timed:
-        is_usage = re.search("token|uncached", " ".join(sheet.by_key))
-        # A lone record with tokens is more often a setting than a call.
-        error = InputError if is_usage and len(sheet) > 1 else NoData
-        raise error(f"{sheet.path}{problem}")
+    if not timed:  # as in a summary of the logs beside it
+        raise NoData(f"{sheet.path}{problem}")
     sheet.ask(problem, "--column", f"time={timed[0].argument}")
     fields.chosen["time"] = timed[:1]
 
