@@ -10,7 +10,7 @@ from cachegap.schema import INPUT, WRITES
 from cachegap.sources.tables.cells import counts
 from cachegap.sources.tables.fields import Fields
 from cachegap.sources.tables.labels import renamed
-from cachegap.sources.tables.shapes import ANTHROPIC, Cached
+from cachegap.sources.tables.shapes import Cached
 from cachegap.sources.tables.sheet import Column
 from cachegap.sources.tables.usage import Usage
 
@@ -159,9 +159,8 @@ def _included(usage: Usage, count: Counts, rows: np.ndarray) -> tuple[str, ...]:
             "may or may not count the cached tokens: pass --input-includes-cached or "
             "--input-excludes-cached."
         )
-        reads = [read.key for read in usage.columns.get("read", ())]
-        likely = "excludes" if ANTHROPIC.keys["read"] in reads else "includes"
-        column.ask(rows, question, f"--input-{likely}-cached")
+        # Had it left them out, some row would probably have shown that.
+        column.ask(rows, question, "--input-includes-cached")
     return () if meaning is Cached.EXCLUDED else ("read", "write")
 
 
