@@ -222,7 +222,9 @@ def _application(replay: Replay, lanes: Mask, own: Mask, cost: Floats) -> Applic
     # An export without cache counts may well have caching on.
     is_sure = settable and "unlogged" not in doubts
     is_layered = len(set(choice.best)) > 1
-    decides = replay.traffic.stated[own].any() or (is_sure and (unread or is_layered))
+    decides = replay.turns.shared.stated[own].any() or (
+        is_sure and (unread or is_layered)
+    )
     paid = np.bincount(_stretches(replay, own), cost[own]).astype(float)
     return Application(
         lanes, paid, choice, if_shared, advised, settable, bool(decides), doubts

@@ -13,8 +13,7 @@ from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing.shared_prompt import last_use
 from cachegap.billing.turns import Turns
 
-# Blocks that so many conversations send are a prefix, and not one conversation's
-# history.
+# A block that so many conversations send is in a prefix, not in one history.
 MANY = 10
 
 
@@ -37,48 +36,35 @@ def follow(
     The rows are in time order.
     """
     block, count, size = sendings(turns, rows)
-    start, row, context = (
-        count.cumsum() - count,
-        np.repeat(rows, count),
-        turns.context[rows],
-    )
-    block = pd.factorize(block * (group.max() + 1) + group[row])[0]
-    idle, _ = last_use(
-        block, microseconds(turns.rows["time"])[row], np.arange(len(row))
-    )
+    start = count.cumsum() - count
+    row = np.repeat(rows, count)
     position = np.arange(len(row)) - np.repeat(start, count)
+    # The same block in two groups is two entries.
+    block = pd.factorize(block * (group.max() + 1) + group[row])[0]
 
-    def leading(holds: Mask) -> Floats:
-        run = np.minimum.reduceat(
-            np.where(holds, np.repeat(count, count), position), start
-        )
-        return np.bincount(
-            rows, np.minimum(run, context // size) * size, len(turns)
-        ).astype(float)
+    def leading_tokens(holds: Mask) -> Floats:
+        """Each request's tokens before its first block for which `holds` is false."""
+        stops = np.where(holds, np.repeat(count, count), position)
+        run = np.minimum.reduceat(stops, start)
+        whole_blocks = np.minimum(run, turns.context[rows] // size)
+        return np.bincount(rows, whole_blocks * size, len(turns)).astype(float)
+
+    time = microseconds(turns.rows["time"])[row]
+    idle, _ = last_use(block, time, np.arange(len(row)))
+    reads = [leading_tokens(idle <= lifetime) for lifetime in tiers.LIFETIMES]
 
     opens = turns.first | turns.sessionless
-    senders, everyone = (
-        np.bincount(block, opens[row])[block],
-        np.bincount(group[rows], opens[rows])[group[row]],
-    )
-    ends = [
-        leading(senders >= least)
-        for least in (np.maximum(everyone, 2), np.clip(everyone, 2, MANY))
-    ]
-    return np.array(
-        [leading(idle <= lifetime) for lifetime in tiers.LIFETIMES]
-    ), np.array(ends)
+    senders = np.bincount(block, opens[row])[block]
+    everyone = np.bincount(group[rows], opens[rows])[group[row]]
+    shared_end = leading_tokens(senders >= everyone.clip(2))
+    prefix_end = leading_tokens(senders >= everyone.clip(2, MANY))
+    return np.array(reads), np.array([shared_end, prefix_end])
 
 
 def _block_size(context: NDArray[np.int64], count: NDArray[Any]) -> int:
     """The size that fits most prompts, with or without a last, partial block."""
-    each = context / count
-    sizes = np.maximum(
-        [
-            2 ** np.round(np.log2(np.median(each))),
-            np.ceil(each.max()),
-            np.floor(each.min()),
-        ],
-        1,
-    )
+    per_block = context / count
+    power_of_two = 2 ** np.round(np.log2(np.median(per_block)))
+    guesses = [power_of_two, np.ceil(per_block.max()), np.floor(per_block.min())]
+    sizes = np.maximum(guesses, 1)
     return int(max(sizes, key=lambda size: np.sum(abs(context - count * size) < size)))

@@ -26,8 +26,10 @@ Layout = NDArray[np.intp]
 # Beside the positions in `tiers.TIERS`, a lane can be left as recorded or sent without
 # caching.
 AS_RECORDED, NO_CACHE = len(tiers.TIERS), len(tiers.TIERS) + 1
+# A ping is sent after this share of the lifetime, to arrive in good time.
 PING_AT = 0.9
 SHORTEST_PAUSE = PING_AT * tiers.LIFETIMES.min()
+# What a pause waits on. `pauses["wait"]` holds a position in this.
 WAITS = ("tool", "person", "parent")
 # Main chains that end on a tool call: 11 of 32 in a sample of public Claude Code logs.
 ONE_END_IN = 3
@@ -59,9 +61,8 @@ class Replay:
 
     def __init__(self, logged: Turns, shared_tokens: int | None = None) -> None:
         if shared_tokens is not None:
-            logged = replace(
-                logged, rows=with_shared_tokens(logged.rows, shared_tokens)
-            )
+            labelled = with_shared_tokens(logged.rows, shared_tokens)
+            logged = replace(logged, rows=labelled)
         is_ping = logged["ping"] & ~logged.first
         self.turns = turns = logged.where(~is_ping) if is_ping.any() else logged
         # A model of bare gaps expires on the dot, and has no dates by which a pause
@@ -69,28 +70,21 @@ class Replay:
         self.is_model = "modelled" in logged.rows
         self.subagent = ~turns.in_main_chain
         self.plain = turns.by_session(turns.context * turns.prices.rate("uncached"))
-        self.traffic = Traffic(turns)
+        self.traffic = traffic = Traffic(turns)
         self._find_cells()
 
         # Each ping belongs to the pause after the last real request before it.
         pings = np.flatnonzero(is_ping)
-        after = pings - np.arange(len(pings)) - 1
+        last_real = pings - np.arange(len(pings)) - 1
         self._ping_cost = np.bincount(
-            self.cell[after], logged.cost[pings], len(self.cell_lane)
+            self.cell[last_real], logged.cost[pings], len(self.cell_lane)
         )
+        pinged = np.bincount(last_real + 1, logged.gap[pings], len(turns) + 1)
 
-        moves = (
-            ~turns.linked
-            | (turns.gap > SHORTEST_PAUSE)
-            | self.traffic.off
-            | self.traffic.application
-        )
-        rows = np.flatnonzero(moves)
-        pinged = np.bincount(after + 1, logged.gap[pings], len(turns) + 1)[rows].astype(
-            float
-        )
+        after_break = ~turns.linked | (turns.gap > SHORTEST_PAUSE)
+        rows = np.flatnonzero(after_break | traffic.off | traffic.application)
         self.returns = Returns(
-            turns, self.traffic, rows, pinged, soft=not self.is_model
+            turns, traffic, rows, pinged[rows].astype(float), soft=not self.is_model
         )
         self._return_cell = self.cell[rows]
         self._return_lane = self.cell_lane[self._return_cell]
@@ -100,19 +94,17 @@ class Replay:
         cells = len(self.cell_lane)
         cost = self._cell_cost[layout[self.cell_lane], np.arange(cells)]
         if pings is None and (layout >= AS_RECORDED).all():
-            return np.asarray(cost)
+            return cost
         if pings is None:
-            reads = self.read_cost(layout, np.zeros(len(self.returns)))
+            reads = self.read_cost(layout, 0.0)
         else:
             sent, spacing = self.pings_sent(layout, pings)
-            cost += np.bincount(
-                self.cell[self.pauses["row"]], sent * self.pauses["ping_cost"], cells
-            )
+            pause_cell = self.cell[self.pauses["row"]]
+            cost += np.bincount(pause_cell, sent * self.pauses["ping_cost"], cells)
             pinged = sent * spacing
-            reads = self.read_cost(
-                layout, self.at_returns(pinged), self._since_ping(pinged)
-            )
-        return np.asarray(cost + np.bincount(self._return_cell, reads, cells))
+            since_ping = self._since_ping(pinged)
+            reads = self.read_cost(layout, self.at_returns(pinged), since_ping)
+        return cost + np.bincount(self._return_cell, reads, cells)
 
     def _since_ping(self, pinged: Floats) -> Any:
         """Seconds from anyone's last ping of each shared layer to each return.
@@ -120,7 +112,8 @@ class Replay:
         `pinged` is how long each pause is pinged. The result is negative while the
         pings go on. Only an application's pings are followed to other conversations.
         """
-        shared, rows = self.turns.shared, self.pauses["row"].to_numpy()
+        shared = self.turns.shared
+        rows = self.pauses["row"].to_numpy()
         pinging = (pinged > 0) & shared.application[rows]
         if not pinging.any():
             return NEVER_PINGED
@@ -145,16 +138,15 @@ class Replay:
 
     def unread(self, layout: Layout) -> Floats:
         """Each session's tokens that would not have been read."""
-        moved = self._unread(layout[self._return_lane], 0.0)
         recorded = self.turns.by_session(self.turns.context - self.turns["read"])
-        return recorded + np.bincount(
-            self.cell_session[self._return_cell], moved, len(recorded)
-        )
+        lost = self._lost_reads(layout[self._return_lane], 0.0)
+        session = self.turns.session[self.returns.rows]
+        return recorded + np.bincount(session, lost, len(recorded))
 
     def pause_tier(self, layout: Layout) -> NDArray[np.intp]:
         """The tier of the entry that waits through each pause."""
-        chosen = layout[self.pauses["lane"].to_numpy()]
-        return np.where(chosen < AS_RECORDED, chosen, self.pauses["tier"].to_numpy())
+        chosen = layout[self.pauses["lane"]]
+        return np.where(chosen < AS_RECORDED, chosen, self.pauses["tier"])
 
     def pings_sent(self, layout: Layout, pings: Pings) -> tuple[Floats, Floats]:
         """How many pings each pause gets before it or the data ends, and how often."""
@@ -165,28 +157,33 @@ class Replay:
     def at_returns(self, pause_values: Floats) -> Floats:
         """Each pause's value, at the return that ends it; zero at the others."""
         ends = self.pauses["return"].to_numpy()
-        return np.bincount(
-            ends[ends >= 0], pause_values[ends >= 0], len(self.returns)
-        ).astype(float)
+        ended = ends >= 0
+        values = np.zeros(len(self.returns))
+        values[ends[ended]] = pause_values[ended]
+        return values
 
     def read_cost(
-        self, layout: Layout, pinged: Floats, since_ping: Any = NEVER_PINGED
+        self, layout: Layout, pinged: Any, since_ping: Any = NEVER_PINGED
     ) -> Floats:
         """What each return costs beyond its cost with the recorded read."""
         chosen = layout[self._return_lane]
-        return self._unread(chosen, pinged, since_ping) * self._saving_per_read(chosen)
+        lost = self._lost_reads(chosen, pinged, since_ping)
+        return lost * self._saving_per_read(chosen)
 
-    def _unread(
+    def _lost_reads(
         self, chosen: Layout, pinged: Any, since_ping: Any = NEVER_PINGED
     ) -> Floats:
         """How many fewer tokens than recorded each return reads in `chosen`."""
-        returns, recorded = self.returns, chosen == AS_RECORDED
+        returns = self.returns
+        recorded = chosen == AS_RECORDED
         tier = np.where(chosen < AS_RECORDED, chosen, returns.tier)
         last_ping = np.maximum(pinged, returns.pinged * recorded)
-        alive, hot, shared = returns.outcomes(tier, last_ping, since_ping=since_ping)
-        unread = returns.read - shared - alive * (hot - shared)
+        alive, if_alive, if_expired = returns.outcomes(
+            tier, last_ping, since_ping=since_ping
+        )
+        lost = returns.read - if_expired - alive * (if_alive - if_expired)
         warmed = (pinged > returns.pinged) | (since_ping[0] <= tiers.LIFETIMES[tier])
-        return np.where(recorded & ~warmed, 0, unread)
+        return np.where(recorded & ~warmed, 0, lost)
 
     def layer_costs(
         self, tier: tiers.Tier | None, elsewhere: int | None = None
@@ -197,15 +194,19 @@ class Replay:
         ones come first, so a layout costs the sum of its layers. `elsewhere` is another
         seller's minimum length, and brings the standard prices with it.
         """
-        turns, returns, rows = self.turns, self.returns, self.returns.rows
-        context, plain = turns.context[rows], turns.prices.rate("uncached", rows)
+        prices = self.turns.prices
+        returns = self.returns
+        rows = returns.rows
+        context = self.turns.context[rows]
+        plain = prices.rate("uncached", rows)
+        read = tiers.READ * plain if elsewhere else prices.rate("read", rows)
+
         minimum = elsewhere or returns.minimum
         stored = context - self._tail(minimum, rows)
         if not elsewhere:
-            stored = np.minimum(stored, turns.prices.rule("maximum", rows))
+            stored = np.minimum(stored, prices.rule("maximum", rows))
         ends = np.minimum(returns.sharing.ends, stored)
         ends = np.vstack([ends * (ends >= minimum), stored])
-        read = tiers.READ * plain if elsewhere else turns.prices.rate("read", rows)
 
         # The cost of the prompt up to each layer's end, and from that each layer's own.
         if tier is None:
@@ -214,55 +215,56 @@ class Replay:
             costs = ends * (read + self._rent(ends))
         else:
             position = tiers.TIERS.index(tier)
-            alive, hot, shared = returns.outcomes(position, 0.0, elsewhere)
-            hits = alive * ends.clip(max=hot) + (1 - alive) * ends.clip(max=shared)
-            premium = (
-                (tier.write - tiers.READ) * plain
-                if elsewhere
-                else self._saving_per_read(position)
-            )
+            alive, if_alive, if_expired = returns.outcomes(position, 0.0, elsewhere)
+            hits = alive * ends.clip(max=if_alive)
+            hits += (1 - alive) * ends.clip(max=if_expired)
+            if elsewhere:
+                premium = (tier.write - tiers.READ) * plain
+            else:
+                premium = self._saving_per_read(position)
             costs = ends * read + (ends - hits) * premium
         costs[2] += (context - stored) * plain
         return np.diff(costs, axis=0, prepend=0)
 
     def _rent(self, ends: Floats) -> Floats:
         """Each return's share of what a token costs to store for the whole log."""
-        prices, rows = self.turns.prices, self.returns.rows
+        prices = self.turns.prices
+        rows = self.returns.rows
         hours = np.ptp(microseconds(self.turns.rows["time"])) / 1e6 / HOUR
         rent = prices.rule("storage", rows) * hours / MILLION
         group, prefix = self.traffic.group[rows], self.traffic.prefix[rows]
         sharers = np.where(
             ends > ends[0], np.bincount(prefix)[prefix], np.bincount(group)[group]
         )
-        return np.asarray((prices.rate("uncached", rows) + rent) / sharers)
+        return (prices.rate("uncached", rows) + rent) / sharers
 
     def _tail(self, minimum: Any, rows: Any = slice(None)) -> NDArray[np.int64]:
         """Tokens never cached: those past the last breakpoint, or in a short prompt."""
-        turns, unmarked = self.turns, self.traffic.unmarked[rows]
-        context, tail = (
-            turns.context[rows],
-            (turns["uncached"] * turns.marks_breakpoints)[rows],
-        )
-        return np.where(unmarked, context * (context < minimum), tail)
+        turns = self.turns
+        context = turns.context[rows]
+        too_short = np.where(context < minimum, context, 0)
+        past_breakpoint = (turns["uncached"] * turns.marks_breakpoints)[rows]
+        return np.where(self.traffic.unmarked[rows], too_short, past_breakpoint)
 
     def _find_cells(self) -> None:
-        turns, flag = self.turns, self.turns.prices.flag
-        tools, people = (
-            turns.rows[name].cat.categories for name in ("tool", "contributor")
-        )
+        """Numbers each request's `lane` and `cell`, and describes the `lanes`."""
+        turns = self.turns
+        people = turns.rows["contributor"].cat.categories
+        tools = turns.rows["tool"].cat.categories
+        # Models on the same terms share a lane, under the first rules that have them.
         terms = [(rules.api, rules.lifetimes) for rules in on_sale.TABLE]
-        same_terms = np.array([terms.index(pair) for pair in terms])[flag("rules")]
-        shape = (len(people), len(tools), len(terms), 2, 2)
+        first_alike = np.array([terms.index(pair) for pair in terms])
         codes = (
             turns["contributor"],
             turns["tool"],
-            same_terms,
+            first_alike[turns.prices.flag("rules")],
             self.subagent,
-            flag("priced"),
+            turns.prices.flag("priced"),
         )
+        shape = (len(people), len(tools), len(terms), 2, 2)
         lane, keys = pd.factorize(np.ravel_multi_index(codes, shape))
-        person, tool, row, subagent, priced = np.unravel_index(keys, shape)
-        sold = [on_sale.TABLE[no] for no in row]
+        person, tool, rules_no, subagent, priced = np.unravel_index(keys, shape)
+        sold = [on_sale.TABLE[no] for no in rules_no]
         self.lanes = {
             "contributor": np.array(people, str)[person],
             "tool": np.array(tools, str)[tool],
@@ -281,40 +283,39 @@ class Replay:
 
         On their own tier they stay so.
         """
-        return np.asarray(~self.turns.marks_breakpoints & ~self.traffic.off)
+        return ~self.turns.marks_breakpoints & ~self.traffic.off
 
     @cached_property
     def _cell_cost(self) -> Floats:
         """Each cell's cost in every state of a layout, if no read changed."""
-        turns, rate = self.turns, self.turns.prices.rate
+        turns = self.turns
+        rate = turns.prices.rate
         tail = self._tail(self.traffic.minimum)
         written = turns.context - turns["read"] - tail
         kept = turns["read"] * rate("read") + tail * rate("uncached")
         costs = []
         for position, tier in enumerate(tiers.TIERS):
             cost = kept + written * rate(f"write_{tier.name}")
-            np.copyto(
-                cost, turns.cost, where=self._writes_hidden & (turns.tier == position)
-            )
+            as_logged = self._writes_hidden & (turns.tier == position)
+            np.copyto(cost, turns.cost, where=as_logged)
             costs.append(np.bincount(self.cell, cost))
-        recorded, plain = (
-            np.bincount(self.cell, cost)
-            for cost in (turns.cost, turns.context * rate("uncached"))
-        )
-        return np.array([*costs, recorded + self._ping_cost, plain])
+        recorded = np.bincount(self.cell, turns.cost) + self._ping_cost
+        plain = np.bincount(self.cell, turns.context * rate("uncached"))
+        return np.array([*costs, recorded, plain])
 
     def _saving_per_read(self, chosen: Any) -> Floats:
         """What one more token read saves each return, in the states `chosen`."""
-        turns, rows = self.turns, self.returns.rows
-        own, recorded = turns.tier[rows], chosen == AS_RECORDED
-        tier = np.where(chosen < AS_RECORDED, chosen, own)
-        tier[(tier == own) & self._writes_hidden[rows]] = tiers.TIERS.index(
-            tiers.AUTOMATIC
-        )
-        writes = turns.prices.cards[[f"write_{sold.name}" for sold in tiers.TIERS]]
-        write = writes.to_numpy(float)[turns.prices.card[rows], tier] / MILLION
-        cached = (chosen != NO_CACHE) & ~(recorded & turns.cache_off[rows])
-        return np.asarray((write - turns.prices.rate("read", rows)) * cached)
+        prices = self.turns.prices
+        rows = self.returns.rows
+        logged_tier = self.turns.tier[rows]
+        tier = np.where(chosen < AS_RECORDED, chosen, logged_tier)
+        writes_free = (tier == logged_tier) & self._writes_hidden[rows]
+        tier[writes_free] = tiers.TIERS.index(tiers.AUTOMATIC)
+        writes = prices.cards[[f"write_{sold.name}" for sold in tiers.TIERS]]
+        write = writes.to_numpy(float)[prices.card[rows], tier] / MILLION
+        stays_off = (chosen == AS_RECORDED) & self.turns.cache_off[rows]
+        cached = (chosen != NO_CACHE) & ~stays_off
+        return (write - prices.rate("read", rows)) * cached
 
     @cached_property
     def pauses(self) -> pd.DataFrame:
@@ -324,30 +325,30 @@ class Replay:
         contributor's data.
         """
         turns = self.turns
-        last = np.roll(turns.first, -1)
-        rows = np.flatnonzero(last | np.roll(turns.gap > SHORTEST_PAUSE, -1))
-        last, after = last[rows], (rows + 1) % len(turns)
-        time = microseconds(turns.rows["time"])
-        end = np.zeros(len(turns.rows["contributor"].cat.categories), np.int64)
-        np.maximum.at(end, turns["contributor"][rows], time[rows])
-        left = (end[turns["contributor"][rows]] - time[rows]) / 1e6
+        ends_chain = np.roll(turns.first, -1)
+        rows = np.flatnonzero(ends_chain | np.roll(turns.gap > SHORTEST_PAUSE, -1))
+        last = ends_chain[rows]
+        after = (rows + 1) % len(turns)
+
+        time = microseconds(turns.rows["time"])[rows]
+        data_ends = pd.Series(time).groupby(turns["contributor"][rows]).transform("max")
+        time_left = np.inf if self.is_model else (data_ends - time) / 1e6
+
         # A reply that calls a tool shows as much when it ends, so this is known as the
         # pause begins.
         by_tool = turns.equals("trigger", "tool")
         on_tool = ~last & by_tool[after]
         # No request tells what a last pause waited on, and a rule must not learn that
         # tools always return. An interrupted tool call counts as waiting on a person.
-        on_tool[
-            np.flatnonzero(last & ~self.subagent[rows])[ONE_END_IN - 1 :: ONE_END_IN]
-        ] = by_tool.any()
+        main_ends = np.flatnonzero(last & ~self.subagent[rows])
+        on_tool[main_ends[ONE_END_IN - 1 :: ONE_END_IN]] = by_tool.any()
+
         columns = {
             "row": rows,
             "session": turns.session[rows],
             "lane": self.lane[rows],
             "tier": turns.tier[rows],
-            "length": np.where(
-                last, np.inf if self.is_model else left, turns.gap[after]
-            ),
+            "length": np.where(last, time_left, turns.gap[after]),
             "return": np.where(last, -1, np.searchsorted(self.returns.rows, after)),
             "wait": np.where(on_tool, 0, 1 + self.subagent[rows]),
             "context": turns.context[rows],

@@ -1,11 +1,9 @@
 """How long an entry really lives: hits by gap, and the replay's curve of expiry."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cachegap import bootstrap, gaps, tiers
 from cachegap.arrays import Floats
@@ -19,31 +17,27 @@ def hits_by_gap(
 ) -> pd.DataFrame:
     """Hits among requests that continue a context, by the entry's tier and the gap."""
     band = np.searchsorted(edges, turns.gap)
-    bounds = np.array([0.0, *edges, np.inf])
     tables = []
     names = np.array([tier.name for tier in tiers.TIERS])
     for name in dict.fromkeys(names.tolist()):
         chosen = turns.linked & (names == name)[turns.tier_before]
-        if chosen.any():
-            cells = (turns[unit][chosen], band[chosen], len(edges) + 1)
-            trials, hits = (
-                bootstrap.tally(*cells),
-                bootstrap.tally(*cells, turns.hit[chosen]),
-            )
-            counted = {
-                "tier": name,
-                "band": gaps.band_names(edges),
-                "from": bounds[:-1],
-                "to": bounds[1:],
-                "gaps": trials.sum(axis=0).astype(int),
-                "hits": hits.sum(axis=0).astype(int),
-            }
-            tables.append(pd.DataFrame(counted).join(bootstrap.share(hits, trials)))
-    table = (
-        pd.concat(tables)
-        if tables
-        else pd.DataFrame(columns=["tier", "from", "gaps", "value"])
-    )
+        if not chosen.any():
+            continue
+        units, bands = turns[unit][chosen], band[chosen]
+        trials = bootstrap.tally(units, bands, len(edges) + 1)
+        hits = bootstrap.tally(units, bands, len(edges) + 1, turns.hit[chosen])
+        counted = {
+            "tier": name,
+            "band": gaps.band_names(edges),
+            "from": (0.0, *edges),
+            "to": (*edges, np.inf),
+            "gaps": trials.sum(axis=0).astype(int),
+            "hits": hits.sum(axis=0).astype(int),
+        }
+        tables.append(pd.DataFrame(counted).join(bootstrap.share(hits, trials)))
+    if not tables:
+        return pd.DataFrame(columns=["tier", "from", "gaps", "value"])
+    table = pd.concat(tables)
     return table[table["gaps"] > 0].reset_index(drop=True)
 
 
@@ -57,11 +51,10 @@ class SoftExpiry:
     grace: float
     floor: float
 
-    def alive(self, overdue: NDArray[Any]) -> Floats:
+    def alive(self, overdue: Floats) -> Floats:
         """The chance that an entry still exists `overdue` seconds past its lifetime."""
-        return self.floor + (1 - self.floor) * np.exp(
-            -np.maximum(overdue, 0) / self.grace
-        )
+        in_grace = np.exp(-overdue.clip(0) / self.grace)
+        return self.floor + (1 - self.floor) * in_grace
 
 
 # Fitted once to the public ensemble, and rounded. Fitting each user's own moved the

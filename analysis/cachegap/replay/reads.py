@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from cachegap import tiers
 from cachegap.arrays import Floats, divide
 from cachegap.billing.turns import CHANGED, Turns
+from cachegap.formatting import MINUTE
 from cachegap.replay import expiry
 from cachegap.replay.sharing import INTACT, Sharing
 from cachegap.replay.traffic import Traffic
@@ -23,12 +24,15 @@ from cachegap.replay.traffic import Traffic
 WHOLE = 0.998
 # Seconds since a ping sent each of the two shared layers, where none is sent.
 NEVER_PINGED = (np.inf, np.inf)
+# So many imagined intact contexts keep a handful of pauses from deciding a share.
+PRIOR_CONTEXTS = 5
 
 
 class Returns:
-    """`rows` of `turns`, with what each reads if its entry is alive (`hot`) or not.
+    """The requests `rows`, whose reads a policy can change.
 
-    `pinged` is how far into the pause the last logged ping came.
+    `pinged` is how far into the pause the last logged ping came. Expiry is `soft` if an
+    entry can outstay its lifetime.
     """
 
     def __init__(
@@ -39,12 +43,11 @@ class Returns:
         pinged: Floats,
         soft: bool,
     ) -> None:
-        self.rows, self.pinged = rows, pinged
-        self.gap, self.read, self.tier = (
-            turns.gap[rows],
-            turns["read"][rows],
-            turns.tier_before[rows],
-        )
+        self.rows = rows
+        self.pinged = pinged
+        self.gap = turns.gap[rows]
+        self.read = turns["read"][rows]
+        self.tier = turns.tier_before[rows]
         self.minimum = traffic.minimum[rows]
         self._own_gap = np.where(traffic.same_opening[rows], self.gap, np.inf)
         # Where no breakpoint followed the conversation, a short read says nothing about
@@ -59,30 +62,29 @@ class Returns:
         intact = self.read >= np.where(application, WHOLE, INTACT) * reusable
         # A prefix that is known to have changed is beyond the help of any lifetime.
         changed = (context < before) | (turns.cause[rows] == CHANGED)
-        self.linked = traffic.linked[rows] & ~(late & ~intact & changed)
-        was_alive = self.linked & ~unmarked & (~late | intact)
+        linked = traffic.linked[rows] & ~(late & ~intact & changed)
+        was_alive = linked & ~unmarked & (~late | intact)
 
         # An application that never cached a conversation is promised only the lifetime.
-        self._lingers = self.linked & ~(application & unmarked) & soft
-        curves = [astuple(expiry.USUAL[seller]) for seller in tiers.SELLERS]
-        self._expiry = expiry.SoftExpiry(
-            *np.array(curves)[turns.prices.flag("seller", rows)].T
-        )
+        self._lingers = linked & ~(application & unmarked) & soft
+        curves = np.array([astuple(expiry.USUAL[seller]) for seller in tiers.SELLERS])
+        grace, floor = curves[turns.prices.flag("seller", rows)].T
+        self._expiry = expiry.SoftExpiry(grace, floor)
         self._keeps_minimum = application | unmarked
 
         # What was seen says how long this entry outstayed its lifetime: at least so
         # long, or at most. So the chance that it is alive under another policy is
         # linear in the chance for any entry.
-        then = np.where(unmarked, 0, self._chance_alive(overdue))
-        self._slope = (
-            np.nan_to_num(divide(1, np.where(was_alive, then, 1 - then))) * self.linked
-        )
-        self._intercept = np.where(was_alive, then == 0, -then * self._slope)
+        chance_then = np.where(unmarked, 0, self._chance_alive(overdue))
+        chance_of_outcome = np.where(was_alive, chance_then, 1 - chance_then)
+        self._slope = np.nan_to_num(divide(linked, chance_of_outcome))
+        self._offset = np.where(was_alive, chance_then == 0, -chance_then * self._slope)
 
-        shows = ~was_alive & ~traffic.off[rows]
-        self.sharing = Sharing(turns, traffic, rows, shows, self._own_gap - pinged)
-        kept = _unchanged_share(turns, rows) * reusable
-        self.hot = np.where(was_alive, self.read, np.maximum(kept, self.sharing.warm))
+        measure = ~was_alive & ~traffic.off[rows]
+        self.sharing = Sharing(turns, traffic, rows, measure, self._own_gap - pinged)
+        unchanged = _unchanged_share(turns, rows) * reusable
+        if_rescued = np.maximum(unchanged, self.sharing.if_warm)
+        self._if_alive = np.where(was_alive, self.read, if_rescued)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,28 +102,32 @@ class Returns:
         replaces the model's shortest cached prefix. `since_ping` is as for
         `Sharing.reads`.
         """
-        now = self._chance_alive(self.gap - pinged - tiers.LIFETIMES[tier])
-        shared = self.sharing.reads(tier, self._own_gap - pinged, since_ping)
+        chance = self._chance_alive(self.gap - pinged - tiers.LIFETIMES[tier])
+        alive = (chance * self._slope + self._offset).clip(0, 1)
+        if_expired = self.sharing.reads(tier, self._own_gap - pinged, since_ping)
+        if_alive = np.maximum(self._if_alive, if_expired)
+
+        # A read below the minimum is lost, unless it is the one that was recorded.
         least = (minimum or self.minimum) * self._keeps_minimum
-        hot, shared = (
-            read * ((read >= least) | (read == self.read))
-            for read in (np.maximum(self.hot, shared), shared)
+        if_alive, if_expired = (
+            np.where((read >= least) | (read == self.read), read, 0)
+            for read in (if_alive, if_expired)
         )
-        return (now * self._slope + self._intercept).clip(0, 1), hot, shared
+        return alive, if_alive, if_expired
 
     def _chance_alive(self, overdue: Floats) -> Floats:
         return np.where(overdue <= 0, 1.0, self._lingers * self._expiry.alive(overdue))
 
 
-def _unchanged_share(turns: Turns, at: NDArray[np.intp]) -> Floats:
+def _unchanged_share(turns: Turns, rows: NDArray[np.intp]) -> Floats:
     """The share of a context that survives a pause too short for expiry.
 
-    Each of the requests `at` gets that of its own person, agent and trigger.
+    Each of the requests `rows` gets that of its own person, agent and trigger.
     """
-    paused = turns.linked & (turns.gap > 60) & ~turns.past_lifetime & ~turns.cache_off
+    brief = (turns.gap > MINUTE) & ~turns.past_lifetime
+    paused = brief & turns.linked & ~turns.cache_off
     kind = turns.user * len(turns.rows["trigger"].cat.categories) + turns["trigger"]
-    lost = np.bincount(kind, turns.lost * paused)[kind[at]]
-    whole = np.bincount(kind, turns.reusable * paused)[kind[at]]
+    lost = np.bincount(kind, turns.lost * paused)[kind[rows]]
+    whole = np.bincount(kind, turns.reusable * paused)[kind[rows]]
     usual = divide(np.bincount(turns.user, turns.context), np.bincount(turns.user))
-    # Five imagined intact contexts keep a handful of pauses from deciding it.
-    return np.asarray(1 - lost / (whole + 5 * usual[turns.user[at]]))
+    return 1 - lost / (whole + PRIOR_CONTEXTS * usual[turns.user[rows]])

@@ -14,7 +14,7 @@ from cachegap.arrays import Floats, Mask, divide
 from cachegap.billing import faults
 from cachegap.billing.turns import Turns
 from cachegap.replay import blocks
-from cachegap.replay.traffic import Traffic
+from cachegap.replay.traffic import Traffic, share_by
 
 # A request that reads this much of what it could found its entry alive.
 INTACT = 0.9
@@ -23,11 +23,13 @@ MARKED = 0.25
 
 
 class Sharing:
-    """The shared layers of `rows`, from stated lengths or else from what was read.
+    """How long the two shared layers of `rows` are, and how much of them is read.
 
-    Requests that had no entry of their own (`shows`) read only what others left, and so
-    measure it. `own_idle` is how long ago a request's own chain, or a ping of it, last
-    sent the same opening.
+    Lengths are as stated, or else as read by the requests that `measure` them: those
+    had no entry of their own, and so read only what others left. `own_idle` is how long
+    ago a request's own chain, or a ping of it, last sent the same opening.
+
+    `ends` has where each layer ends, and `if_warm` what is read while both are warm.
     """
 
     def __init__(
@@ -35,130 +37,117 @@ class Sharing:
         turns: Turns,
         traffic: Traffic,
         rows: NDArray[np.intp],
-        shows: Mask,
+        measure: Mask,
         own_idle: Floats,
     ) -> None:
-        self._read, self._shows, self._off = (
-            turns["read"][rows],
-            shows,
-            traffic.off[rows],
-        )
+        shared = turns.shared
+        self._read = turns["read"][rows]
+        self._measure = measure
+        self._off = traffic.off[rows]
+        self._group = shared.group[rows]
         # Where a body shows the breakpoint, adding one would not mend a miss.
         self._known_marked = faults.has_body(turns)[rows] & ~self._off
         if self._known_marked.any():
             self._known_marked &= faults.has_breakpoint(turns, "prefix")[rows]
-        self._room = np.where(
-            turns.first | traffic.application, turns.context, turns.reusable
-        )[rows]
-        shared = turns.shared
-        group, prefix = shared.group[rows], shared.prefix[rows]
-        (idle, _), (prefix_idle, before) = shared.last_uses
-        idle, prefix_idle = idle[rows], prefix_idle[rows]
+        can_share_all = turns.first | traffic.application
+        self._room = np.where(can_share_all, turns.context, turns.reusable)[rows]
 
         # An application's opening may have been on a longer lifetime than its
-        # conversations.
+        # conversations, so between the two a layer is neither warm nor cold.
         shortest = tiers.LIFETIMES[turns.tier_before[rows]]
         longest = np.maximum(shortest, traffic.longest_lifetime[rows])
-        cold, prefix_cold = (
-            np.minimum(each, own_idle) > longest for each in (idle, prefix_idle)
-        )
-        warm, prefix_warm = (
-            np.minimum(each, own_idle) <= shortest for each in (idle, prefix_idle)
-        )
+        (group_idle, _), (prefix_idle, before) = shared.last_uses
+        self._idle = np.array([group_idle[rows], prefix_idle[rows]])
+        idle = np.minimum(self._idle, own_idle)
+        group_warm, prefix_warm = idle <= shortest
+        group_cold, prefix_cold = idle > longest
 
         stated = shared.prefix_tokens
         prefix_end, prefix_read = self._layer(
-            prefix, prefix_warm, prefix_warm, stated[rows], group
+            shared.prefix[rows], stated[rows], prefix_warm, telling=prefix_warm
         )
-        alone = ~cold & (prefix_cold | ~traffic.labelled[rows])
-        end, read = self._layer(group, warm, alone, shared.shared_tokens[rows], group)
+        group_alone = ~group_cold & (prefix_cold | ~traffic.labelled[rows])
+        group_end, group_read = self._layer(
+            self._group, shared.shared_tokens[rows], group_warm, telling=group_alone
+        )
+        self.ends = np.array([group_end, np.maximum(group_end, prefix_end)])
+        self.if_warm = np.maximum(group_read, prefix_read)
+
         # A prefix whose stated length varies is shared only as far as the last request
         # had it.
-        matched = np.minimum(
-            prefix_read, np.where(stated[before] < stated, stated[before], np.inf)[rows]
+        last_length = np.where(stated[before] < stated, stated[before], np.inf)[rows]
+        within_group = np.minimum(group_read, group_end)
+        self._if_layer_warm = (
+            np.where(prefix_cold, group_read, within_group),
+            np.maximum(np.minimum(prefix_read, last_length), within_group),
         )
-        self._steps = (
-            (idle, np.where(prefix_cold, read, np.minimum(read, end))),
-            (prefix_idle, np.maximum(matched, np.minimum(read, end))),
-        )
-        self.warm = np.maximum(read, prefix_read)
-        self.ends = np.array([end, np.maximum(end, prefix_end)])
 
         # An agent's chains that the log lacks can keep the opening warm too.
-        if_cold, if_warm = (
-            np.minimum(
-                np.nan_to_num(np.prod(self._seen(group, state), axis=0)), self._room
-            )
-            for state in (cold & ~traffic.application[rows], warm)
-        )
-        unseen = np.where(cold, 1, np.nan_to_num(divide(if_cold, if_warm)).clip(0, 1))
-        self.cold = np.where(
-            shows, self._read * unseen, np.minimum(if_cold, self._read)
-        )
+        cold_read = self._mean_read(group_cold & ~traffic.application[rows])
+        unlogged = np.nan_to_num(divide(cold_read, self._mean_read(group_warm)))
+        still_read = self._read * np.where(group_cold, 1, unlogged.clip(0, 1))
+        self._if_cold = np.where(measure, still_read, np.minimum(cold_read, self._read))
 
         self._traced = None
         if traffic.traced.any():
-            reach, ends = blocks.follow(
-                turns, traffic.group, shared.order[shared.traced[shared.order]]
-            )
-            self._traced, self.ends = (
-                reach[:, rows],
-                np.maximum(self.ends, ends[:, rows]),
-            )
+            traced = shared.order[shared.traced[shared.order]]
+            reads, ends = blocks.follow(turns, shared.group, traced)
+            self._traced = reads[:, rows]
+            self.ends = np.maximum(self.ends, ends[:, rows])
 
     def reads(self, tier: Any, own_idle: Floats, since_ping: Any) -> Floats:
         """What each return reads on `tier` without an entry of its own.
 
         `since_ping` has the seconds since anyone's ping sent each of the two layers.
         """
-        lifetime, read = tiers.LIFETIMES[tier], self.cold
-        for (idle, if_warm), pinged in zip(self._steps, since_ping, strict=True):
-            read = np.where(np.minimum(idle, pinged) <= lifetime, if_warm, read)
-        read = np.where(own_idle <= lifetime, self.warm, read)
+        lifetime = tiers.LIFETIMES[tier]
+        read = self._if_cold
+        for layer, if_warm in enumerate(self._if_layer_warm):
+            idle = np.minimum(self._idle[layer], since_ping[layer])
+            read = np.where(idle <= lifetime, if_warm, read)
+        read = np.where(own_idle <= lifetime, self.if_warm, read)
         if self._traced is None:
             return read
         return np.maximum(read, np.choose(tier, self._traced))
 
     def _layer(
-        self,
-        key: NDArray[np.intp],
-        warm: Mask,
-        telling: Mask,
-        stated: Floats,
-        group: NDArray[np.intp],
+        self, key: NDArray[np.intp], stated: Floats, warm: Mask, telling: Mask
     ) -> tuple[Floats, Floats]:
         """Where a layer ends, by the `telling` requests, and its read while `warm`."""
-        if not self._shows.any():
-            return (end := np.minimum(stated, self._room)), end
-        size, often = self._seen(key, telling)[0], self._seen(key, warm)[1]
-        unmarked = (stated > 0) & ~((size >= INTACT * stated) & (often >= MARKED))
-        unmarked &= ~self._known_marked
-        # A prefix that was never seen warm is taken to be like the others.
-        others = self._seen(group, telling)
-        size, often = np.nan_to_num(np.where(np.isnan(often), others, [size, often]))
-        usual, read = (
-            np.minimum(np.where(stated > 0, stated, size) * often, self._room),
-            self._read,
-        )
-        found = np.where(
-            self._shows,
-            np.where(warm, read, np.maximum(read, usual)),
-            np.minimum(usual, read),
-        )
-        end = np.minimum(np.where(stated > 0, stated, size), self._room)
-        found = np.where(self._off, usual, found)
-        return end, np.where(unmarked, np.maximum(end, found), found)
+        if not self._measure.any():
+            end = np.minimum(stated, self._room)
+            return end, end
+        size = self._median_hit(key, telling)
+        hit_rate = self._hit_rate(key, warm)
+        marked = self._known_marked | ((size >= INTACT * stated) & (hit_rate >= MARKED))
 
-    def _seen(self, key: NDArray[np.intp], among: Mask) -> tuple[Floats, Floats]:
-        """Among requests with each row's key, the median read and share that read."""
-        among = among & self._shows
-        if not among.any():
-            return (unknown := np.full(len(key), np.nan)), unknown
-        read = pd.Series(self._read[among], dtype=float)
-        by_key = pd.DataFrame(
-            {"size": read.where(read > 0), "often": read > 0}
-        ).groupby(key[among])
-        seen = by_key.agg({"size": "median", "often": "mean"}).reindex(
-            range(key.max(initial=0) + 1)
+        # A prefix that was never seen warm is taken to be like the others.
+        unseen = np.isnan(hit_rate)
+        size = np.where(unseen, self._median_hit(self._group, telling), size)
+        hit_rate = np.where(unseen, self._hit_rate(self._group, telling), hit_rate)
+        size = np.where(stated > 0, stated, np.nan_to_num(size))
+        end = np.minimum(size, self._room)
+        usual = np.minimum(size * np.nan_to_num(hit_rate), self._room)
+
+        read = np.select(
+            [self._off, ~self._measure, warm],
+            [usual, np.minimum(usual, self._read), self._read],
+            default=np.maximum(usual, self._read),
         )
-        return seen["size"].to_numpy(float)[key], seen["often"].to_numpy(float)[key]
+        # With a breakpoint, an unmarked layer would be read whole.
+        return end, np.where((stated > 0) & ~marked, np.maximum(end, read), read)
+
+    def _median_hit(self, key: NDArray[np.intp], among: Mask) -> Floats:
+        """The median read, zeros aside, of measuring requests with each row's key."""
+        hits = among & self._measure & (self._read > 0)
+        medians = pd.Series(self._read[hits]).groupby(key[hits]).median()
+        return medians.reindex(key).to_numpy(float)
+
+    def _hit_rate(self, key: NDArray[np.intp], among: Mask) -> Floats:
+        """How often measuring requests with each row's key read anything."""
+        return share_by(key, self._read > 0, among & self._measure)
+
+    def _mean_read(self, among: Mask) -> Floats:
+        """What each row would read on average, going by its group's rows `among`."""
+        read = self._median_hit(self._group, among) * self._hit_rate(self._group, among)
+        return np.minimum(np.nan_to_num(read), self._room)
