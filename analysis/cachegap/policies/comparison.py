@@ -15,10 +15,16 @@ from cachegap.policies.policy import CURRENT, NONE, RECORDED, Policy, catalogue
 from cachegap.policies.users import User, cell_states, users
 from cachegap.replay import AS_RECORDED, Layout, Replay
 
+RATIO = ("cost_ratio", "low", "high")
+SAVING = ("saving", "saving_low", "saving_high")
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Savings are against what was paid, or for bare gaps against 5 minutes."""
+    """The policies' bills on one replay, and the settings that its users have.
+
+    Savings are against what was paid, or for bare gaps against 5 minutes.
+    """
 
     replay: Replay
     resamples: int = bootstrap.RESAMPLES
@@ -42,8 +48,11 @@ class Comparison:
     def history(self, user: User) -> dict[bool, NDArray[np.int32]]:
         """The cells that show a setting, of main chains (False) and of subagents."""
         shown = self.states[user.cells] != AS_RECORDED
-        cells = {k: user.cells[shown & (user.subagent == k)] for k in (False, True)}
-        return {kind: own for kind, own in cells.items() if len(own)}
+        by_kind = {
+            False: user.cells[shown & ~user.subagent],
+            True: user.cells[shown & user.subagent],
+        }
+        return {kind: cells for kind, cells in by_kind.items() if len(cells)}
 
     def present(self, user: User) -> Policy:
         """The setting of the user's last session, `current` if it has no other name."""
@@ -53,7 +62,8 @@ class Comparison:
         main, subagents = (dict(enumerate(tiers.TIERS)).get(state) for state in now)
         named = (policy for policy in self.policies.values() if policy.states() == now)
         policy = next(named, Policy(CURRENT, main, subagents) if main else NONE)
-        if self._pinged[user.cells[~user.subagent][-1:]].any():
+        last_main_cell = user.cells[~user.subagent][-1:]
+        if self._pinged[last_main_cell].any():
             return replace(policy, name=CURRENT, pinger=user.tool)
         return policy
 
@@ -61,7 +71,7 @@ class Comparison:
     def _pinged(self) -> Mask:
         """Whether each cell paid for more than its real requests."""
         real = np.bincount(self.replay.cell, self.replay.turns.cost)
-        return np.asarray(self.cell_cost() > real)
+        return self.cell_cost() > real
 
     @cached_property
     def in_use(self) -> Layout:
@@ -76,11 +86,11 @@ class Comparison:
     def cell_cost(self, name: str = RECORDED.name) -> Floats:
         """Each cell's input bill under a policy, or on the `current` setting."""
         if name not in self._cell_costs:
-            self._cell_costs[name] = (
-                self.replay.cell_cost(self.in_use)
-                if name == CURRENT
-                else self.policies[name].cell_cost(self.replay)
-            )
+            if name == CURRENT:
+                cost = self.replay.cell_cost(self.in_use)
+            else:
+                cost = self.policies[name].cell_cost(self.replay)
+            self._cell_costs[name] = cost
         return self._cell_costs[name]
 
     @cached_property
@@ -90,25 +100,21 @@ class Comparison:
         Bare gaps have no rows for `recorded` and `current`.
         """
         replay = self.replay
-        reach = (
-            {} if replay.is_model else {RECORDED.name: "history", CURRENT: "settable"}
-        )
+        reach = {RECORDED.name: "history", CURRENT: "settable"}
+        if replay.is_model:
+            reach = {}
         for policy in catalogue(replay):
             reach[policy.name] = policy.reach(replay)[0]
-        costs = np.column_stack(
-            [replay.by_session(self.cell_cost(name)) for name in reach]
-        )
+        bills = [replay.by_session(self.cell_cost(name)) for name in reach]
+        costs = np.column_stack(bills)
         paid = replay.by_session(self.cell_cost())[:, None]
-        ratio = bootstrap.ratio(costs, replay.plain[:, None], self.resamples)
+        ratio = bootstrap.ratio(costs, replay.plain, self.resamples)
         saving = bootstrap.ratio(paid - costs, paid, self.resamples).round(12)
         if replay.is_model:
             ratio = modelled.with_error(ratio, "cost_ratio")
             saving = modelled.with_error(saving)
-        table = pd.DataFrame(
-            np.hstack([ratio.clip(lower=0), saving.clip(upper=1)]),
-            list(reach),
-            ["cost_ratio", "low", "high", "saving", "saving_low", "saving_high"],
-        ).assign(reach=list(reach.values()))
+        table = side_by_side(ratio, saving, list(reach))
+        table["reach"] = list(reach.values())
         # The two tiers that the book is about are always listed as real.
         real = (table["reach"] != "not on sale") | table.index.isin(["5m", "1h"])
         return table.assign(real=real)
@@ -121,7 +127,8 @@ class Comparison:
     @cached_property
     def oracle(self) -> float:
         """The cost ratio with the best listed tiers, and pings that know every gap."""
-        replay, real = self.replay, self.table[self.table["real"]]
+        replay = self.replay
+        real = self.table[self.table["real"]]
         layouts = [
             self.in_use if name == CURRENT else self.policies[name].layout(replay)
             for name in real.index
@@ -131,3 +138,11 @@ class Comparison:
             for layout in np.unique(layouts, axis=0)
         )
         return float(min(least / replay.plain.sum(), real["cost_ratio"].min()))
+
+
+def side_by_side(
+    ratio: pd.DataFrame, saving: pd.DataFrame, names: list[str]
+) -> pd.DataFrame:
+    """One table of both estimates, with intervals cut to what is possible."""
+    values = np.hstack([ratio.clip(lower=0), saving.clip(upper=1)])
+    return pd.DataFrame(values, names, RATIO + SAVING)

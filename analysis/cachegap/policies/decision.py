@@ -56,19 +56,19 @@ class Decision:
 
 
 def decide(comparison: Comparison, user: User) -> Decision | None:
-    """None if there is no choice, or the data cannot show the answer."""
-    enough = len(user.rows) >= FEW_REQUESTS
+    """A user's decision; None if they have no choice or the data cannot show it."""
+    long_enough = len(user.rows) >= FEW_REQUESTS
     present = comparison.present(user)
     options = {
         name: policy
         for name, policy in comparison.policies.items()
         if policy.open_to(user.tool, user.rules)
         and (user.has_both_kinds or policy.main == policy.subagents)
-        and (enough or (policy.main and not policy.pinger))
+        and (long_enough or (policy.main and not policy.pinger))
         and not (policy.pinger and present.pinger)
     }
-    others = [name for name in options if options[name].main != present.main]
-    if user.lacks or not others:
+    rivals = [name for name in options if options[name].main != present.main]
+    if user.lacks or not rivals:
         return None
     costs = {name: user.by_session(comparison.cell_cost(name)) for name in options}
     costs[present.name] = user.by_session(comparison.cell_cost(CURRENT))
@@ -82,7 +82,7 @@ def decide(comparison: Comparison, user: User) -> Decision | None:
 
     totals = {name: bills.sum() for name, bills in costs.items()}
     cheapest = min([chosen, *plain], key=totals.__getitem__)
-    rival = min(others, key=totals.__getitem__)
+    rival = min(rivals, key=totals.__getitem__)
     return Decision(
         user, costs, present, options[cheapest], options[chosen], options[rival]
     )
@@ -108,35 +108,42 @@ class Switch:
 
 def switches(comparison: Comparison, user: User) -> list[Switch]:
     """The latest change for main chains and that for subagents, if they mattered."""
-    replay, paid = comparison.replay, comparison.cell_cost()
-    changes = []
-    for subagents, cells in comparison.history(user).items():
-        states = comparison.states[cells]
-        earlier = np.flatnonzero(states != states[-1])
-        if not len(earlier):
-            continue
-        before, after = (
-            NONE.name if state == NO_CACHE else tiers.TIERS[state].name
-            for state in states[[earlier[-1], -1]]
-        )
-        cells = cells[earlier[-1] + 1 :]
-        saved = (comparison.cell_cost(before) - paid)[cells]
-        if abs(saved.sum()) < NEGLIGIBLE * paid[user.cells].sum():
-            continue
-        sessions = np.unique(replay.cell_session[cells])
-        bill = paid[user.cells[replay.cell_session[user.cells] >= sessions[0]]].sum()
-        began = replay.turns.rows["time"][replay.cell == cells[0]].min()
-        priced = replay.lanes["priced"][replay.cell_lane[cells]]
-        changes.append(
-            Switch(
-                subagents,
-                before,
-                after,
-                since=f"{began:%Y-%m-%d}",
-                sessions=len(sessions),
-                settled=len(sessions) >= SETTLED_SESSIONS,
-                saving=saved.sum() / (bill + saved.sum()),
-                dollars=saved[priced].sum() if priced.any() else np.nan,
-            )
-        )
-    return changes
+    changes = (
+        _last_switch(comparison, user, subagents, cells)
+        for subagents, cells in comparison.history(user).items()
+    )
+    return [change for change in changes if change]
+
+
+def _last_switch(
+    comparison: Comparison, user: User, subagents: bool, cells: np.ndarray
+) -> Switch | None:
+    states = comparison.states[cells]
+    earlier = np.flatnonzero(states != states[-1])
+    if not len(earlier):
+        return None
+    before, after = (
+        NONE.name if state == NO_CACHE else tiers.TIERS[state].name
+        for state in states[[earlier[-1], -1]]
+    )
+    switched = cells[earlier[-1] + 1 :]
+    paid = comparison.cell_cost()
+    saved = (comparison.cell_cost(before) - paid)[switched]
+    if abs(saved.sum()) < NEGLIGIBLE * paid[user.cells].sum():
+        return None
+
+    replay = comparison.replay
+    sessions = np.unique(replay.cell_session[switched])
+    cells_since = user.cells[replay.cell_session[user.cells] >= sessions[0]]
+    began = replay.turns.rows["time"][replay.cell == switched[0]].min()
+    priced = replay.lanes["priced"][replay.cell_lane[switched]]
+    return Switch(
+        subagents,
+        before,
+        after,
+        since=f"{began:%Y-%m-%d}",
+        sessions=len(sessions),
+        settled=len(sessions) >= SETTLED_SESSIONS,
+        saving=saved.sum() / (paid[cells_since].sum() + saved.sum()),
+        dollars=saved[priced].sum() if priced.any() else np.nan,
+    )

@@ -19,6 +19,7 @@ from cachegap.arrays import Floats, Mask, microseconds
 from cachegap.billing import on_sale
 from cachegap.billing.on_sale import Rules
 from cachegap.billing.shared_prompt import FIRST_TOKEN_US
+from cachegap.policies.comparison import RATIO, SAVING, side_by_side
 from cachegap.replay import Replay
 from cachegap.tiers import STORED, Tier
 
@@ -31,7 +32,6 @@ STRETCHES = 14
 ONE_LENGTH = 1.1
 # The cost of each layer (rows) in each stretch. See `Replay.layer_costs`.
 LayerCosts = Callable[[Tier | None, int | None], Floats]
-RATIO, SAVING = ("cost_ratio", "low", "high"), ("saving", "saving_low", "saving_high")
 
 
 class Breakpoints(NamedTuple):
@@ -78,10 +78,8 @@ class Choice:
     def cost(self, layout: Breakpoints) -> Floats:
         """A layout's cost in each stretch of time."""
         elsewhere = self.rules.minimum if self.moved else None
-        layers = [
-            self.layer_costs(tier, elsewhere)[no] for no, tier in enumerate(layout)
-        ]
-        return np.sum(layers, axis=0)
+        on_tiers = [self.layer_costs(tier, elsewhere) for tier in layout]
+        return np.sum([costs[layer] for layer, costs in enumerate(on_tiers)], axis=0)
 
     @cached_property
     def plain(self) -> Floats:
@@ -124,13 +122,18 @@ def allowed(rules: Rules, ends: tuple[int, int]) -> list[Breakpoints]:
 
     if rules.seller == "other":
         # Writes are free, so the longest lifetime is never worse.
-        layouts = [(rules.lifetimes[-1],) * 3]
-        stored = [(STORED, STORED, None), (STORED, None, None)] if rules.storage else []
-        return [*filter(differs, map(Breakpoints._make, [*layouts, *stored]))]
-    # Longer lifetimes must come first.
-    ordered = combinations_with_replacement([*reversed(rules.lifetimes), None], 3)
-    shortest_first = map(Breakpoints._make, reversed([*ordered]))
-    return sorted(filter(differs, shortest_first), key=lambda layout: len(set(layout)))
+        longest = rules.lifetimes[-1]
+        layouts = [Breakpoints(longest, longest, longest)]
+        if rules.storage:
+            layouts += [Breakpoints(STORED, prefix, None) for prefix in (STORED, None)]
+    else:
+        # Within a layout, longer lifetimes must come first.
+        ordered = combinations_with_replacement([*reversed(rules.lifetimes), None], 3)
+        layouts = [Breakpoints(*tiers) for tiers in ordered]
+        # The fewest different tiers come first, and of those the shortest lifetimes.
+        layouts.reverse()
+        layouts.sort(key=lambda layout: len(set(layout)))
+    return list(filter(differs, layouts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,11 +169,11 @@ class Application:
     def table(self, resamples: int = bootstrap.RESAMPLES) -> pd.DataFrame:
         """The columns of `Comparison.table` for each layout."""
         costs = np.column_stack(list(self.choice.costs.values()))
-        paid, plain = self.paid[:, None], self.choice.plain[:, None]
-        ratio = bootstrap.ratio(costs, plain, resamples).clip(lower=0)
-        saving = bootstrap.ratio(paid - costs, paid, resamples).clip(upper=1)
+        paid = self.paid[:, None]
+        ratio = bootstrap.ratio(costs, self.choice.plain, resamples)
+        saving = bootstrap.ratio(paid - costs, paid, resamples)
         names = [layout.name for layout in self.choice.costs]
-        return pd.DataFrame(np.hstack([ratio, saving]), names, [*RATIO, *SAVING])
+        return side_by_side(ratio, saving, names)
 
     def gain_if_shared(self, layout: Breakpoints) -> float:
         """How much less a layout costs if all that may be shared is."""
@@ -184,13 +187,13 @@ def spanning(
     """`table`, with intervals that also cover these gains of each row."""
     table = table.copy()
     for (value, low, high), shift in ((RATIO, -ratio_gain), (SAVING, saving_gain)):
-        for end, pick in ((low, np.minimum), (high, np.maximum)):
-            table[end] = table[end].fillna(table[value].where(shift != 0)) + pick(
-                shift, 0
-            )
-    return table.assign(
-        low=table["low"].clip(lower=0), saving_high=table["saving_high"].clip(upper=1)
-    )
+        # A row that has no interval gets one from its value, if it shifts.
+        start = table[value].where(shift != 0)
+        table[low] = table[low].fillna(start) + shift.clip(max=0)
+        table[high] = table[high].fillna(start) + shift.clip(min=0)
+    table["low"] = table["low"].clip(lower=0)
+    table["saving_high"] = table["saving_high"].clip(upper=1)
+    return table
 
 
 def applications(replay: Replay, cost: Floats | None = None) -> Iterator[Application]:
@@ -204,28 +207,29 @@ def applications(replay: Replay, cost: Floats | None = None) -> Iterator[Applica
     tools, sold = replay.lanes["tool"], replay.lanes["rules"]
     for tool, rules in dict.fromkeys(zip(tools, sold, strict=True)):
         lanes = (tools == tool) & (sold == rules)
-        own = lanes[replay.lane] & traffic.application
-        if starts[own].sum() >= 2:
-            yield _application(replay, lanes, own, cost)
+        requests = lanes[replay.lane] & traffic.application
+        if starts[requests].sum() >= 2:
+            yield _application(replay, lanes, requests, cost)
 
 
-def _application(replay: Replay, lanes: Mask, own: Mask, cost: Floats) -> Application:
-    choice = advised = _replayed(replay, own)
-    if_shared = _most_shared(replay, own, choice)
+def _application(
+    replay: Replay, lanes: Mask, requests: Mask, cost: Floats
+) -> Application:
+    choice = advised = _replayed(replay, requests)
+    if_shared = _most_shared(replay, requests, choice)
     # Unless the log shows conversations being read, one lifetime is no answer.
-    unread = _mostly(replay.traffic.unmarked[own]) or not any(choice.best)
+    unread = _mostly(replay.traffic.unmarked[requests]) or not any(choice.best)
     if if_shared and unread and not choice.ends[1]:
         advised = if_shared
-    doubts = _doubts(replay, own, advised)
+    doubts = _doubts(replay, requests, advised)
     is_marked = advised.seller != "other" or advised.rules.api == "converse"
     settable = (is_marked or STORED in advised.best) and "unknown" not in doubts
     # An export without cache counts may well have caching on.
     is_sure = settable and "unlogged" not in doubts
     is_layered = len(set(choice.best)) > 1
-    decides = replay.turns.shared.stated[own].any() or (
-        is_sure and (unread or is_layered)
-    )
-    paid = np.bincount(_stretches(replay, own), cost[own]).astype(float)
+    is_stated = replay.turns.shared.stated[requests].any()
+    decides = is_stated or (is_sure and (unread or is_layered))
+    paid = np.bincount(_stretches(replay, requests), cost[requests]).astype(float)
     return Application(
         lanes, paid, choice, if_shared, advised, settable, bool(decides), doubts
     )
@@ -235,70 +239,73 @@ def _mostly(holds: Mask) -> bool:
     return bool(holds.mean() > 0.5)
 
 
-def _doubts(replay: Replay, own: Mask, advised: Choice) -> set[str]:
+def _doubts(replay: Replay, requests: Mask, advised: Choice) -> set[str]:
     turns, traffic = replay.turns, replay.traffic
-    reads = turns["read"][own & turns.first & ~traffic.labelled & ~traffic.traced]
+    reads = turns["read"][requests & turns.first & ~traffic.labelled & ~traffic.traced]
     low, high = np.quantile(reads[reads > 0], [0.1, 0.9]) if reads.any() else (0, 0)
-    waits = np.diff(np.sort(microseconds(turns.rows["time"])[own]))
+    waits = np.diff(np.sort(microseconds(turns.rows["time"])[requests]))
     shares_in_vain = advised.ends[1] and not any(advised.best)
     holds = {
-        "unknown": not _mostly(turns.prices.flag("known")[own]),
-        "unlogged": _mostly(turns["cache_unlogged"][own]),
-        "mingled": _mostly((traffic.mingled & ~traffic.traced)[own]),
+        "unknown": not _mostly(turns.prices.flag("known")[requests]),
+        "unlogged": _mostly(turns["cache_unlogged"][requests]),
+        "mingled": _mostly((traffic.mingled & ~traffic.traced)[requests]),
         "unlabelled": high > ONE_LENGTH * low,
         "together": shares_in_vain and np.median(waits) < FIRST_TOKEN_US,
     }
     return {name for name in holds if holds[name]}
 
 
-def _stretches(replay: Replay, own: Mask) -> NDArray[np.intp]:
-    time = microseconds(replay.turns.rows["time"])[own]
-    return pd.factorize((time - time.min()) // (np.ptp(time) // STRETCHES + 1))[0]
+def _stretches(replay: Replay, requests: Mask) -> NDArray[np.intp]:
+    """Which of up to `STRETCHES` equal spans of time each request is in."""
+    time = microseconds(replay.turns.rows["time"])[requests]
+    length = np.ptp(time) // STRETCHES + 1
+    return pd.factorize((time - time.min()) // length)[0]
 
 
-def _replayed(replay: Replay, own: Mask) -> Choice:
-    """The choice for the requests `own`, under the rules of their usual model."""
-    at = slice(None) if own.all() else own[replay.returns.rows]
-    stretch = _stretches(replay, own)
+def _replayed(replay: Replay, requests: Mask) -> Choice:
+    """The choice for some `requests`, under the rules of their usual model."""
+    returns = slice(None) if requests.all() else requests[replay.returns.rows]
+    stretch = _stretches(replay, requests)
 
     @cache
     def layer_costs(tier: Tier | None, elsewhere: int | None) -> Floats:
         layers = replay.layer_costs(tier, elsewhere)
-        return np.array([np.bincount(stretch, layer[at]) for layer in layers])
+        return np.array([np.bincount(stretch, layer[returns]) for layer in layers])
 
-    rules = on_sale.TABLE[np.bincount(replay.turns.prices.flag("rules")[own]).argmax()]
-    if replay.traffic.traced[own].any():
+    requests_by_rules = np.bincount(replay.turns.prices.flag("rules")[requests])
+    rules = on_sale.TABLE[requests_by_rules.argmax()]
+    if replay.traffic.traced[requests].any():
         # Block hashes do not name the prefixes that would have to be stored.
         rules = replace(rules, storage=0)
-    shared, prefix = replay.returns.sharing.ends[:, at]
-    usual, longer = _usual(shared[shared > 0]), _usual(prefix[prefix > shared])
-    return Choice(layer_costs, rules, (usual, max(usual, longer)))
+    shared, prefix = replay.returns.sharing.ends[:, returns]
+    shared_end = _usual(shared[shared > 0])
+    prefix_end = _usual(prefix[prefix > shared])
+    return Choice(layer_costs, rules, (shared_end, max(shared_end, prefix_end)))
 
 
 def _usual(tokens: NDArray[np.number]) -> int:
     return int(np.quantile(tokens, 0.5, method="higher")) if len(tokens) else 0
 
 
-def _most_shared(replay: Replay, own: Mask, known: Choice) -> Choice | None:
+def _most_shared(replay: Replay, requests: Mask, known: Choice) -> Choice | None:
     """The choice if the layer that the log does not show is as long as it can be."""
     traffic = replay.traffic
-    cacheable = (replay.turns.context >= traffic.minimum)[own]
-    if traffic.traced[own].any() or cacheable.mean() < 0.5:
+    cacheable = (replay.turns.context >= traffic.minimum)[requests]
+    if traffic.traced[requests].any() or cacheable.mean() < 0.5:
         return None
-    turns = replay.turns if own.all() else replay.turns.where(own)
+    turns = replay.turns if requests.all() else replay.turns.where(requests)
     shared, prefix = known.ends
-    labelled = traffic.labelled[own].any()
+    labelled = traffic.labelled[requests].any()
+    is_stated = (turns.label("shared_tokens") >= 0).any()
     shared_tokens = None
-    if labelled and prefix == shared and _mostly(traffic.unmarked[own]):
+    if labelled and prefix == shared and _mostly(traffic.unmarked[requests]):
         # Each named prefix may be as long as its shortest prompt.
         lengths = pd.Series(turns.context, dtype=float).where(cacheable)
-        shortest = lengths.groupby(traffic.prefix[own]).transform("min")
+        shortest = lengths.groupby(traffic.prefix[requests]).transform("min")
         turns = replace(turns, rows=turns.rows.assign(prefix_tokens=shortest))
-    elif (
-        shared or (turns.label("shared_tokens") >= 0).any() or (prefix and not labelled)
-    ):
+    elif shared or is_stated or (prefix and not labelled):
         return None
     else:
-        stated = replay.turns.shared.prefix_tokens[own]
+        stated = replay.turns.shared.prefix_tokens[requests]
         shared_tokens = int(np.where(stated, stated, turns.context)[cacheable].min())
     return _replayed(Replay(turns, shared_tokens), np.ones(len(turns), bool))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, Mask
@@ -13,7 +13,10 @@ from cachegap.billing.turns import Turns, previous
 from cachegap.replay import Replay
 from cachegap.schema import INPUT
 
+# The columns that say what prompts share.
 SHARING = ["prefix", "prefix_tokens", "shared_tokens"]
+# In place of a position in `tiers.TIERS`, for a layer that no breakpoint follows.
+UNCACHED = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class Mended:
 
 
 def mend(replay: Replay, faulty: Mask) -> Mended:
-    """The `faulty` requests have bodies, which show what they could have shared."""
+    """Replays the `faulty` requests as sharing what their bodies show they could."""
     turns = _forget_the_cache(replay.turns, faulty)
     mended = Replay(turns)
     cost = _on_own_breakpoints(mended, replay.turns)
@@ -47,7 +50,7 @@ def mend(replay: Replay, faulty: Mask) -> Mended:
 
 
 def _forget_the_cache(turns: Turns, faulty: Mask) -> Turns:
-    """As if caching had been off, and no history trimmed. A replay does the rest."""
+    """The `faulty` requests as if caching had been off and no history trimmed."""
     was_trimmed = turns.rows["faults"].str.contains(":trimmed:", na=False)
     resent = turns.rows.get("resent_tokens", np.nan)
     dropped = (previous(turns.context) - pd.Series(resent, was_trimmed.index)).clip(0)
@@ -62,22 +65,23 @@ def _forget_the_cache(turns: Turns, faulty: Mask) -> Turns:
 
 def _on_own_breakpoints(replay: Replay, logged: Turns) -> Floats:
     """Each request's cost, with every layer on the lifetime that its body asked for."""
-    rows, hour = replay.returns.rows, tiers.TIERS.index(tiers.ONE_HOUR)
+    rows = replay.returns.rows
+    hour = tiers.TIERS.index(tiers.ONE_HOUR)
     marks = logged.rows["breakpoints"].iloc[rows].astype(str)
     default = logged.prices.rule("default", rows)
     is_claude = logged.sold_by("anthropic")[rows]
 
-    def tier_of(layer: str, otherwise: NDArray[np.intp]) -> NDArray[np.intp]:
+    def tier_of(layer: str, otherwise: ArrayLike) -> NDArray[np.intp]:
         asked = np.where(marks.str.contains(f"{layer} 1h"), hour, default)
         is_marked = faults.has_breakpoint(logged, layer)[rows]
         tier = np.where(is_claude, asked, logged.tier[rows])
         return np.where(is_marked, tier, otherwise)
 
-    conversation = tier_of("conversation", otherwise=np.full(len(rows), -1))
+    conversation = tier_of("conversation", otherwise=UNCACHED)
     prefix = tier_of("prefix", otherwise=conversation)
     chosen = np.array([prefix, prefix, conversation])
     cost = np.zeros(len(logged))
     for position in np.unique(chosen):
-        layers = replay.layer_costs(tiers.TIERS[position] if position >= 0 else None)
-        cost[rows] += (layers * (chosen == position)).sum(axis=0)
+        tier = None if position == UNCACHED else tiers.TIERS[position]
+        cost[rows] += (replay.layer_costs(tier) * (chosen == position)).sum(axis=0)
     return cost

@@ -67,6 +67,7 @@ class Described:
 
     def hits(self, sizes: Floats, lifetime: float) -> Floats:
         """How many of those tokens are read from the cache, on average."""
+        # The chance that a turn has no live entry of its own. The first never has one.
         late = np.r_[1.0, np.full(self.turns - 1, np.exp(-lifetime / self.turn_gap))]
         # Another conversation keeps a layer warm for a lifetime, and through as much of
         # each of its gaps.
@@ -98,21 +99,22 @@ def plan(
             rent = rules.storage / prices.MILLION / HOUR / traffic.rate
             costs = sizes * read + stored * rent
         else:
-            write = (
-                tier.write * plain if elsewhere else rates.rate(f"write_{tier.name}")
-            )
+            listed = rates.rate(f"write_{tier.name}")
+            write = tier.write * plain if elsewhere else listed
             costs = sizes * write - traffic.hits(sizes, tier.lifetime) * (write - read)
         costs[2] += (traffic.contexts - sizes.sum(axis=0)) * plain
-        return np.asarray(costs.sum(axis=1, keepdims=True))
+        return costs.sum(axis=1, keepdims=True)
 
     return layouts.Choice(layer_costs, rules, traffic.ends)
 
 
-def _rates(traffic: Described, model: str, own: prices.Overrides) -> prices.Prices:
+def _rates(
+    traffic: Described, model: str, overrides: prices.Overrides
+) -> prices.Prices:
     """The rates of each turn, since a long prompt can cost more for each token."""
     request = pd.DataFrame({"time": [pd.Timestamp.now("UTC")], "model": model})
     rows = assemble([request.assign(uncached=1)]).requests.iloc[[0] * traffic.turns]
-    rates = prices.assign(rows, traffic.contexts.astype(np.int64), own)
+    rates = prices.assign(rows, traffic.contexts.astype(np.int64), overrides)
     if not rates.flag("priced").all():
         raise InputError(
             f"No price list has the model “{short(model)}”. --prices can supply it."

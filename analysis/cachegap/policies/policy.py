@@ -14,9 +14,9 @@ from cachegap.replay import AS_RECORDED, NO_CACHE, Layout, Pings, Replay
 from cachegap.tiers import FIVE_MINUTES, ONE_HOUR, Tier
 
 Rule = Callable[[Replay, Layout], Pings]
-# The agents with a setting for Claude's lifetime; then those that set subagents' apart,
-# or turn caching off.
+# The agents with a setting for Claude's lifetime.
 SET_LIFETIME = ("api", "claude-code", "opencode", "pi", modelled.TOOL)
+# Those that can also set subagents' lifetime apart, or turn caching off.
 SET_IN_FULL = ("api", "claude-code")
 
 
@@ -71,11 +71,9 @@ class Policy:
     def layout(self, replay: Replay) -> Layout:
         """Each lane's tier. A lane that the policy does not reach stays as recorded."""
         main, subagents = self.states()
-        return np.where(
-            self.reach(replay)[1],
-            np.where(replay.lanes["subagent"], subagents, main),
-            AS_RECORDED,
-        )
+        _, reached = self.reach(replay)
+        wanted = np.where(replay.lanes["subagent"], subagents, main)
+        return np.where(reached, wanted, AS_RECORDED)
 
     def cell_cost(self, replay: Replay) -> Floats:
         """Each cell's input bill."""
@@ -83,7 +81,7 @@ class Policy:
         if self.rule is None:
             return replay.cell_cost(layout)
         pings = self.rule(replay, layout)
-        reached = (layout != AS_RECORDED)[replay.pauses["lane"].to_numpy()]
+        reached = layout[replay.pauses["lane"]] != AS_RECORDED
         return replay.cell_cost(layout, replace(pings, limit=pings.limit * reached))
 
     def cost(self, replay: Replay) -> Floats:
@@ -106,20 +104,18 @@ def catalogue(replay: Replay) -> list[Policy]:
     """Every policy that can be replayed on this data, the simplest first."""
     split = SPLIT if len(set(replay.lanes["subagent"])) == 2 else ()
     short, long = PLAIN["5m"], PLAIN["1h"]
-    pinged: list[tuple[Policy, str, Rule, str]] = [
-        *(
-            (base, "ping", keepwarm.one_ping, "api")
-            for base in (short, long, *split[:1])
-        ),
-        *((base, "ski", keepwarm.ski_rental, "own code") for base in (short, long)),
-        (short, "aider", keepwarm.aider, "aider"),
-        (short, "opencode", keepwarm.opencode, "opencode"),
-    ]
+    policies = [NONE, *PLAIN.values(), *split]
+
+    def add(bases: list[Policy], name: str, rule: Rule, pinger: str) -> None:
+        for base in bases:
+            full_name = f"{base.name}+{name}"
+            policies.append(replace(base, name=full_name, rule=rule, pinger=pinger))
+
+    add([short, long, *split[:1]], "ping", keepwarm.one_ping, pinger="api")
+    add([short, long], "ski", keepwarm.ski_rental, pinger="own code")
+    add([short], "aider", keepwarm.aider, pinger="aider")
+    add([short], "opencode", keepwarm.opencode, pinger="opencode")
     # pi's rule has a threshold in dollars, which bare gaps lack.
     if replay.lanes["priced"].any():
-        pinged.append((short, "pi", keepwarm.pi, "pi"))
-    kept_warm = [
-        replace(base, name=f"{base.name}+{name}", rule=rule, pinger=tool)
-        for base, name, rule, tool in pinged
-    ]
-    return [NONE, *PLAIN.values(), *split, *kept_warm]
+        add([short], "pi", keepwarm.pi, pinger="pi")
+    return policies

@@ -59,8 +59,7 @@ class User:
     def rules(self) -> Rules:
         """What is on sale for the model and host of the `latest` request."""
         lane = self.replay.lane[self.latest]
-        rules: Rules = self.replay.lanes["rules"][lane]
-        return rules
+        return self.replay.lanes["rules"][lane]
 
     def by_session(self, cell_values: Floats) -> Floats:
         """The user's sums of something that is given for every cell."""
@@ -71,10 +70,9 @@ class User:
 def users(replay: Replay) -> list[User]:
     """Everyone in the data."""
     turns = replay.turns
-    sessionless = turns.sessionless
     stalled = ~turns.first & (turns.context <= previous(turns.context))
     # Requests without a session will do if they are one growing, cached conversation.
-    jumbled = replay.traffic.mingled | (sessionless & (turns.cache_off | stalled))
+    jumbled = replay.traffic.mingled | (turns.sessionless & (turns.cache_off | stalled))
     missing = {
         "cache counts": turns["cache_unlogged"],
         "provider": ~turns.prices.flag("known"),
@@ -91,10 +89,9 @@ def users(replay: Replay) -> list[User]:
     everyone = []
     for no, (contributor, tool, seller) in enumerate(lanes.size().index):
         rows = np.asarray(rows_of[no])
-        lacks = (name for name in missing if missing[name][rows].mean() > 0.5)
-        everyone.append(
-            User(replay, contributor, tool, seller, rows, next(lacks, None))
-        )
+        lacking = (name for name in missing if missing[name][rows].mean() > 0.5)
+        lacks = next(lacking, None)
+        everyone.append(User(replay, contributor, tool, seller, rows, lacks))
     return everyone
 
 
@@ -103,6 +100,7 @@ def cell_states(replay: Replay) -> NDArray[np.intp]:
     turns = replay.turns
     off = turns.cache_off & (turns.context > SURELY_CACHEABLE)
     written = np.where(off | ~turns.cache_off, turns.context - turns["read"], 0)
+    state = np.where(off, NO_CACHE, turns.tier)
     tokens = np.zeros((len(replay.cell_lane), NO_CACHE + 1))
-    np.add.at(tokens, (replay.cell, np.where(off, NO_CACHE, turns.tier)), written)
+    np.add.at(tokens, (replay.cell, state), written)
     return np.where(tokens.any(axis=1), tokens.argmax(axis=1), AS_RECORDED)
