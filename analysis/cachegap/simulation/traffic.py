@@ -4,7 +4,7 @@ This is the truth against which the replay is checked. It shares no logic with t
 replay.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,12 @@ from cachegap.tiers import Tier
 
 MODELS = ("claude-opus-4-8", "claude-sonnet-4-6")
 START = pd.Timestamp("2026-09-01", tz="UTC")
+# The mean time by which an entry outstays its lifetime.
 GRACE_SECONDS = 30.0
+COMPACT_AT_TOKENS = 160_000
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     seconds: float
     session: int
     model: str
@@ -30,44 +31,37 @@ class Request:
     prompt: Prefix
 
 
-def schedule(
-    seed: int, sessions: int = 90, slow_median: float = 150.0
-) -> list[Request]:
+def schedule(seed: int, sessions: int = 90) -> list[Request]:
     """Overlapping sessions on one system prompt, with some compactions and changes."""
     rng = np.random.default_rng(seed)
     system = Prefix().then("tools and system", 15_000)
     requests = []
     for session, seconds in enumerate(rng.exponential(HOUR, sessions).cumsum()):
-        model, prompt = 0, system
+        model = 0
+        prompt = system
         for no in range(int(rng.lognormal(3.9, 0.8)) + 2):
-            human = no == 0 or rng.random() < 0.12
-            seconds += (
-                rng.lognormal(np.log(slow_median), 1.6)
-                if human
-                else rng.lognormal(2.0, 0.9)
-            )
-            upset = rng.random() if human and no else 1.0
-            reset = prompt.tokens > 160_000
+            # People take minutes, and tools take seconds.
+            if no == 0 or rng.random() < 0.12:
+                trigger = "human"
+                seconds += rng.lognormal(np.log(150), 1.6)
+            else:
+                trigger = "tool"
+                seconds += rng.lognormal(2.0, 0.9)
+
+            # Of a person's later turns, 2% switch the model and 6% edit the history.
+            upset = rng.random() if trigger == "human" and no else 1.0
+            reset = prompt.tokens > COMPACT_AT_TOKENS
             if reset:
                 prompt = system.then((session, no, "summary"), 12_000)
             elif upset < 0.02:
                 model = 1 - model
             elif upset < 0.08:
-                prompt = system.then(
-                    (session, no, "edited"), prompt.tokens - system.tokens
-                )
+                history = prompt.tokens - system.tokens
+                prompt = system.then((session, no, "edited"), history)
             prompt = prompt.then((session, no), int(rng.lognormal(6.5, 1.0)) + 1)
-            trigger = "human" if human else "tool"
+            sent = round(seconds, 3)
             requests.append(
-                Request(
-                    round(seconds, 3),
-                    session,
-                    MODELS[model],
-                    trigger,
-                    reset,
-                    system,
-                    prompt,
-                )
+                Request(sent, session, MODELS[model], trigger, reset, system, prompt)
             )
     return sorted(requests, key=lambda request: request.seconds)
 
@@ -81,35 +75,29 @@ def serve(
         model: Cache(tier.lifetime, grace=lambda: rng.exponential(GRACE_SECONDS))
         for model in MODELS
     }
-    sends, resumes = [], dict[int, float]()
-    for request in reversed(requests):
-        times = (request.seconds + 0.9 * tier.lifetime * no for no in range(pings + 1))
-        until = resumes.get(request.session, requests[-1].seconds + 1)
-        sends += [
-            (time, no > 0, request)
-            for no, time in enumerate(times)
-            if no == 0 or time < until
-        ]
-        resumes[request.session] = request.seconds
     rows = []
-    for time, is_ping, request in sorted(sends, key=lambda send: send[0]):
-        usage = caches[request.model].send(
-            time, request.prompt, [request.system, request.prompt]
-        )
-        trigger, reset = (
-            ("other", False) if is_ping else (request.trigger, request.reset)
-        )
-        rows.append((time, str(request.session), request.model, trigger, reset, *usage))
-    names = [
-        "time",
-        "session",
-        "model",
-        "trigger",
-        "reset",
-        "uncached",
-        f"write_{tier.name}",
-        "read",
-    ]
-    table = pd.DataFrame(rows, columns=names)
+    for request in _with_pings(requests, pings, spacing=0.9 * tier.lifetime):
+        time, session, model, trigger, reset, system, prompt = request
+        usage = caches[model].send(time, prompt, [system, prompt])
+        rows.append((time, str(session), model, trigger, reset, *usage))
+    labels = ["time", "session", "model", "trigger", "reset"]
+    counts = ["uncached", f"write_{tier.name}", "read"]
+    table = pd.DataFrame(rows, columns=labels + counts)
     table["time"] = START + pd.to_timedelta((table["time"] * 1000).round(), unit="ms")
     return assemble([table]).requests
+
+
+def _with_pings(requests: list[Request], pings: int, spacing: float) -> list[Request]:
+    """Each request, repeated up to `pings` times until its session resumes."""
+    sent = []
+    resumes: dict[int, float] = {}
+    for request in reversed(requests):
+        sent.append(request)
+        until = resumes.get(request.session, requests[-1].seconds + 1)
+        for no in range(1, pings + 1):
+            time = request.seconds + spacing * no
+            if time < until:
+                ping = request._replace(seconds=time, trigger="other", reset=False)
+                sent.append(ping)
+        resumes[request.session] = request.seconds
+    return sorted(sent, key=lambda request: request.seconds)
