@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from cachegap.arrays import Floats, divide
 
 RESAMPLES = 1000
+# Fewer sessions get no interval.
 MIN_SESSIONS = 5
 # More sessions than this are pooled at random. Pools are as independent as sessions,
 # and bound the work.
 MAX_UNITS = 2000
+# A normal distribution has 95% within this many standard errors.
 Z = 1.959964
 # No distribution puts over 5% beyond this many standard errors. It caps the critical
 # value, which otherwise explodes when all sessions but one are alike.
@@ -57,11 +59,6 @@ def draws(sessions: int, resamples: int = RESAMPLES) -> Floats:
     picks += sessions * np.arange(resamples)[:, None]
     counts = np.bincount(picks.ravel(), minlength=resamples * sessions)
     return counts.reshape(resamples, -1).astype(float)
-
-
-def percentile_interval(estimates: Floats) -> Floats:
-    """The middle 95% of each column, passing over resamples that have no estimate."""
-    return pd.DataFrame(estimates).quantile([0.025, 0.975]).to_numpy()
 
 
 def ratio(
@@ -114,7 +111,9 @@ def share(events: NDArray[Any], trials: NDArray[Any]) -> pd.DataFrame:
     low = high = np.full(len(value), np.nan)
     if len(events) >= MIN_SESSIONS:
         picks = draws(len(events))
-        low, high = percentile_interval(divide(picks @ events, picks @ trials))
+        resampled = pd.DataFrame(divide(picks @ events, picks @ trials))
+        # pandas passes over the resamples that have no trials.
+        low, high = resampled.quantile([0.025, 0.975]).to_numpy()
         centre = (n * value + Z**2 / 2) / (n + Z**2)
         reach = Z * np.sqrt(n * value * (1 - value) + Z**2 / 4) / (n + Z**2)
         low = np.minimum(low, centre - reach).clip(0, 1)

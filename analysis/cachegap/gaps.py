@@ -16,10 +16,12 @@ from cachegap.arrays import Floats, firsts, microseconds
 from cachegap.errors import InputError, TooLittleData
 from cachegap.formatting import HOUR, MINUTE
 
+# By default, longer gaps are left out of a fit.
 T_MAX = 12 * HOUR
 # The first post's mean session. Gaps that come without sessions are cut into runs of
 # this many.
 RUN_GAPS = 91
+BARS_PER_DECADE = 8
 
 
 @runtime_checkable
@@ -48,12 +50,13 @@ def measure(data: Data) -> pd.DataFrame:
     The columns are `gap` (s), `chain_no`, `session_no` and `trigger`, which is what
     ended the gap. A keep-warm request does not end one.
     """
-    rows, bare = data.requests, data.bare_gaps
+    rows = data.requests
     if rows["ping"].any():
         rows = rows[~rows["ping"]]
     later = ~firsts(rows["chain_no"].to_numpy())
     table = rows.loc[later, ["session_no", "chain_no", "trigger"]]
     table = table.assign(gap=steps(rows)[later])
+    bare = data.bare_gaps
     if len(bare):
         # Each session of bare gaps is one chain, numbered after those of the requests.
         begins = firsts(bare["session_no"].to_numpy())
@@ -77,7 +80,8 @@ def read(
         source = source["gap"]
     gap = _as_seconds(source)
     known = ~np.isnan(gap)
-    if (wrong := (gap < 0) | (gap == np.inf)).any():
+    wrong = (gap < 0) | (gap == np.inf)
+    if wrong.any():
         raise InputError(
             f"A gap cannot be negative or infinite, but number {wrong.argmax() + 1:,}"
             f" is {gap[wrong][0]:g}. Sort each session's times before you take their"
@@ -197,13 +201,13 @@ def resolution(gap: Floats) -> float:
     sample = sample[sample > 0]
     for step in (HOUR, MINUTE, 1.0, 0.1, 0.01):
         off = np.abs(sample - step * np.maximum(np.round(sample / step), 1))
-        if 4 * np.count_nonzero(off < 1e-5) >= len(sample):
+        if np.count_nonzero(off < 1e-5) >= len(sample) / 4:
             return step
     return 0.0
 
 
 def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Floats:
-    """Log-spaced edges.
+    """Log-spaced edges of bins, for a clock that is rounded to `step`.
 
     With a rounded clock they fall halfway between the values that it can show.
     """
@@ -212,12 +216,12 @@ def log_edges(low: float, high: float, per_decade: int, step: float = 0.0) -> Fl
     return np.unique((np.floor(edges / step) + 0.5) * step) if step else edges
 
 
-def log_counts(gap: Floats, per_decade: int = 8) -> tuple[Floats, np.ndarray]:
+def log_counts(gap: Floats) -> tuple[Floats, np.ndarray]:
     """The edges and counts of a log-spaced histogram of every gap but the zeros."""
     if not gap.any():
         raise TooLittleData(
             "Every gap is zero, so there is nothing to draw on a logarithmic axis."
         )
     low, high = gap[gap > 0].min() / 1.5, gap.max() * 1.5
-    edges = log_edges(low, high, per_decade, resolution(gap))
+    edges = log_edges(low, high, BARS_PER_DECADE, resolution(gap))
     return edges, np.histogram(gap, edges)[0]

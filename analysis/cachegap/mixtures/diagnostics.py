@@ -17,6 +17,10 @@ TAIL_STARTS = (MINUTE, 2 * MINUTE, 5 * MINUTE)
 LAGS = (1, 2, 3, 5, 10, 20)
 MIN_GAPS = 200
 MAX_GAPS = 1_000_000
+# A share of fewer gaps is mostly noise.
+MIN_OF_A_KIND = 10
+# The tail test fits a curve, so its gaps must fall in several bins.
+MIN_FILLED_BINS = 8
 
 
 def _sample(table: pd.DataFrame) -> pd.DataFrame:
@@ -44,7 +48,8 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
     table = _sample(table)
     rank = table["gap"].rank().to_numpy()
     score = (rank - rank.mean()) / rank.std()
-    chain, session = table["chain_no"].to_numpy(), table["session_no"].to_numpy()
+    chain = table["chain_no"].to_numpy()
+    session = table["session_no"].to_numpy()
     lots = np.random.default_rng(0).random(len(score))
     shuffled = score[np.lexsort((lots, firsts(chain).cumsum()))]
     rows = []
@@ -66,9 +71,9 @@ def autocorrelation(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class TwoStates:
-    """Gaps as slow (over a minute) or fast.
+    """How slow gaps (over a minute) and fast ones follow each other.
 
-    `runs` is their count over that expected in shuffled chains.
+    `runs` is the number of changes between the two, over that in shuffled chains.
     """
 
     slow_after_slow: float
@@ -80,14 +85,17 @@ class TwoStates:
 
 def two_states(table: pd.DataFrame) -> TwoStates:
     table = _sample(table)
-    slow, begins = table["gap"].to_numpy() > SLOW, firsts(table["chain_no"].to_numpy())
-    before, after = slow[:-1][~begins[1:]], slow[1:][~begins[1:]]
-    if min(before.sum(), (~before).sum()) < 10:
+    slow = table["gap"].to_numpy() > SLOW
+    begins = firsts(table["chain_no"].to_numpy())
+    later = np.flatnonzero(~begins)
+    before, after = slow[later - 1], slow[later]
+    if min(before.sum(), (~before).sum()) < MIN_OF_A_KIND:
         raise TooLittleData(
             "The two-state test needs ten gaps on each side of one minute."
         )
     chain = begins.cumsum() - 1
-    size, slows = np.bincount(chain), np.bincount(chain, slow)
+    size = np.bincount(chain)
+    slows = np.bincount(chain, slow)
     changes = np.bincount(chain, firsts(slow) & ~begins)
     session = table["session_no"].to_numpy()[begins]
     # Wald and Wolfowitz: a shuffled chain changes state 2 * slow * fast / size times on
@@ -101,19 +109,18 @@ def two_states(table: pd.DataFrame) -> TwoStates:
 
 def by_trigger(table: pd.DataFrame, mixture: Mixture) -> dict[str, float]:
     """The fast component's share that tools ended, and the slow one's by people."""
-    edges = likelihood.bin_edges(gaps.seconds(table))
+    gap = gaps.seconds(table)
+    edges = likelihood.bin_edges(gap)
     masses = mixture.masses(edges)
     membership = np.nan_to_num(divide(masses, masses.sum(axis=1, keepdims=True)))
-    gap = table["gap"].to_numpy()
-    tools, people, labelled = (
-        np.histogram(gap[chosen.to_numpy()], edges)[0] @ membership
-        for chosen in (
-            table["trigger"] == "tool",
-            table["trigger"] == "human",
-            table["trigger"].notna(),
-        )
-    )
-    if min(tools.sum(), people.sum()) < 10:
+
+    def by_component(chosen: pd.Series) -> Floats:
+        return np.histogram(gap[chosen], edges)[0] @ membership
+
+    tools = by_component(table["trigger"] == "tool")
+    people = by_component(table["trigger"] == "human")
+    labelled = by_component(table["trigger"].notna())
+    if min(tools.sum(), people.sum()) < MIN_OF_A_KIND:
         raise TooLittleData(
             "The data does not mark ten requests each as sent by a tool and by a"
             " person."
@@ -151,7 +158,9 @@ def _log_polynomial(edges: Floats, counts: Floats, degree: int) -> Floats:
     logs = np.log(edges)
     middles = (logs[1:] + logs[:-1]) / 2 - logs.mean()
     powers = middles[:, None] ** np.arange(1, degree + 1)
-    target = (counts + 1e-3) @ powers / (counts + 1e-3).sum(axis=1, keepdims=True)
+    # A little in every bin keeps the maximum finite.
+    counts = counts + 1e-3
+    target = counts @ powers / counts.sum(axis=1, keepdims=True)
     coefficients = np.zeros_like(target)
     # Newton's method on a concave likelihood, for all the rows at once.
     for _ in range(60):
@@ -169,16 +178,15 @@ def _log_polynomial(edges: Floats, counts: Floats, degree: int) -> Floats:
 
 
 def tail(table: pd.DataFrame, start: float = SLOW) -> Tail:
-    gap, session = gaps.seconds(table), table["session_no"].to_numpy()
+    """Tests whether the gaps over `start` follow a power law or a lognormal."""
+    gap = gaps.seconds(table)
+    session = table["session_no"].to_numpy()
     edges = gaps.log_edges(start, gaps.T_MAX, 10, gaps.resolution(gap))
     counts = likelihood.session_counts(gap, session, edges)[:, :-1]
     counts = counts[counts.any(axis=1)]
     whole = counts.sum(axis=0, keepdims=True)
-    if (
-        whole.sum() < fitting.MIN_GAPS
-        or len(counts) < bootstrap.MIN_SESSIONS
-        or np.count_nonzero(whole) < 8
-    ):
+    too_few = whole.sum() < fitting.MIN_GAPS or len(counts) < bootstrap.MIN_SESSIONS
+    if too_few or np.count_nonzero(whole) < MIN_FILLED_BINS:
         raise TooLittleData(
             f"The tail test needs 50 varied gaps over {duration(start)}, from five"
             " sessions."

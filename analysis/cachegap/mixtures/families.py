@@ -35,6 +35,7 @@ class Family:
 
 
 def _exp(z: Floats) -> Floats:
+    """exp(z), capped so that it cannot overflow."""
     return np.exp(np.minimum(z, 50))
 
 
@@ -42,6 +43,7 @@ def _logistic(z: Floats) -> Floats:
     return 1 / (1 + _exp(-z))
 
 
+# The cdf, survival, density and quantile of the log of an exponential variable.
 _GUMBEL = (
     lambda z: -np.expm1(-_exp(z)),
     lambda z: np.exp(-_exp(z)),

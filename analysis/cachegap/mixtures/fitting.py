@@ -22,7 +22,11 @@ from cachegap.mixtures.mixture import TINY, Mixture
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MIN_GAPS, MIN_COMPONENT_GAPS, MAX_COMPONENTS = 50, 5, 10
+MIN_GAPS = 50
+MIN_COMPONENT_GAPS = 5
+MAX_COMPONENTS = 10
+# A component has up to three parameters, and needs more filled bins than that.
+BINS_PER_COMPONENT = 4
 REFITS = 200
 LIFETIMES = (tiers.FIVE_MINUTES.lifetime, tiers.ONE_HOUR.lifetime)
 SHARES = {"over_5m": "over 5 min", "over_1h": "over 1 h"}
@@ -37,7 +41,8 @@ Source = gaps.Source | PathLike[str]
 def describe(mixture: Mixture) -> dict[str, float]:
     """Each parameter by name, such as `slow_scale`, then `over_5m` and `over_1h`."""
     kinds = {"weight": mixture.weights, "scale": mixture.scales}
-    kinds |= {"sigma": mixture.widths} if mixture.family.has_width else {}
+    if mixture.family.has_width:
+        kinds["sigma"] = mixture.widths
     described = {
         f"{name}_{kind}": kinds[kind][no]
         for no, name in enumerate(mixture.names)
@@ -107,10 +112,7 @@ class Fit(Mixture):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion.
-
-        Of fits to the same gaps and cut-off, the lowest is best.
-        """
+        """Akaike's criterion: of fits to the same gaps and cut-off, lowest is best."""
         return 2 * (self._free_parameters - self.log_likelihood())
 
     @property
@@ -151,7 +153,7 @@ class Fit(Mixture):
         `counted` one beside it, which needs no model.
         """
         values = pd.DataFrame({"value": describe(self)})
-        ends = _middle(self.resampled(refits), level)
+        ends = _interval(self.resampled(refits), level)
         return values.join(ends).assign(counted=self._counted["value"])
 
     @cached_property
@@ -186,7 +188,8 @@ class Fit(Mixture):
         # Both sets of resamples come from one seed; reversing one makes the pairs
         # independent.
         theirs = other.resampled(refits)[::-1].reset_index(drop=True)
-        return table.join(_middle(self.resampled(refits) - theirs, level)).assign(
+        ends = _interval(self.resampled(refits) - theirs, level)
+        return table.join(ends).assign(
             this_counted=self._counted["value"], other_counted=other._counted["value"]
         )
 
@@ -208,8 +211,9 @@ class Fit(Mixture):
         look.setdefault("label", self.family.name)
         (line,) = ax.plot(centres, parts.sum(axis=1), **look)
         ax.plot(centres, parts, "--", color=line.get_color(), linewidth=0.8)
-        ax.stairs(counts / unit, edges, fill=True, color=line.get_color(), alpha=0.2)
-        heights = [0.3 / unit.max(), 2 * (counts / unit).max()]
+        shares = counts / unit
+        ax.stairs(shares, edges, fill=True, color=line.get_color(), alpha=0.2)
+        heights = [0.3 / unit.max(), 2 * shares.max()]
         if not ax.get_autoscaley_on() and ax.get_yscale() == "log":
             heights += ax.get_ylim()  # An earlier fit stays in view.
         ax.set(xscale="log", xlabel="Gap (s)", ylabel="Share of gaps per decade")
@@ -228,7 +232,8 @@ class Fit(Mixture):
         ).rstrip()
 
 
-def _middle(estimates: pd.DataFrame, level: float) -> pd.DataFrame:
+def _interval(estimates: pd.DataFrame, level: float) -> pd.DataFrame:
+    """The `low` and `high` ends of the middle share `level` of each column."""
     if not 0 < level < 1:
         raise InputError(f"A level is a fraction, such as 0.95, not {level}.")
     ends = estimates.quantile([(1 - level) / 2, (1 + level) / 2])
@@ -281,7 +286,7 @@ def fit(
             f"A fit needs {MIN_GAPS} gaps below the cut-off; there are"
             f" {counts.sum():.0f}."
         )
-    if np.count_nonzero(counts) < 4 * components:
+    if np.count_nonzero(counts) < BINS_PER_COMPONENT * components:
         raise TooLittleData(
             "The gaps take too few different values to fit a distribution."
         )
@@ -297,17 +302,20 @@ def fit(
 
 def _flaw(best: Mixture, simpler: list[Mixture], edges: Floats, counts: Floats) -> str:
     """Why the fit would mislead, or nothing. `simpler` has the smaller mixtures."""
-    masses, total = best.masses(edges), counts.sum()
+    masses = best.masses(edges)
+    total = counts.sum()
     if simpler:
         before = likelihood.log_masses(simpler[-1], edges)
         gain = counts @ (likelihood.log_masses(best, edges) - before)
         added_parameters = 3 if best.family.has_width else 2
         if 2 * gain < added_parameters * np.log(total):
             return "gains too little from a further component to tell it apart (by BIC)"
-    if (total * masses.sum(axis=0) / masses.sum()).min() < MIN_COMPONENT_GAPS:
+    by_component = masses.sum(axis=0)
+    if total * by_component.min() / masses.sum() < MIN_COMPONENT_GAPS:
         return f"rests one component on fewer than {MIN_COMPONENT_GAPS} gaps"
+    # A width within 1% of a limit was stopped by that limit.
     narrowest, widest = likelihood.WIDTHS
-    in_one_bin = masses.max(axis=0) > 0.9 * masses.sum(axis=0)
+    in_one_bin = masses.max(axis=0) > 0.9 * by_component
     if min(best.widths) < 1.01 * narrowest or in_one_bin.any():
         return "collapses one component onto a single value, as on a coarse clock"
     if max(best.scales) > edges[-1] or max(best.widths) > 0.99 * widest:

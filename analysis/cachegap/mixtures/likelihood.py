@@ -5,8 +5,6 @@ against the exact one, costs the same for any number of gaps, and copes with a r
 clock.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy
 
@@ -16,6 +14,7 @@ from cachegap.mixtures.families import Family
 from cachegap.mixtures.mixture import TINY, Mixture, masses_between
 
 BINS_PER_DECADE = 40
+# The narrowest and the widest that a component may be.
 WIDTHS = (0.05, 6.0)
 # 30,000 years stand in for no cut-off.
 LONGEST = 1e12
@@ -45,7 +44,7 @@ def session_counts(gap: Floats, session: np.ndarray, edges: Floats) -> Floats:
 def log_masses(mixture: Mixture, edges: Floats) -> Floats:
     """The log probability of each bin, given that a gap is in one of them."""
     mass = mixture.masses(edges).sum(axis=1)
-    return np.asarray(np.log(mass / mass.sum() + TINY))
+    return np.log(mass / mass.sum() + TINY)
 
 
 def best_fits(
@@ -63,7 +62,8 @@ def best_fits(
         # of them.
         cuts = [1 - last ** (np.arange(1, k) / (k - 1)) for last in (1 / k, 0.2, 0.03)]
         starts = [_sliced(edges, counts, family, cut) for cut in cuts]
-        starts += [_split(best[-1], no) for no in range(k - 1) if k > 2]
+        if k > 2:
+            starts += [_split(best[-1], no) for no in range(k - 1)]
         fits = [refit(start, edges, counts) for start in starts]
         best.append(max(fits, key=score))
     return best
@@ -93,8 +93,10 @@ def _split(mixture: Mixture, no: int) -> Mixture:
 
 def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
     """Climb the likelihood from `start`."""
-    family, k = start.family, len(start.weights)
-    logs, shares = np.log(np.maximum(edges, TINY))[:, None], counts / counts.sum()
+    family = start.family
+    k = len(start.weights)
+    logs = np.log(np.maximum(edges, TINY))[:, None]
+    shares = counts / counts.sum()
 
     def unpack(x: Floats) -> tuple[Floats, Floats, Floats]:
         odds = np.exp(x[:k])
@@ -104,7 +106,8 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
     def objective(x: Floats) -> tuple[float, Floats]:
         weights, centres, widths = unpack(x)
         z = (logs - centres) / widths
-        masses, density = masses_between(family, z), family.density(z)
+        masses = masses_between(family, z)
+        density = family.density(z)
         mass = masses @ weights + TINY
         # The derivative of the truncated log likelihood by each bin's mass.
         pull = shares / mass - 1 / mass.sum()
@@ -119,13 +122,15 @@ def refit(start: Mixture, edges: Floats, counts: Floats) -> Mixture:
         loss = np.log(mass.sum()) - shares @ np.log(mass)
         return float(loss), -np.concatenate(gradient)
 
-    bounds: list[Any] = [(-20, 20)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
-    free_widths = start.widths if family.has_width else ()
-    x = np.log([*start.weights, *start.scales, *free_widths])
-    bounds += [tuple(np.log(WIDTHS))] * (len(x) - 2 * k)
+    # The search is over the logs of k weights, k scales and, if free, k widths.
+    parameters = [start.weights, start.scales]
+    bounds = [(-20.0, 20.0)] * k + [(np.log(1e-4), np.log(10 * edges[-1]))] * k
+    if family.has_width:
+        parameters.append(start.widths)
+        bounds += [tuple(np.log(WIDTHS))] * k
     optimum = scipy.optimize.minimize(
         objective,
-        x,
+        np.log(parameters).ravel(),
         jac=True,
         method="L-BFGS-B",
         bounds=bounds,

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from cachegap.arrays import Floats
 from cachegap.mixtures.families import Family
 
+# Stands in for zero under a logarithm or a division.
 TINY = 1e-300
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Components from fast to slow.
+    """A distribution of gaps, whose components run from fast to slow.
 
     Scales and gaps are in seconds; `family.scale_is` names the scale.
     """
@@ -26,25 +27,25 @@ class Mixture:
 
     def _z(self, seconds: ArrayLike) -> Floats:
         logs = np.log(np.clip(np.asarray(seconds, float), TINY, 1 / TINY))[..., None]
-        return np.asarray((logs - np.log(self.scales)) / self.widths)
+        return (logs - np.log(self.scales)) / self.widths
 
     def pdf(self, seconds: ArrayLike) -> Floats:
         """The density, per second."""
         by_component = self.family.density(self._z(seconds)) / self.widths
-        per_log = by_component @ np.array(self.weights)
+        per_log = by_component @ self.weights
         return per_log / np.maximum(seconds, TINY) * np.greater_equal(seconds, 0)
 
     def cdf(self, seconds: ArrayLike) -> Floats:
         """The share of gaps no longer than `seconds`."""
-        return self.family.cdf(self._z(seconds)) @ np.array(self.weights)
+        return self.family.cdf(self._z(seconds)) @ self.weights
 
     def survival(self, seconds: ArrayLike) -> Floats:
         """The share of gaps longer than `seconds`."""
-        return self.family.survival(self._z(seconds)) @ np.array(self.weights)
+        return self.family.survival(self._z(seconds)) @ self.weights
 
     def masses(self, edges: ArrayLike) -> Floats:
         """The share of all gaps in each bin (rows) and component (columns)."""
-        return masses_between(self.family, self._z(edges)) * np.array(self.weights)
+        return masses_between(self.family, self._z(edges)) * self.weights
 
     def sample(
         self, size: int, seed: int | np.random.Generator | None = None
