@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from cachegap.arrays import Mask, divide
-from cachegap.billing.turns import BLOCK_TOKENS, CHANGED, Turns, previous
+from cachegap.billing.turns import CHANGED, Turns, previous
 
 COLUMNS = ["row", "part", "event", "where", "hidden"]
+DTYPES = {"row": int, "hidden": bool}
 # A fault is steady if it shows in at least this many requests.
 STEADY_REQUESTS = 5
 # Two caches that are dealt requests at random miss half of the time.
@@ -21,26 +22,23 @@ NEARLY_ALL = 0.9
 
 def has_body(turns: Turns) -> Mask:
     """Whether a request's body was compared with earlier ones."""
-    if "faults" not in turns.rows:
-        return np.zeros(len(turns), bool)
-    return np.asarray(turns["faults"] >= 0)
+    return turns.label("faults") >= 0
 
 
 def has_breakpoint(turns: Turns, layer: str) -> Mask:
     """Whether the "prefix" or the "conversation" is cached. Only Claude needs marks."""
     is_marked = turns.rows["breakpoints"].str.contains(layer, na=False).to_numpy(bool)
-    return np.asarray(is_marked | ~turns.sold_by("anthropic"))
+    return is_marked | ~turns.sold_by("anthropic")
 
 
 def is_readable(turns: Turns) -> Mask:
     """Whether other conversations have read the shared prompt that a request sends."""
     shared = turns.shared
-    _, (prefix_idle, _) = shared.last_uses
     # The first request of a prefix can read only what its whole group shares.
-    layer = np.where(np.isinf(prefix_idle), -1 - shared.group, shared.prefix)
+    layer = np.where(np.isinf(shared.prefix_idle), -1 - shared.group, shared.prefix)
     was_read = pd.Series(turns.opens & (turns["read"] > 0) & (turns.lost == 0))
     reads = was_read.groupby(layer).transform("sum").to_numpy()
-    return np.asarray((reads >= STEADY_READS) & has_breakpoint(turns, "prefix"))
+    return (reads >= STEADY_READS) & has_breakpoint(turns, "prefix")
 
 
 def never_asked(turns: Turns) -> Mask:
@@ -48,8 +46,7 @@ def never_asked(turns: Turns) -> Mask:
     if "breakpoints" not in turns.rows:
         return np.zeros(len(turns), bool)
     unmarked = turns.equals("breakpoints", "none") & turns.sold_by("anthropic")
-    is_long = turns.context >= turns.prices.rule("minimum")
-    return np.asarray(unmarked & is_long & turns.cache_off)
+    return unmarked & turns.long_enough & turns.cache_off
 
 
 def in_bodies(turns: Turns) -> pd.DataFrame:
@@ -57,10 +54,10 @@ def in_bodies(turns: Turns) -> pd.DataFrame:
 
     Where Claude was not asked to cache, all are hidden.
     """
-    broke = (turns.cause == CHANGED) & (turns.lost > 0) & has_body(turns)
+    broke = turns.broke & has_body(turns)
     chosen = turns.has_fault & (broke | never_asked(turns))
     if not chosen.any():
-        return pd.DataFrame(columns=COLUMNS).astype({"row": int, "hidden": bool})
+        return pd.DataFrame(columns=COLUMNS).astype(DTYPES)
     # Anthropic takes Claude Code's billing header out. It is to blame only where it is
     # the one difference, and most such requests miss.
     labels = turns.rows["faults"].astype(str)
@@ -74,15 +71,14 @@ def in_bodies(turns: Turns) -> pd.DataFrame:
             where = f"{place}, offset {offset}" if int(offset) else place
             is_hidden = rank > 0 or not broke[row]
             listed.append((row, part, event.replace("header", "id"), where, is_hidden))
-    return pd.DataFrame(listed, columns=COLUMNS).astype({"row": int, "hidden": bool})
+    return pd.DataFrame(listed, columns=COLUMNS).astype(DTYPES)
 
 
 def never_read(turns: Turns) -> Mask:
     """The requests of someone whose calls write to the cache, and hardly ever read."""
-    wrote = turns.context > turns["uncached"] + turns["read"]
-    is_long = turns.context >= turns.prices.rule("minimum")
-    in_vain = wrote & (turns["read"] == 0)
-    return _is_steady(turns, in_vain, among=wrote | is_long, share=NEARLY_ALL)
+    in_vain = turns.wrote & (turns["read"] == 0)
+    could_read = turns.wrote | turns.long_enough
+    return _is_steady(turns, in_vain, among=could_read, share=NEARLY_ALL)
 
 
 def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
@@ -98,20 +94,18 @@ def read_an_older_request(turns: Turns, missed: Mask) -> Mask:
     suspect = lost & (read > 0) & (read != previous(read))
     if not _is_steady(turns, suspect, live, OLDER_READ_SHARE).any():
         return np.zeros(len(turns), bool)
-    tail = np.where(
-        turns.marks_breakpoints, turns["uncached"], turns.context % BLOCK_TOKENS
-    )
+    # With the chain in the high bits, one search matches sizes within each chain.
     chain = turns["chain_no"].astype(np.int64) << 32
-    is_older = np.isin(chain + read, chain + turns.context - tail)
+    is_older = np.isin(chain + read, chain + turns.stored)
     routed = _is_steady(turns, suspect & is_older, live, OLDER_READ_SHARE)
     # A conversation's first visit to each cache finds nothing of its own.
     in_routed_chain = turns.any_in("chain_no", routed)
-    return np.asarray(routed | (in_routed_chain & live & lost & ~is_older))
+    return routed | (in_routed_chain & live & lost & ~is_older)
 
 
 def _is_steady(turns: Turns, holds: Mask, among: Mask, share: float) -> Mask:
-    """`holds`, for those people of whose requests `among` it is true of a `share`."""
+    """`holds`, but only for users who show it in a `share` of the requests `among`."""
     times = np.bincount(turns.user, holds & among)
     is_often = divide(times, np.bincount(turns.user, among)) >= share
     is_steady = is_often & (times >= STEADY_REQUESTS)
-    return np.asarray(holds & among & is_steady[turns.user])
+    return holds & among & is_steady[turns.user]

@@ -48,12 +48,11 @@ class SharedPrompt:
     """
 
     def __init__(self, turns: "Turns") -> None:
-        self._turns, self._logged = turns, "modelled" not in turns.rows
+        self._turns = turns
+        self._logged = "modelled" not in turns.rows
         self.traced = turns.label("hash_ids") >= 0
-        self.prefix_tokens, opening = (
-            np.nan_to_num(turns.label(name)).clip(0).astype(float)
-            for name in ("prefix_tokens", "shared_tokens")
-        )
+        self.prefix_tokens = _stated_length(turns, "prefix_tokens")
+        opening = _stated_length(turns, "shared_tokens")
         self.shared_tokens = np.where(turns.context >= opening, opening, 0.0)
         named = turns.label("prefix") >= 0
         described = named | self.traced | (self.prefix_tokens > 0)
@@ -96,18 +95,26 @@ class SharedPrompt:
         keys = (self.group, self.prefix)
         return [last_use(key, self.time, self.order, delay) for key in keys]
 
+    @property
+    def group_idle(self) -> Floats:
+        """Seconds since a request of the group was sent; infinite for its first."""
+        return self.last_uses[0][0]
+
+    @property
+    def prefix_idle(self) -> Floats:
+        """Seconds since the prefix was sent; infinite for its first request."""
+        return self.last_uses[1][0]
+
     @cached_property
     def idle(self) -> Floats:
         """Seconds since its prefix was sent or, for a new prefix, its group's part."""
-        (group_idle, _), (prefix_idle, _) = self.last_uses
-        return np.where(np.isinf(prefix_idle), group_idle, prefix_idle)
+        return np.where(np.isinf(self.prefix_idle), self.group_idle, self.prefix_idle)
 
     @cached_property
     def tokens(self) -> Floats:
         """The length of the shared prompt: as stated, or as first requests read it."""
         read, first = self._turns["read"], self._turns.first
-        _, (prefix_idle, _) = self.last_uses
-        warm = prefix_idle <= tiers.LIFETIMES[self._turns.tier]
+        warm = self.prefix_idle <= tiers.LIFETIMES[self._turns.tier]
         seen = self._usual_read(self.prefix, first & warm)
         seen = seen.fillna(self._usual_read(self.prefix, first & (read > 0)))
         tokens = np.where(self.prefix_tokens > 0, self.prefix_tokens, seen.fillna(0))
@@ -115,10 +122,9 @@ class SharedPrompt:
 
     @cached_property
     def sent_before(self) -> Floats:
-        """The tokens of it that an earlier request could have cached."""
-        (group_idle, _), (prefix_idle, _) = self.last_uses
+        """The tokens of the shared prompt that an earlier request could have cached."""
         sent = np.select(
-            [np.isfinite(prefix_idle), np.isfinite(group_idle)],
+            [np.isfinite(self.prefix_idle), np.isfinite(self.group_idle)],
             [self.tokens, self._common],
         )
         minimum = self._turns.prices.rule("minimum")
@@ -127,9 +133,8 @@ class SharedPrompt:
     @cached_property
     def _common(self) -> Floats:
         """What all prefixes share: as stated, or as the first of a prefix reads it."""
-        (group_idle, _), (prefix_idle, _) = self.last_uses
-        warm = group_idle <= tiers.LIFETIMES[self._turns.tier]
-        telling = self._turns.first & warm & np.isinf(prefix_idle)
+        warm = self.group_idle <= tiers.LIFETIMES[self._turns.tier]
+        telling = self._turns.first & warm & np.isinf(self.prefix_idle)
         seen = self._usual_read(self.group, telling).fillna(0)
         return np.where(self.shared_tokens > 0, self.shared_tokens, seen)
 
@@ -139,27 +144,34 @@ class SharedPrompt:
         return reads.groupby(key[among]).median().reindex(key).reset_index(drop=True)
 
 
+def _stated_length(turns: "Turns", label: str) -> Floats:
+    """The tokens that a label gives, or zero where it is missing."""
+    return np.nan_to_num(turns.label(label)).clip(0).astype(float)
+
+
 def last_use(
     key: NDArray[Any], time: NDArray[np.int64], order: NDArray[np.intp], delay: Any = 0
 ) -> tuple[Floats, NDArray[Any]]:
-    """Seconds since each one's key was last used, and by which.
+    """Seconds since each row's key was last used, and the row that used it.
 
-    `order` sorts them by time.
-
-    A use counts only once `delay` microseconds have passed.
+    `order` sorts the rows by time. A use counts only once `delay` microseconds have
+    passed. A key's first use gets infinity, and its own row.
     """
-    n, before = len(order), np.empty(len(order), np.intp)
-    earlier = np.minimum(
-        np.searchsorted(time[order], (time - delay)[order], "right"), np.arange(n)
-    )
-    rank = np.argsort(
-        key[order].astype(np.min_scalar_type(key.max(initial=0))), kind="stable"
-    )
+    n = len(order)
+    old_enough = np.searchsorted(time[order], (time - delay)[order], "right")
+    earlier = np.minimum(old_enough, np.arange(n))
+    # NumPy sorts small integers faster.
+    small_keys = key[order].astype(np.min_scalar_type(key.max(initial=0)))
+    rank = np.argsort(small_keys, kind="stable")
+    by_key = order[rank]
     # Laying the keys end to end lets one search serve them all.
-    own, start = order[rank], key[order[rank]] * np.int64(n)
+    start = key[by_key] * np.int64(n)
     last = np.searchsorted(start + rank, start + earlier[rank]) - 1
-    before[own] = np.where((last >= 0) & (start[last] == start), own[last], own)
-    return np.where(before == np.arange(n), np.inf, (time - time[before]) / 1e6), before
+    same_key = (last >= 0) & (start[last] == start)
+    before = np.empty(n, np.intp)
+    before[by_key] = np.where(same_key, by_key[last], by_key)
+    seconds = (time - time[before]) / 1e6
+    return np.where(before == np.arange(n), np.inf, seconds), before
 
 
 def _keys(*columns: NDArray[Any]) -> NDArray[np.intp]:

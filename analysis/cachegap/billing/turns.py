@@ -18,9 +18,15 @@ CAUSES = ("new tokens", "expiry", "reset", "model switch", "changed prefix")
 NEW, EXPIRY, RESET, SWITCH, CHANGED = range(len(CAUSES))
 # Best-effort caches store whole blocks, so the end of a context is never read back.
 BLOCK_TOKENS = 128
+# Gaps, in seconds, that tell Claude's two lifetimes apart. In the ensemble they hit 3%
+# of the time on the shorter, and 90% on the longer.
+TELLING_GAP_FROM, TELLING_GAP_TO = 600, 3600
+# A read of this share of the reusable tokens counts as a read of them all.
+WHOLE_READ = 0.998
 
 
 def context_size(rows: pd.DataFrame) -> NDArray[np.int64]:
+    """Each request's input tokens, of all kinds."""
     total = np.zeros(len(rows), np.int64)
     for name in INPUT:
         total += rows[name].to_numpy()
@@ -42,38 +48,34 @@ class Turns:
 
     @classmethod
     def of(cls, requests: pd.DataFrame, overrides: Overrides | None = None) -> "Turns":
+        """Price the requests that have any input, and leave out the rest."""
         context = context_size(requests)
         if not context.all():
-            requests, context = (
-                requests[context > 0].reset_index(drop=True),
-                context[context > 0],
-            )
-        turns = cls(requests, context, assign(requests, context, overrides or {}))
-        if (
-            turns["write_unknown"].any()
-            and (long_lived := turns._outlive_five_minutes()).any()
-        ):
-            return cls(
-                requests, context, turns.prices.with_hour_long_writes(long_lived)
-            )
-        return turns
+            requests = requests[context > 0].reset_index(drop=True)
+            context = context[context > 0]
+        prices = assign(requests, context, overrides or {})
+        if requests["write_unknown"].any():
+            long_lived = cls(requests, context, prices)._outlive_five_minutes()
+            if long_lived.any():
+                prices = prices.with_hour_long_writes(long_lived)
+        return cls(requests, context, prices)
 
     def _outlive_five_minutes(self) -> Mask:
         """Claude's writes of unlogged lifetime that a person's hits show are 1-hour."""
         unlabelled = (self["write_unknown"] > 0) & self.sold_by("anthropic")
-        user = self.user * 2 + self.in_main_chain
-        # In the ensemble such a gap hits 3% of the time on the shorter tier, and 90% on
-        # the longer.
-        telling = (
-            self.linked & previous(unlabelled) & (self.gap > 600) & (self.gap <= 3600)
-        )
+        # A person's main chains and subagents may be on different lifetimes.
+        group = self.user * 2 + self.in_main_chain
+        in_range = (self.gap > TELLING_GAP_FROM) & (self.gap <= TELLING_GAP_TO)
+        telling = self.linked & previous(unlabelled) & in_range
+        read_half = 2 * self["read"] >= previous(self.context)
         # An application's other conversations keep most of its prompt warm, so only a
         # whole read tells.
-        hit = (2 * self["read"] >= previous(self.context)) & (
-            ~self.equals("tool", "api") | (self["read"] >= 0.998 * self.reusable)
-        )
-        hits, trials = np.bincount(user, telling & hit), np.bincount(user, telling)
-        return np.asarray(unlabelled & ((hits >= 2) & (2 * hits > trials))[user])
+        read_all = self["read"] >= WHOLE_READ * self.reusable
+        hit = read_half & (read_all | ~self.equals("tool", "api"))
+        hits = np.bincount(group, telling & hit)
+        trials = np.bincount(group, telling)
+        mostly_hits = (hits >= 2) & (2 * hits > trials)
+        return unlabelled & mostly_hits[group]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,11 +83,9 @@ class Turns:
     def __getitem__(self, column: str) -> NDArray[Any]:
         """A column of the request table; text comes as integer codes."""
         values = self.rows[column]
-        return (
-            values.cat.codes
-            if isinstance(values.dtype, pd.CategoricalDtype)
-            else values
-        ).to_numpy()
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = values.cat.codes
+        return values.to_numpy()
 
     def label(self, name: str) -> NDArray[Any]:
         """A column that the table may lack. A missing value is -1 or NaN."""
@@ -100,14 +100,15 @@ class Turns:
         return (self.rows[column] == value).to_numpy()
 
     def sold_by(self, seller: str) -> Mask:
-        return np.asarray(self.prices.flag("seller") == tiers.SELLERS.index(seller))
+        return self.prices.flag("seller") == tiers.SELLERS.index(seller)
 
     def any_in(self, column: str, holds: Mask) -> Mask:
         """Whether `holds` is true of any request with the same value in `column`."""
-        return np.asarray(np.bincount(self[column], holds)[self[column]] > 0)
+        return np.bincount(self[column], holds)[self[column]] > 0
 
     def changes(self, column: str) -> Mask:
-        return np.asarray(~self.first & (self[column] != previous(self[column])))
+        """Whether a request differs in `column` from the one before it in its chain."""
+        return ~self.first & (self[column] != previous(self[column]))
 
     def relabelled(self, label: str) -> Mask:
         """Whether a request and the one before have different values of a label.
@@ -117,7 +118,7 @@ class Turns:
         if label not in self.rows:
             return np.zeros(len(self), bool)
         labelled = self[label] >= 0
-        return np.asarray(self.changes(label) & labelled & previous(labelled))
+        return self.changes(label) & labelled & previous(labelled)
 
     @cached_property
     def user(self) -> NDArray[np.intp]:
@@ -137,6 +138,7 @@ class Turns:
 
     @cached_property
     def first(self) -> Mask:
+        """Whether a request begins its chain."""
         return firsts(self["chain_no"])
 
     @cached_property
@@ -156,7 +158,7 @@ class Turns:
     @cached_property
     def linked(self) -> Mask:
         """Whether a request continues the previous one's context, on the same model."""
-        return np.asarray(~self.first & ~self["reset"] & ~self.changes("model"))
+        return ~self.first & ~self["reset"] & ~self.changes("model")
 
     @cached_property
     def tier(self) -> NDArray[np.int8]:
@@ -182,16 +184,32 @@ class Turns:
     @cached_property
     def past_lifetime(self) -> Mask:
         """Whether the gap outlasted that entry's lifetime."""
-        return np.asarray(self.gap > tiers.LIFETIMES[self.tier_before])
+        return self.gap > tiers.LIFETIMES[self.tier_before]
+
+    @cached_property
+    def wrote(self) -> Mask:
+        """Whether a request logged a write to the cache."""
+        return self.context > self["uncached"] + self["read"]
+
+    @property
+    def long_enough(self) -> Mask:
+        """Whether a prompt reaches its model's minimum for caching."""
+        return self.context >= self.prices.rule("minimum")
 
     @cached_property
     def marks_breakpoints(self) -> Mask:
         """Whether `uncached` is a never-cached tail past the last breakpoint."""
-        wrote = self.context > self["uncached"] + self["read"]
         # Some gateways report Claude's writes as uncached input; a model never seen to
         # write is one.
-        logs_writes = self.sold_by("anthropic") & self.any_in("model", wrote)
-        return np.asarray(wrote | (logs_writes & (self["read"] > 0)))
+        logs_writes = self.sold_by("anthropic") & self.any_in("model", self.wrote)
+        return self.wrote | (logs_writes & (self["read"] > 0))
+
+    @property
+    def stored(self) -> NDArray[np.int64]:
+        """The tokens of its context that a request leaves in the cache."""
+        last_block = self.context % BLOCK_TOKENS
+        tail = np.where(self.marks_breakpoints, self["uncached"], last_block)
+        return self.context - tail
 
     @cached_property
     def cache_off(self) -> Mask:
@@ -209,16 +227,17 @@ class Turns:
         """Whether a request's body differs from an earlier one where it need not."""
         if "faults" not in self.rows:
             return np.zeros(len(self), bool)
-        return np.asarray((self["faults"] >= 0) & ~self.equals("faults", "none"))
+        return (self["faults"] >= 0) & ~self.equals("faults", "none")
 
     @cached_property
     def shared(self) -> SharedPrompt:
+        """What each request has in common with other conversations."""
         return SharedPrompt(self)
 
     @cached_property
     def opens(self) -> Mask:
         """Whether a request begins a conversation of an application that caches."""
-        return np.asarray(self.first & self.shared.application & ~self.cache_off)
+        return self.first & self.shared.application & ~self.cache_off
 
     @cached_property
     def idle(self) -> Floats:
@@ -233,14 +252,11 @@ class Turns:
 
         For a request that `opens` a conversation, they are the shared prompt.
         """
-        stored = self.context - np.where(
-            self.marks_breakpoints, self["uncached"], self.context % BLOCK_TOKENS
-        )
+        stored = self.stored
         reusable = np.where(self.first, 0, np.minimum(previous(stored), self.context))
         if self.opens.any():
-            reusable[self.opens] = np.minimum(self.shared.sent_before, stored)[
-                self.opens
-            ]
+            shared = np.minimum(self.shared.sent_before, stored)
+            reusable[self.opens] = shared[self.opens]
         return reusable
 
     @cached_property
@@ -251,10 +267,12 @@ class Turns:
         """
         expected = np.where(self.cause == RESET, self.context, self.reusable)
         counted = ~self.cache_off & (self.cause != NEW)
-        return np.asarray(np.maximum(expected - self["read"], 0) * counted)
+        return np.maximum(expected - self["read"], 0) * counted
 
     @cached_property
     def cause(self) -> NDArray[np.int8]:
+        """Why each request would lose tokens, as a position in `CAUSES`."""
+        # Each line overrules those before it.
         cause = np.full(len(self), CHANGED, np.int8)
         cause[self.past_lifetime] = EXPIRY
         cause[self.relabelled("prefix_version")] = CHANGED
@@ -263,13 +281,17 @@ class Turns:
         cause[self.first] = NEW
         missed_shared = self.opens & (self["read"] < self.reusable)
         # The shared prompt has the longest lifetime of those that a request writes.
-        lifetime = np.where(
-            self["write_1h"] > 0, tiers.ONE_HOUR.lifetime, tiers.LIFETIMES[self.tier]
-        )
+        lifetime = tiers.LIFETIMES[self.tier]
+        lifetime[self["write_1h"] > 0] = tiers.ONE_HOUR.lifetime
         # Its length is often an estimate, so a small shortfall shows no change.
         cause[missed_shared & (2 * self["read"] < self.reusable)] = CHANGED
         cause[missed_shared & (self.idle > lifetime)] = EXPIRY
         return cause
+
+    @property
+    def broke(self) -> Mask:
+        """Whether a request lost tokens to a changed prefix."""
+        return (self.cause == CHANGED) & (self.lost > 0)
 
     @cached_property
     def hit(self) -> Mask:
@@ -279,28 +301,25 @@ class Turns:
         """
         before = previous(self.context)
         shared = np.where(self.shared.tokens < before, self.shared.tokens, 0)
-        return np.asarray(
-            ~self.first & (2 * (self["read"] - shared) >= before - shared)
-        )
+        return ~self.first & (2 * (self["read"] - shared) >= before - shared)
 
     @cached_property
     def cost(self) -> Floats:
         """Each request's input bill."""
-        return input_cost(self.rows, self.prices)
+        cost = np.zeros(len(self))
+        for name in INPUT:
+            if self[name].any():
+                cost += self[name] * self.prices.rate(name)
+        return cost
 
     def by_session(self, values: NDArray[Any]) -> Floats:
+        """The sum of `values` over each session's requests."""
         return np.bincount(self.session, values, self.sessions).astype(float)
 
 
-def extra_cost(turns: Turns, at: NDArray[np.intp]) -> Floats:
+def extra_cost(turns: Turns, rows: NDArray[np.intp]) -> Floats:
     """What the lost tokens of some requests cost beyond the price of reading them."""
-    beyond = turns.cost[at] - turns.context[at] * turns.prices.rate("read", at)
-    return np.asarray(beyond * turns.lost[at] / (turns.context[at] - turns["read"][at]))
-
-
-def input_cost(rows: pd.DataFrame, rates: Prices) -> Floats:
-    cost = np.zeros(len(rows))
-    for name in INPUT:
-        if (tokens := rows[name].to_numpy()).any():
-            cost += tokens * rates.rate(name)
-    return cost
+    context = turns.context[rows]
+    beyond = turns.cost[rows] - context * turns.prices.rate("read", rows)
+    unread = context - turns["read"][rows]
+    return beyond * turns.lost[rows] / unread
