@@ -67,18 +67,16 @@ def compute(
         )
     period = Period(since, until, zone)
     by = tuple(dict.fromkeys(by))
-    parts = [(turns.rows, turns.prices)]
+    parts: list[Any] = [(turns.rows, turns.prices, turns)]
     if totals is not None and len(totals):
-        parts.append(
-            (totals, prices.assign(totals, context_size(totals), overrides or {}))
-        )
+        rates = prices.assign(totals, context_size(totals), overrides or {})
+        parts.append((totals, rates, None))
     for name in by:
-        if name in LABELS and all(name not in rows for rows, _ in parts):
+        if name in LABELS and all(name not in rows for rows, _, _ in parts):
             raise InputError(f"The data has no {name} label to group by.")
 
     sums = pd.concat(
-        _sums(rows, rates, turns if rows is turns.rows else None, by, period)
-        for rows, rates in parts
+        _sums(rows, rates, source, by, period) for rows, rates, source in parts
     )
     whole = sums.select_dtypes("number").sum().to_frame().T
     groups = sums.groupby(list(by)).sum(numeric_only=True) if by else whole.iloc[:0]
@@ -94,9 +92,7 @@ def compute(
         causes=_causes(whole.iloc[0]),
         breaks=breaks.summarise(turns, broken, billed),
         broken=broken,
-        unpriced={
-            str(model): int(tokens) for model, tokens in unpriced[unpriced > 0].items()
-        },
+        unpriced=unpriced[unpriced > 0].astype(np.int64).to_dict(),  # type: ignore[arg-type]
         writes_unlogged=bool(never_wrote.any()),
         lifetimes_guessed=bool(whole["guessed_writes"].iloc[0]),
     )
@@ -109,7 +105,8 @@ def _keys(
     keys = {name: pd.Categorical(rows[name]) for name in (*by, "model") if name in rows}
     if {"day", "month"} & set(by) or period.since or period.until:
         days = keys["day"] = period.days(rows)
-        keys["month"] = pd.Categorical(days.categories.astype(str).str[:7])[days.codes]
+        months = days.categories.astype(str).str[: len("YYYY-MM")]
+        keys["month"] = pd.Categorical(months)[days.codes]
     if "subagent" in by:
         delegated = (rows["chain"] != "main").to_numpy(np.int8)
         keys["subagent"] = pd.Categorical(["main", "subagent"])[delegated]
@@ -123,93 +120,110 @@ def _sums(
     by: tuple[str, ...],
     period: Period,
 ) -> pd.DataFrame:
-    """Tokens and dollars for each group and price card. Summing first is cheaper."""
-    keys, cell = _keys(rows, by, period), rates.card
-    for values in keys.values():
-        cell, _ = pd.factorize(cell * (len(values.categories) + 1) + values.codes + 1)
+    """Tokens and dollars for each cell: the rows of one group on one price card.
+
+    Adding up a cell's tokens and then pricing them is faster than pricing each row.
+    `turns` is None if the rows are totals, whose causes are not known.
+    """
+    keys = _keys(rows, by, period)
+    cell = rates.card
+    for labels in keys.values():
+        # A missing label has the code -1.
+        width = len(labels.categories) + 1
+        cell, _ = pd.factorize(cell * width + labels.codes + 1)
     cells = int(cell.max(initial=-1)) + 1
-    example = np.zeros(cells, np.intp)
+    example = np.zeros(cells, np.intp)  # any one row of each cell
     example[cell] = np.arange(len(rows))
 
-    def total(values: NDArray[Any] | None) -> Floats:
+    def total(values: Any) -> Floats:
         return np.bincount(cell, values, cells).astype(float)
 
-    def rate(name: str) -> Floats:
-        return rates.rate(name, example)
-
-    out = {name: total(rows[name].to_numpy()) for name in TOKENS}
-    out["output_partial"] = total(output_is_partial(rows))
-    out["requests"] = total(None if turns is not None else rows["sums"].to_numpy())
-    out["write"] = np.sum([out[name] for name in WRITES], axis=0)
-    context = out["uncached"] + out["write"] + out["read"]
-    cost = {name: out[name] * rate(name) for name in ("uncached", "read", "output")}
-    cost["write"] = np.sum([out[name] * rate(name) for name in WRITES], axis=0)
-    out["paid"] = cost["uncached"] + cost["write"] + cost["read"]
-    # Without a cache there would be no pings.
+    counts: dict[str, Any] = {name: total(rows[name]) for name in TOKENS}
+    counts["write"] = sum(counts[name] for name in WRITES)
+    counts["output_partial"] = total(output_is_partial(rows))
+    counts["requests"] = total(rows["sums"] if turns is None else None)
     pings = np.flatnonzero(rows["ping"])
-    pinged = np.bincount(cell[pings], context_size(rows.iloc[pings]), cells)
-    out["plain"] = (context - pinged) * rate("uncached")
-    priced = rates.flag("priced", example)
-    out |= {f"cost_{term}": cost[term] * priced for term in TERMS}
-    out["cost_without_cache"] = (out["plain"] + cost["output"]) * priced
-    out["charged_reads"] = (
-        out["read"] * (rate("write_unknown") > rate("uncached")) * (out["uncached"] > 0)
-    )
-    out["guessed_writes"] = out["write_unknown"] * (
-        rates.flag("seller", example) == SELLERS.index("anthropic")
-    )
-    known = priced | rates.flag("free", example)
-    out["priced_requests"] = out["requests"] * known
-    out["unpriced_tokens"] = (context + out["output"]) * ~known
+    counts["pinged"] = np.bincount(cell[pings], context_size(rows.iloc[pings]), cells)
+    costs = _costs(counts, prices.Prices(rates.cards, rates.card[example]))
+    if turns is None:
+        costs |= {f"{kind} {UNATTRIBUTED}": costs[kind] for kind in ("unread", "extra")}
+    else:
+        costs |= _by_cause(turns, cell, costs)
 
-    unread = context - out["read"]
-    extra = out["paid"] - context * rate("read")
-    lost = np.zeros((2, cells, len(CAUSES)))
-    if turns is not None:
-        at = np.flatnonzero(turns.lost)
-        for part, weights in zip(
-            lost, (turns.lost[at], extra_cost(turns, at)), strict=True
-        ):
-            part += np.bincount(
-                cell[at] * len(CAUSES) + turns.cause[at], weights, part.size
-            ).reshape(part.shape)
-        lost[:, :, NEW] = np.array([unread, extra]) - lost.sum(axis=2)
-    for kind, split, whole in (
-        ("tokens", lost[0], unread),
-        ("extra", lost[1] * priced[:, None], extra * priced),
-    ):
-        out |= {f"{kind} {cause}": split[:, no] for no, cause in enumerate(CAUSES)}
-        out[f"{kind} {UNATTRIBUTED}"] = whole * (turns is None)
-
-    labels = {
-        name: pd.Series(values[example]).astype(object).fillna("none")
-        for name, values in keys.items()
+    names = dict.fromkeys(by, "none") | {
+        name: pd.Series(labels[example]).astype(object).fillna("none")
+        for name, labels in keys.items()
     }
-    frame = pd.DataFrame(dict.fromkeys(by, "none") | labels | out).astype(
-        dict.fromkeys([*by, *keys], str)
-    )
-    return frame[period.covers(rows)[example]]
+    sums = pd.DataFrame(names | counts | costs).astype(dict.fromkeys(names, str))
+    return sums[period.covers(rows)[example]]
+
+
+def _costs(counts: dict[str, Floats], rates: prices.Prices) -> dict[str, Any]:
+    """What each cell's tokens cost, and how many of them have doubtful prices.
+
+    `paid` and `plain` are the input bill with and without a cache. They include models
+    at stand-in rates, so only their ratio is reported.
+    """
+    cost = {name: counts[name] * rates.rate(name) for name in TOKENS}
+    cost["write"] = np.sum([cost[name] for name in WRITES], axis=0)
+    unread = counts["uncached"] + counts["write"]
+    context = unread + counts["read"]
+    paid = cost["uncached"] + cost["write"] + cost["read"]
+    # Without a cache there would be no pings.
+    plain = (context - counts["pinged"]) * rates.rate("uncached")
+
+    priced = rates.flag("priced")
+    known = priced | rates.flag("free")
+    writes_cost_extra = rates.rate("write_unknown") > rates.rate("uncached")
+    is_anthropic = rates.flag("seller") == SELLERS.index("anthropic")
+    return {f"cost_{term}": cost[term] * priced for term in TERMS} | {
+        "cost_without_cache": (plain + cost["output"]) * priced,
+        "paid": paid,
+        "plain": plain,
+        "unread": unread,
+        "extra": (paid - context * rates.rate("read")) * priced,
+        "charged_reads": counts["read"] * writes_cost_extra * (counts["uncached"] > 0),
+        "guessed_writes": counts["write_unknown"] * is_anthropic,
+        "priced_requests": counts["requests"] * known,
+        "unpriced_tokens": (context + counts["output"]) * ~known,
+    }
+
+
+def _by_cause(
+    turns: Turns, cell: NDArray[np.intp], costs: dict[str, Floats]
+) -> dict[str, Floats]:
+    """Each cell's `unread` tokens and their `extra` cost, split by cause."""
+    lost = np.flatnonzero(turns.lost)
+    extra = extra_cost(turns, lost) * turns.prices.flag("priced", lost)
+    columns: dict[str, Floats] = {}
+    for kind, of_lost in (("unread", turns.lost[lost]), ("extra", extra)):
+        parts = np.zeros((len(CAUSES), len(costs[kind])))
+        np.add.at(parts, (turns.cause[lost], cell[lost]), of_lost.astype(float))
+        parts[NEW] = costs[kind] - parts.sum(axis=0)
+        columns |= {f"{kind} {cause}": parts[no] for no, cause in enumerate(CAUSES)}
+    return columns
 
 
 def _finish(sums: pd.DataFrame) -> pd.DataFrame:
-    counts = ["requests", *TERMS, *WRITES, "unpriced_tokens"]
-    dollars = sums[[*(f"cost_{term}" for term in TERMS), "cost_without_cache"]]
-    dollars.insert(0, "cost", dollars.iloc[:, : len(TERMS)].sum(axis=1))
-    unread = sums["uncached"] + sums["write"]
-    ratios = {
-        "miss_rate": divide(unread, unread + sums["read"]),
-        "cost_ratio": divide(sums["paid"], sums["plain"]),
-        "output_is_lower_bound": sums["output_partial"] > 0,
-    }
+    """The columns that a bill reports, from the `_sums` of each group."""
+    counts = sums[["requests", *TERMS, *WRITES, "unpriced_tokens"]].astype(np.int64)
+    terms = [f"cost_{term}" for term in TERMS]
+    dollars = sums[[*terms, "cost_without_cache"]]
+    dollars.insert(0, "cost", sums[terms].sum(axis=1))
     known = (sums["priced_requests"] > 0) | (sums["requests"] == 0)
-    return pd.concat(
-        [sums[counts].astype(np.int64), dollars.where(known, axis=0)], axis=1
-    ).assign(**ratios)
+    return pd.concat([counts, dollars.where(known, axis=0)], axis=1).assign(
+        miss_rate=divide(sums["unread"], sums["unread"] + sums["read"]),
+        cost_ratio=divide(sums["paid"], sums["plain"]),
+        output_is_lower_bound=sums["output_partial"] > 0,
+    )
 
 
 def _causes(sums: "pd.Series[float]") -> pd.DataFrame:
-    names = [*CAUSES, UNATTRIBUTED] if sums[f"tokens {UNATTRIBUTED}"] else list(CAUSES)
-    tokens = np.array([sums[f"tokens {name}"] for name in names])
+    """The table of `Bill.causes`, from the `_sums` of the whole bill."""
+    names = list(CAUSES)
+    if sums.get(f"unread {UNATTRIBUTED}"):
+        names.append(UNATTRIBUTED)
+    tokens = np.array([sums[f"unread {name}"] for name in names])
     extra = np.array([sums[f"extra {name}"] for name in names])
     share = divide(tokens, tokens.sum() + sums["read"])
     unpriced = sums["requests"] and not sums["priced_requests"]

@@ -23,35 +23,31 @@ from cachegap.resources import published
 # one saves more for some users and loses for others, and compacts more often than the
 # agents were seen to.
 SIZE = 200_000
+# A compaction sheds at least this share of its size. Otherwise an opening prompt that
+# nearly fills the size would compact without end.
+LEAST_SHED = 0.1
 
 
 def restarts(
-    turns: Turns, at: NDArray[np.intp], usual: pd.DataFrame | None = None
+    turns: Turns, rows: NDArray[np.intp], usual: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """What a compaction at each of the requests `at` would lead to, in tokens.
+    """What a compaction at each of these requests would lead to, in tokens.
 
     The context would `restart` as the user's usual opening prompt and a `summary`. Of
     that, `kept` is still read from the cache, and the agent then adds `regrowth` beyond
     its usual pace. All but the opening come from `usual`, which has a row for each tool
     that was measured, and one for "all".
     """
-    usual = (published("ensemble/restarts") if usual is None else usual).set_index(
-        "tool"
-    )
+    if usual is None:
+        usual = published("ensemble/restarts")
+    usual = usual.set_index("tool")[["summary", "kept", "regrowth"]]
     tools = turns.rows["tool"].cat.categories
-    sizes = usual.loc[
-        tools.where(tools.isin(usual.index), "all"), ["summary", "kept", "regrowth"]
-    ]
-    sizes = sizes.iloc[turns["tool"][at]].reset_index(drop=True)
-    user = turns["contributor"].astype(np.int64) * len(tools) + turns["tool"]
+    by_tool = usual.loc[tools.where(tools.isin(usual.index), "all")]
+    sizes = by_tool.iloc[turns["tool"][rows]].reset_index(drop=True)
+
     opens = turns.first & turns.in_main_chain
-    opening = (
-        pd.Series(turns.context[opens])
-        .groupby(user[opens])
-        .median()
-        .reindex(user[at])
-        .to_numpy()
-    )
+    by_user = pd.Series(turns.context[opens]).groupby(turns.user[opens]).median()
+    opening = by_user.reindex(turns.user[rows]).to_numpy()
     return sizes.assign(
         restart=opening + sizes["summary"], kept=np.minimum(sizes["kept"], opening)
     )
@@ -67,37 +63,38 @@ def saving(
     leave.
     """
     before = previous(turns.context)
-    fell = ~turns.first & (2 * turns.context < before)
-    run = np.cumsum(turns.first | (fell & (before < size)))
+    compacted = ~turns.first & (2 * turns.context < before)
+    # A real compaction short of `size` is kept, and starts a new run of requests.
+    run = np.cumsum(turns.first | (compacted & (before < size)))
     reached = pd.Series(turns.context >= size).groupby(run).cummax().to_numpy()
-    at = np.flatnonzero(reached & turns.in_main_chain & ~turns.first)
-    after, context, replaced, run = (
-        restarts(turns, at, usual),
-        turns.context[at],
-        fell[at],
-        run[at],
-    )
-    # A floor keeps an opening prompt that nearly fills `size` from compacting without
-    # end.
-    shed = (size - after["restart"] - after["regrowth"]).clip(lower=size / 10)
-    dropped = (
-        ((before[at] - context - after["regrowth"]) * replaced).groupby(run).cumsum()
-    )
-    done = ((context + dropped - size) // shed + 1).groupby(run).cummax().clip(lower=0)
-    due = done - done.groupby(run).shift(fill_value=0) - replaced
+    rows = np.flatnonzero(reached & turns.in_main_chain & ~turns.first)
+    run = run[rows]
+    context = turns.context[rows]
+    replaced = compacted[rows]
+    after = restarts(turns, rows, usual)
 
-    read, output = (turns.prices.rate(kind, at) for kind in ("read", "output"))
-    premium = turns.prices.write_rates(at)[turns.tier[at], np.arange(len(at))] - read
+    # Count the compactions that the context would need, had no real one cut it.
+    shed = (size - after["restart"] - after["regrowth"]).clip(lower=LEAST_SHED * size)
+    really_shed = (before[rows] - context - after["regrowth"]) * replaced
+    dropped = really_shed.groupby(run).cumsum()
+    needed = (context + dropped - size) // shed + 1
+    done = needed.groupby(run).cummax().clip(lower=0)
+    added = done - done.groupby(run).shift(fill_value=0) - replaced
+
+    # Each reads the context, writes a summary, and fills the cache again.
+    read = turns.prices.rate("read", rows)
+    output = turns.prices.rate("output", rows)
+    write = turns.prices.write_rates(rows)[turns.tier[rows], np.arange(len(rows))]
+    premium = write - read
     written = after["restart"] - after["kept"] + after["regrowth"]
     fee = read * size + output * after["summary"] + premium * written
-    missed = (
-        np.minimum((turns.lost * left)[at] / np.maximum(turns.reusable[at], 1), 1)
-        * ~replaced
-    )
-    spared = np.minimum(done * shed - dropped, context - after["restart"]) * (
-        read + missed * premium
-    )
-    return np.bincount(at, spared - due * fee, len(turns)).astype(float)
+
+    # The tokens that it removes are no longer read, nor written again after a miss.
+    removed = np.minimum(done * shed - dropped, context - after["restart"])
+    lost_share = (turns.lost * left)[rows] / np.maximum(turns.reusable[rows], 1)
+    missed = np.minimum(lost_share, 1) * ~replaced
+    spared = removed * (read + missed * premium)
+    return np.bincount(rows, spared - added * fee, len(turns)).astype(float)
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,6 @@ class Estimate:
 
 def estimate(turns: Turns) -> Estimate:
     """The saving at `SIZE` over all sessions."""
-    scored = bootstrap.ratio(
-        turns.by_session(saving(turns)), turns.by_session(turns.cost)
-    )
-    return Estimate(SIZE, *scored.iloc[0].clip(upper=1))
+    saved = turns.by_session(saving(turns))
+    share = bootstrap.ratio(saved, turns.by_session(turns.cost))
+    return Estimate(SIZE, *share.iloc[0].clip(upper=1))

@@ -20,34 +20,26 @@ TERMS = ("missed", "structural", "covariance", "shared")
 
 
 def rates(turns: Turns) -> pd.DataFrame:
-    """Ratios of sums, with intervals.
+    """m, its structural part, f and the share of requests missed, with intervals.
 
     Resets count as structural: they are not misses.
     """
-    unread, context = (
-        turns.by_session(turns.context - turns["read"]),
-        turns.by_session(turns.context),
-    )
-    avoidable = turns.by_session(turns.lost * ~np.isin(turns.cause, (NEW, RESET)))
+    total = turns.by_session
+    unread = total(turns.context - turns["read"])
+    context = total(turns.context)
+    avoidable = total(turns.lost * ~np.isin(turns.cause, (NEW, RESET)))
+    without_cache = turns.context * ~turns["ping"] * turns.prices.rate("uncached")
     continues = ~turns.first & ~turns["reset"]
-    sums = {
+    ratios = {
         "m": (unread, context),
         "structural": (unread - avoidable, context),
-        "f": (
-            turns.by_session(turns.cost),
-            turns.by_session(
-                turns.context * ~turns["ping"] * turns.prices.rate("uncached")
-            ),
-        ),
-        "requests_missed": (
-            turns.by_session(continues & ~turns.hit),
-            turns.by_session(continues),
-        ),
+        "f": (total(turns.cost), total(without_cache)),
+        "requests_missed": (total(continues & ~turns.hit), total(continues)),
     }
-    top, bottom = (np.column_stack(side) for side in zip(*sums.values(), strict=True))
-    table = bootstrap.ratio(top, bottom).set_axis(list(sums))
-    shares = table.index != "f"
-    table.loc[shares, "high"] = table["high"][shares].clip(upper=1)
+    top, bottom = map(np.column_stack, zip(*ratios.values(), strict=True))
+    table = bootstrap.ratio(top, bottom).set_axis(list(ratios))
+    is_share = table.index != "f"
+    table.loc[is_share, "high"] = table["high"].clip(upper=1)
     return table.assign(low=table["low"].clip(lower=0))
 
 
@@ -57,18 +49,21 @@ def explain(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     `broken`, from `breaks.attribute`, gives `event` and `part`. What a dropped lifetime
     cost, by expiry or by the change itself, has the event `lifetime_dropped`.
     """
-    at = np.flatnonzero((turns.cause != RESET) & (turns.lost > 0))
-    lost = turns.rows.loc[at, ["time", "contributor", "tool", "session", "model"]]
+    rows = np.flatnonzero((turns.cause != RESET) & (turns.lost > 0))
+    lost = turns.rows.loc[rows, ["time", "contributor", "tool", "session", "model"]]
     lost = lost.assign(
-        cause=np.array(CAUSES)[turns.cause[at]],
-        gap=turns.idle[at],
-        tokens=turns.lost[at],
-        extra=extra_cost(turns, at),
-    ).join(broken.set_index("row")[["event", "part", "evidence", "where"]])
+        cause=np.array(CAUSES)[turns.cause[rows]],
+        gap=turns.idle[rows],
+        tokens=turns.lost[rows],
+        extra=extra_cost(turns, rows),
+    )
+    lost = lost.join(broken.set_index("row")[["event", "part", "evidence", "where"]])
+
     dropped = _lifetime_dropped(turns)
-    expired = previous(dropped) & ~turns.first & (turns.cause == EXPIRY)
-    too_soon = expired[at] & (lost["gap"] <= tiers.ONE_HOUR.lifetime)
-    changed = (dropped | previous(dropped))[at] & (lost["event"] == "lifetime_changed")
+    after_drop = previous(dropped)
+    expired = after_drop & ~turns.first & (turns.cause == EXPIRY)
+    too_soon = expired[rows] & (lost["gap"] <= tiers.ONE_HOUR.lifetime)
+    changed = (dropped | after_drop)[rows] & (lost["event"] == "lifetime_changed")
     lost.loc[too_soon | changed, "event"] = "lifetime_dropped"
     return lost
 
@@ -89,16 +84,17 @@ def _lifetime_dropped(turns: Turns) -> Mask:
     between = (on_hour.transform("min") < time) & (time < on_hour.transform("max"))
     usual = np.bincount(turns.user, hour) > np.bincount(turns.user, short)
     mid_session = pd.Series(hour).groupby(turns["chain_no"]).cummax()
-    return np.asarray(short & (mid_session | (between & usual[turns.user])))
+    return short & (mid_session | (between & usual[turns.user])).to_numpy()
 
 
 def costliest(
     turns: Turns, count: int, broken: pd.DataFrame, period: Period | None = None
 ) -> pd.DataFrame:
     """The dearest rows of `explain`. `extra` is NaN where the model has no price."""
-    missed = (2 * turns.lost > turns.reusable) & (period or Period()).covers(turns.rows)
+    lost_most = 2 * turns.lost > turns.reusable
+    billed = (period or Period()).covers(turns.rows)
     lost = explain(turns, broken)
-    worst = lost[missed[lost.index]].nlargest(count, "extra")
+    worst = lost[(lost_most & billed)[lost.index]].nlargest(count, "extra")
     priced = turns.prices.flag("priced", worst.index.to_numpy())
     return worst.assign(extra=worst["extra"].where(priced))
 
@@ -138,18 +134,14 @@ def decompose(turns: Turns) -> pd.DataFrame:
     )
 
 
-def pool(chains: pd.DataFrame) -> "pd.Series[float]":
+def pool(stretches: pd.DataFrame) -> "pd.Series[float]":
     """m and its terms over all stretches. Each weighs as much as its tokens."""
-    return (
-        chains[["m", *TERMS]].mul(chains["tokens"], axis=0).sum()
-        / chains["tokens"].sum()
-    )
+    tokens = stretches["tokens"]
+    return stretches[["m", *TERMS]].mul(tokens, axis=0).sum() / tokens.sum()
 
 
-def covariance(chains: pd.DataFrame) -> "pd.Series[float]":
+def covariance(stretches: pd.DataFrame) -> "pd.Series[float]":
     """The pooled covariance term, with its interval."""
-    top, bottom = (
-        np.bincount(chains["session"], chains["tokens"] * part)
-        for part in (chains["covariance"], 1)
-    )
-    return bootstrap.ratio(top, bottom).iloc[0]
+    session, tokens = stretches["session"], stretches["tokens"]
+    top = np.bincount(session, tokens * stretches["covariance"])
+    return bootstrap.ratio(top, np.bincount(session, tokens)).iloc[0]

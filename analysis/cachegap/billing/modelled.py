@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,9 +59,8 @@ def error(quantity: str = "saving") -> float:
     The saving is that of the 1-hour lifetime.
     """
     table = published("ensemble/bare_gaps")
-    return float(
-        np.sqrt(((table[f"typical_{quantity}"] - table[quantity]) ** 2).mean())
-    )
+    errors = table[f"typical_{quantity}"] - table[quantity]
+    return float(np.sqrt((errors**2).mean()))
 
 
 def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFrame:
@@ -69,53 +69,42 @@ def with_error(estimates: pd.DataFrame, quantity: str = "saving") -> pd.DataFram
     A saving of 0 and a ratio of 1 are exact.
     """
     value = estimates["value"]
-    reach = np.hypot(
-        estimates["high"] - value, bootstrap.Z * error(quantity) * ~value.isin([0, 1])
-    )
+    model_reach = np.where(value.isin([0, 1]), 0, bootstrap.Z * error(quantity))
+    reach = np.hypot(estimates["high"] - value, model_reach)
     return estimates.assign(low=value - reach, high=value + reach)
 
 
 def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
     """A request table on the 5-minute tier, made from a table of gaps.
 
-    The gaps may have a `contributor` and a `tool`.
-
-    Gaps carry no dates, so every chain starts at time zero.
+    The gaps may have a `contributor` and a `tool`. They carry no dates, so every chain
+    starts at time zero.
     """
+    # A chain has one more request than it has gaps.
     begins = np.flatnonzero(firsts(table["chain_no"].to_numpy()))
     gap = np.insert(gaps.seconds(table), begins, 0.0)
     first = begins + np.arange(len(begins))
-    chain = np.repeat(
-        np.arange(len(first), dtype=np.int32), np.diff(first, append=len(gap))
-    )
+    lengths = np.diff(first, append=len(gap))
+    chain = np.repeat(np.arange(len(first), dtype=np.int32), lengths)
     position = np.arange(len(gap)) - first[chain]
     elapsed = np.cumsum(np.round(gap * 1e6).astype(np.int64))
-    context, new = (
-        np.interp(position, tokens.position, size)
-        for size in (tokens.context, tokens.new)
-    )
-    alive = (position > 0) & (gap <= tiers.FIVE_MINUTES.lifetime + tokens.grace)
+
+    context = np.interp(position, tokens.position, tokens.context)
+    new = np.interp(position, tokens.position, tokens.new)
     old = np.minimum(context - new, np.roll(context, 1))
-    read = (
-        np.where(alive, old * (1 - tokens.changed), tokens.warm)
-        .round()
-        .astype(np.int64)
-    )
+    alive = (position > 0) & (gap <= tiers.FIVE_MINUTES.lifetime + tokens.grace)
+    read = np.where(alive, old * (1 - tokens.changed), tokens.warm)
+    read = read.round().astype(np.int64)
+
     heads = table.iloc[begins]
-    heads = heads.assign(
-        **{
-            n: text
-            for n, text in (TEXT_DEFAULTS | {"tool": TOOL}).items()
-            if n not in heads
-        }
-    )
-    columns = {
-        **{
-            name: pd.Categorical(heads[name]).remove_unused_categories()[chain]
-            for name in TEXT_DEFAULTS
-        },
-        **{name: np.zeros(len(gap), np.int64) for name in TOKENS},
-        **{name: np.zeros(len(gap), bool) for name in FLAGS},
+    columns: dict[str, Any] = {}
+    for name, default in (TEXT_DEFAULTS | {"tool": TOOL}).items():
+        if name not in heads:
+            heads = heads.assign(**{name: default})
+        columns[name] = pd.Categorical(heads[name]).remove_unused_categories()[chain]
+    columns |= {name: np.zeros(len(gap), np.int64) for name in TOKENS}
+    columns |= {name: np.zeros(len(gap), bool) for name in FLAGS}
+    columns |= {
         "trigger": pd.Categorical([TEXT_DEFAULTS["trigger"]])[np.zeros_like(chain)],
         "time": pd.to_datetime(elapsed - elapsed[first][chain], unit="us", utc=True),
         "modelled": True,
@@ -130,25 +119,15 @@ def requests(table: pd.DataFrame, tokens: Tokens) -> pd.DataFrame:
 def with_agents(table: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
     """The gaps, with each session's `contributor` and `tool` if `timed` names them."""
     heads = timed[firsts(timed["session_no"].to_numpy())].set_index("session_no")
-    might_be_claude = (
-        heads["model"].astype(str).str.contains("claude|^unknown$", case=False)
-    )
-    tool = (
-        heads["tool"]
-        .astype(str)
-        .mask((heads["tool"] == TEXT_DEFAULTS["tool"]) & might_be_claude, TOOL)
-    )
-    named = {
-        "contributor": (heads["contributor"], TEXT_DEFAULTS["contributor"]),
-        "tool": (tool, TOOL),
-    }
+    heads = heads[["contributor", "tool", "model"]].astype(str)
+    might_be_claude = heads["model"].str.contains("claude|^unknown$", case=False)
+    names_no_agent = heads["tool"] == TEXT_DEFAULTS["tool"]
+    heads.loc[names_no_agent & might_be_claude, "tool"] = TOOL
+
     sessions = table["session_no"].to_numpy()
-    every = range(sessions.max(initial=0) + 1)
+    heads = heads.reindex(range(sessions.max(initial=0) + 1))
+    contributor = heads["contributor"].fillna(TEXT_DEFAULTS["contributor"])
     return table.assign(
-        **{
-            name: pd.Categorical(known.astype(str).reindex(every).fillna(usual))[
-                sessions
-            ]
-            for name, (known, usual) in named.items()
-        }
+        contributor=pd.Categorical(contributor)[sessions],
+        tool=pd.Categorical(heads["tool"].fillna(TOOL))[sessions],
     )

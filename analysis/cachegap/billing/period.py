@@ -9,8 +9,10 @@ import pandas as pd
 
 from cachegap.arrays import Mask, microseconds
 from cachegap.errors import InputError
+from cachegap.formatting import DAY
 
-QUARTER_HOUR_US, DAY_US = 900_000_000, 86_400_000_000
+DAY_US = 86_400_000_000
+QUARTER_HOUR_S = 900
 
 
 @dataclass(frozen=True)
@@ -46,23 +48,18 @@ class Period:
         time = microseconds(rows["time"])
         zone = UTC if "sums" in rows and not (time % DAY_US).any() else self.zone
         # Every zone's midnight is on a quarter hour.
-        slot, slots = pd.factorize(time // QUARTER_HOUR_US)
-        moments = (
-            datetime.fromtimestamp(max(900 * int(no), 86400), UTC) for no in slots
-        )
-        return pd.Categorical(
-            [moment.astimezone(zone).date().isoformat() for moment in moments]
-        )[slot]
+        slot, slots = pd.factorize(time // (QUARTER_HOUR_S * 10**6))
+        # Some systems cannot give a local time before 1970, so start on its second day.
+        seconds = np.maximum(slots * QUARTER_HOUR_S, DAY).tolist()
+        dates = [datetime.fromtimestamp(second, zone).date() for second in seconds]
+        return pd.Categorical([day.isoformat() for day in dates])[slot]
 
     def covers(self, rows: pd.DataFrame) -> Mask:
         """Whether each row falls in the period."""
         if not (self.since or self.until):
             return np.ones(len(rows), bool)
         days = self.days(rows)
-        first, last = (
-            (self.since or date.min).isoformat(),
-            (self.until or date.max).isoformat(),
-        )
-        return np.asarray((days.categories >= first) & (days.categories <= last))[
-            days.codes
-        ]
+        first = (self.since or date.min).isoformat()
+        last = (self.until or date.max).isoformat()
+        is_chosen = (days.categories >= first) & (days.categories <= last)
+        return is_chosen[days.codes]
