@@ -14,8 +14,10 @@ import platformdirs
 from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
 
+from cachegap.billing.period import DAY_US
+
 MAX_REMEMBERED = 300
-DAY_US = 86_400_000_000
+SIGNATURE_BYTES = 32
 Rates = dict[str, float]  # dollars per million tokens of each kind
 
 
@@ -71,8 +73,9 @@ def listings(offers: Sequence[Offer]) -> list[Listing]:
     known: dict[bytes, Listing] = {}
     with suppress(OSError):
         stored = file.read_bytes() if file else b""
-        if stored and stored[:32] == _signature(stored[32:]):
-            known = msgpack.decode(stored[32:], type=dict[bytes, Listing])
+        signature, body = stored[:SIGNATURE_BYTES], stored[SIGNATURE_BYTES:]
+        if stored and signature == _signature(body):
+            known = msgpack.decode(body, type=dict[bytes, Listing])
     pairs = zip(keys, offers, strict=True)
     if missing := {key: offer for key, offer in pairs if key not in known}:
         from cachegap.billing import price_list
@@ -102,20 +105,13 @@ def _cache_file() -> Path | None:
 def _signature(body: bytes) -> bytes:
     """A hash that changes with the body, the price list or the code that reads it."""
     spec = find_spec("genai_prices")
-    places = (
-        *getattr(spec, "submodule_search_locations", ()),
-        os.path.dirname(__file__),
-    )
-    files = sorted(
-        entry.path for place in places for entry in os.scandir(place) if entry.is_file()
-    )
-    states = [
-        (
-            path,
-            (status := os.stat(path)).st_size,
-            status.st_mtime_ns,
-            status.st_ctime_ns,
-        )
-        for path in files
-    ]
+    folders = [*getattr(spec, "submodule_search_locations", ()), Path(__file__).parent]
+    states = []
+    for folder in folders:
+        for file in sorted(Path(folder).iterdir()):
+            if file.is_file():
+                status = file.stat()
+                states.append(
+                    (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                )
     return hashlib.sha256(ascii(states).encode() + body).digest()

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
 
 from genai_prices import data_snapshot, types
 
@@ -20,6 +21,10 @@ FIELDS = {
 # Logs give these as the provider of any server that speaks their protocol.
 PROTOCOLS = ("", "openai", "anthropic", "litellm")
 _TIER_IN_NAME = re.compile(rf"[-:]({'|'.join(PRICING_TIERS)})(-mode)?\b")
+# Bedrock's names begin with a region and a maker, as in us.anthropic.claude-opus-4-8.
+_BEDROCK_PREFIX = r"([a-z-]+\.)?[a-z]+\.(?=[a-z])"
+# Peak hours begin and end on the half hour.
+HALF_HOURS_A_DAY = 48
 
 
 def look_up(offer: Offer) -> Listing:
@@ -33,32 +38,34 @@ def look_up(offer: Offer) -> Listing:
         for tier in offer.tier.lower().split("+")
         if tier in PRICING_TIERS or tier.endswith(UNKNOWN_TIER)
     ]
-    entries, named = _entries(name, seller), ""
+    entries = _entries(name, seller)
+    id_suffix = ""
     if suffix := _TIER_IN_NAME.search(name):
+        # A tier in the name is applied here, unless it has a listed entry of its own.
+        tiers = [tier for tier in tiers if tier != suffix[1]]
         plain = _entries(name.replace(suffix[0], ""), seller)
         if plain and (not entries or entries[0] is plain[0]):
-            entries, named = plain, suffix[1]
-        tiers = [tier for tier in tiers if tier != suffix[1]] + [named] * bool(named)
+            entries = plain
+            tiers.append(suffix[1])
+            id_suffix = f"-{suffix[1]}"
     if not entries:
         return Listing(host=seller)
-    times = _surcharge(name, seller, offer.region.lower())
+    surcharge = _surcharge(name, seller, offer.region.lower())
 
     def multiples(when: datetime, size: int) -> Rates | None:
-        product = dict.fromkeys(FIELDS, times)
+        product = dict.fromkeys(FIELDS, surcharge)
         for tier in tiers:
-            if (each := _multiples(entries, name, tier, when, size)) is None:
+            factors = _multiples(entries, name, tier, when, size)
+            if factors is None:
                 return None
-            product = {
-                kind: product[kind] * each.get(kind, each["input"]) for kind in FIELDS
-            }
+            for kind in FIELDS:
+                product[kind] *= factors.get(kind, factors["input"])
         return product
 
     def rates(when: datetime, size: int) -> Rates:
-        by = multiples(when, size) or {}
-        return {
-            kind: rate * by.get(kind, 1)
-            for kind, rate in _rates(entries[0], when, size).items()
-        }
+        factors = multiples(when, size) or {}
+        standard = _rates(entries[0], when, size)
+        return {kind: rate * factors.get(kind, 1) for kind, rate in standard.items()}
 
     days, half_hours, sizes = _changes(entries)
     moments = [
@@ -66,7 +73,7 @@ def look_up(offer: Offer) -> Listing:
         for day in days
     ]
     return Listing(
-        id=entries[0].id + (named and f"-{named}"),
+        id=entries[0].id + id_suffix,
         priced=multiples(moments[-1][0], 0) is not None,
         host=seller,
         window=entries[-1].context_window,
@@ -89,67 +96,63 @@ def _surcharge(name: str, seller: str, region: str) -> float:
 
 def _seller(name: str, provider: str) -> str:
     """Who billed the model, by the list's id if there is one. Empty for its maker."""
-    first = name.partition("/")[0] if "/" in name else ""
     providers = data_snapshot.get_snapshot().providers
 
     def listed(logged: str) -> str:
         if logged.partition(".")[0] in PROTOCOLS:
             return ""
-        spellings = (
-            ("azure",)
-            if logged.startswith("az")
-            else (logged, re.sub(r"[._].*", "", logged))
-        )
-        found = (
-            data_snapshot.find_provider_by_id(providers, spelling)
-            for spelling in spellings
-        )
-        return next((each.id for each in found if each), logged)
+        spellings = [logged, re.sub(r"[._].*", "", logged)]
+        if logged.startswith("az"):
+            spellings = ["azure"]
+        for spelling in spellings:
+            if known := data_snapshot.find_provider_by_id(providers, spelling):
+                return known.id
+        return logged
 
     if seller := listed(provider):
         return seller
     # Before a slash stands either a host or the model's maker.
-    host = listed(first)
-    if models.LOCAL.fullmatch(host) or any(host == each.id for each in providers):
+    host = listed(name.partition("/")[0] if "/" in name else "")
+    if models.LOCAL.fullmatch(host) or any(host == known.id for known in providers):
         return host
-    if re.match(r"([a-z-]+\.)?[a-z]+\.[a-z]", name.rpartition("/")[2]):
+    if re.match(_BEDROCK_PREFIX, name.rpartition("/")[2]):
         return "aws"
-    return "google" if re.search(r"@(\d{8}|default|latest)$", name) else ""
+    has_vertex_version = re.search(r"@(\d{8}|default|latest)$", name)
+    return "google" if has_vertex_version else ""
 
 
 def _entries(name: str, seller: str) -> list[types.ModelInfo]:
     """The seller's entry for a model, then its maker's, which may have more tiers."""
     bare = name.rpartition("/")[2]
-    made = re.sub(r"^([a-z-]+\.)?[a-z]+\.(?=[a-z])|@.*|-v\d+:\d+$", "", bare)
-    if made.startswith("claude"):  # Cursor writes claude-4.5-sonnet-thinking
-        made = re.sub(
-            r"^claude-([4-9](?:\.\d)?)-([a-z]+).*", r"claude-\2-\1", made
-        ).replace(".", "-")
-    maker = _find(None, made)
+    # The maker's name for it has no host's prefix and no version.
+    original = re.sub(rf"^{_BEDROCK_PREFIX}|@.*|-v\d+:\d+$", "", bare)
+    if original.startswith("claude"):
+        # Cursor writes claude-sonnet-4-5 as claude-4.5-sonnet-thinking.
+        version_first = r"^claude-([4-9](?:\.\d)?)-([a-z]+).*"
+        original = re.sub(version_first, r"claude-\2-\1", original).replace(".", "-")
+    maker, makers_entry = _find(None, original)
     if not seller:
-        return [maker[1]] if maker else []
-    under_maker = f"{maker[0].id}/{bare}" if maker else bare
-    own = _find(seller, name, name.partition("/")[2], under_maker, bare, made)
-    if not own and not models.CLOSED.search(made):
+        return [makers_entry] if makers_entry else []
+    under_maker = f"{maker}/{bare}" if maker else bare
+    without_host = name.partition("/")[2]
+    _, sellers_entry = _find(seller, name, without_host, under_maker, bare, original)
+    if not sellers_entry and not models.CLOSED.search(original):
         return []
-    return [found[1] for found in (own, maker) if found]
+    return [entry for entry in (sellers_entry, makers_entry) if entry]
 
 
-def _find(
-    seller: str | None, *names: str
-) -> tuple[types.Provider, types.ModelInfo] | None:
+def _find(seller: str | None, *names: str) -> tuple[str, types.ModelInfo | None]:
+    """The provider's id and the entry for the first of `names` that the list has."""
+    snapshot = data_snapshot.get_snapshot()
     for name in filter(None, names):
         try:
-            provider, entry = data_snapshot.get_snapshot().find_provider_model(
-                name, None, seller, None
-            )
+            provider, entry = snapshot.find_provider_model(name, None, seller, None)
         except LookupError:
             continue
-        # The list matches some names by their start, which would price version 4.10 as
-        # 4.1.
+        # The list matches some names by their start, and would take 4.10 for 4.1.
         if not re.match(re.escape(entry.id) + r"\d", name):
-            return provider, entry
-    return None
+            return provider.id, entry
+    return "", None
 
 
 def _midnight(day: date) -> datetime:
@@ -158,42 +161,30 @@ def _midnight(day: date) -> datetime:
 
 def _changes(entries: list[types.ModelInfo]) -> tuple[list[date], int, list[int]]:
     """Where rates change: the days, the number of parts in a day, the prompt sizes."""
-    periods = [
-        period
-        for entry in entries
-        for period in (
-            *(
-                entry.prices
-                if isinstance(entry.prices, list)
-                else [types.ConditionalPrice(prices=entry.prices)]
-            ),
-            *(entry.price_variants or ()),
-        )
-    ]
+    periods: list[Any] = []
+    for entry in entries:
+        if isinstance(entry.prices, list):
+            periods += entry.prices
+        else:
+            periods.append(types.ConditionalPrice(prices=entry.prices))
+        periods += entry.price_variants or []
     days = {_start(period.constraint) for period in periods} | {EPOCH}
     has_peak_hours = any(
         isinstance(period.constraint, types.TimeOfDateConstraint) for period in periods
     )
-    prices = [price for period in periods for price in vars(period.prices).values()]
-    steps = [
-        step
-        for price in prices
-        if isinstance(price, types.TieredPrices)
-        for step in price.tiers
-    ]
-    return (
-        sorted(days),
-        48 if has_peak_hours else 1,
-        sorted({0, *(step.start + 1 for step in steps)}),
-    )
+    sizes = {0}
+    for period in periods:
+        for price in vars(period.prices).values():
+            if isinstance(price, types.TieredPrices):
+                sizes |= {step.start + 1 for step in price.tiers}
+    return (sorted(days), HALF_HOURS_A_DAY if has_peak_hours else 1, sorted(sizes))
 
 
 def _start(constraint: object) -> date:
-    return (
-        constraint.start_date
-        if isinstance(constraint, types.StartDateConstraint)
-        else EPOCH
-    )
+    """The first day on which a price holds."""
+    if isinstance(constraint, types.StartDateConstraint):
+        return constraint.start_date
+    return EPOCH
 
 
 def _rates(
@@ -202,42 +193,45 @@ def _rates(
     size: int,
     variant: dict[str, str] | None = None,
 ) -> Rates:
-    prices, rates = vars(entry.get_prices(when, variant)), {}
+    """An entry's rates for a prompt of `size` tokens; none without an input price."""
+    prices = vars(entry.get_prices(when, variant))
+    rates = {}
     for kind, field in FIELDS.items():
         price = prices.get(field)
         if isinstance(price, types.TieredPrices):
-            price = next(
-                (step.price for step in reversed(price.tiers) if size > step.start),
-                price.base,
-            )
+            passed = [step.price for step in price.tiers if size > step.start]
+            price = passed[-1] if passed else price.base
         if price is not None:
             rates[kind] = float(price)
+    if not rates.get("input"):
+        return {}
     # A listed model without a read price gives no discount.
-    return {"read": rates["input"], "output": 0.0} | rates if rates.get("input") else {}
+    return {"read": rates["input"], "output": 0.0} | rates
 
 
 def _multiples(
     entries: list[types.ModelInfo], name: str, tier: str, when: datetime, size: int
 ) -> Rates | None:
-    """What a pricing tier does to each rate."""
+    """What a pricing tier multiplies each rate by; None if that is not known."""
     # Each provider has its own key.
     variant = dict.fromkeys(("speed", "processing", "service_tier"), tier)
     for entry in entries:
-        known = [
-            each
-            for each in entry.price_variants or ()
-            if each.when.items() <= variant.items()
+        starts = [
+            _start(listed.constraint)
+            for listed in entry.price_variants or ()
+            if listed.when.items() <= variant.items()
         ]
-        if known:
-            # The list dates a tier from when it was entered, which is often long after
-            # it went on sale.
-            when = max(when, _midnight(min(_start(each.constraint) for each in known)))
-            if standard := _rates(entry, when, size):
-                changed = _rates(entry, when, size, variant)
-                return {
-                    kind: changed.get(kind, 0) / rate
-                    for kind, rate in standard.items()
-                    if rate
-                }
-    times = models.look_up(models.MULTIPLES.get(tier, {}), name)
-    return {"input": times} if times else None
+        if not starts:
+            continue
+        # The list dates a tier from when it was entered, which is often long after it
+        # went on sale.
+        when = max(when, _midnight(min(starts)))
+        if standard := _rates(entry, when, size):
+            changed = _rates(entry, when, size, variant)
+            return {
+                kind: changed.get(kind, 0) / rate
+                for kind, rate in standard.items()
+                if rate
+            }
+    factor = models.look_up(models.MULTIPLES.get(tier, {}), name)
+    return {"input": factor} if factor else None

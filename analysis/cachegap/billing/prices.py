@@ -84,23 +84,27 @@ def assign(
 ) -> Prices:
     """The rates for each of `rows`, whose prompts are `context` tokens long."""
     size = _prompt_sizes(rows, context)
-    when, sellers = microseconds(rows["time"]), _sellers_by_writes(rows)
+    when = microseconds(rows["time"])
+    sellers = _sellers_by_writes(rows)
     offers, members = _offers(rows)
     card = np.zeros(len(rows), np.intp)
     cards: list[dict[str, Any]] = []
-    unmodified = [Offer(offer.model, offer.provider) for offer in offers]
-    asked = [*offers, *unmodified]
+    standard_offers = [Offer(offer.model, offer.provider) for offer in offers]
+    asked = offers + standard_offers
     answers = dict(zip(asked, listings(asked), strict=True))
-    for offer, plain_offer, at in zip(offers, unmodified, members, strict=True):
-        listing, plain = answers[offer], answers[plain_offer]
-        listed, standard = listing.cards(), plain.cards()
-        places, used = pd.factorize(listing.card(when[at], size[at]))
-        card[at] = len(cards) + places
-        own = overrides.get(_row_for(offer.model, listing, overrides), {})
+    for offer, member_rows in zip(offers, members, strict=True):
+        listing = answers[offer]
+        standard = answers[Offer(offer.model, offer.provider)]
+        listed, unmodified = listing.cards(), standard.cards()
+        places, used = pd.factorize(listing.card(when[member_rows], size[member_rows]))
+        card[member_rows] = len(cards) + places
+        override = overrides.get(_row_for(offer.model, listing, overrides), {})
         seller = sellers.get(offer.model)
-        for no in used.tolist():
-            times = _modifiers(listed[no], standard[plain.for_short_prompts(no)])
-            cards.append(_card(offer.model, listing, listed[no], own, seller, times))
+        for place in used.tolist():
+            usual = unmodified[standard.for_short_prompts(place)]
+            given = _with_modifiers(override, listed[place], usual)
+            cards.append(_card(offer.model, listing, listed[place], given, seller))
+
     frame = pd.DataFrame(cards, columns=[*RATES, *FLAGS]).astype(FLAGS)
     frame["hour_long"] = False
     frame["free"] = frame["priced"] & (frame["uncached"] == 0)
@@ -110,28 +114,32 @@ def assign(
                 "The price file makes all input free, so there is no bill to compare."
             )
         # With only free models, ratios are still of use, and need rates.
-        frame.loc[frame["free"], [*RATES, "priced"]] = [
-            *map(_card("", Listing(), {}, {}).get, RATES),
-            False,
-        ]
-    return Prices(
-        _at_average_price(frame, np.bincount(card, context, len(frame))), card
-    )
+        stand_in = _card("", Listing(), {}, {})
+        for column in (*RATES, "priced"):
+            frame.loc[frame["free"], column] = stand_in[column]
+    _scale_stand_ins(frame, tokens=np.bincount(card, context, len(frame)))
+    return Prices(frame, card)
 
 
-def _modifiers(listed: Rates, standard: Rates) -> Rates:
-    """What a request's service tier, region and prompt size multiply each rate by."""
-    return {
+def _with_modifiers(override: Rates, listed: Rates, standard: Rates) -> Rates:
+    """A price file's rates, adjusted for service tier, region and prompt size.
+
+    Each is multiplied as the list's `standard` rate was, to give the `listed` one.
+    """
+    factors = {
         kind: rate / standard[kind]
         for kind, rate in listed.items()
         if standard.get(kind)
     }
+    usual = factors.get("input", 1)
+    return {kind: rate * factors.get(kind, usual) for kind, rate in override.items()}
 
 
 def _prompt_sizes(rows: pd.DataFrame, context: NDArray[np.int64]) -> NDArray[np.int64]:
-    """A total does not show how long its prompts were, unless its tier says.
+    """The prompt size that chooses each row's rates.
 
-    Cursor's rows add up a turn.
+    A total does not show how long its prompts were, unless its tier says. Nor does a
+    row of Cursor's, which adds up a turn.
     """
     size = context.copy()
     if "sums" in rows:
@@ -148,13 +156,14 @@ def _offers(rows: pd.DataFrame) -> tuple[list[Offer], list[NDArray[np.intp]]]:
     names = [name for name in Offer._fields if name in rows]
     key = rows.groupby(names, observed=True, dropna=False, sort=False).ngroup()
     members = list(key.groupby(key).indices.values())
-    labels = rows[names].iloc[[at[0] for at in members]].astype(object).fillna("")
+    examples = [positions[0] for positions in members]
+    labels = rows[names].iloc[examples].astype(object).fillna("")
     labels["model"] = labels["model"].map(plain_name)
     return [Offer(**offer) for offer in labels.to_dict("records")], members  # type: ignore
 
 
 def _row_for(name: str, listing: Listing, overrides: Overrides) -> str:
-    """A price file may name a model as it is logged, or as the price list does."""
+    """The price file's name for a model: as it is logged, or as the list has it."""
     return listing.id if listing.id and name not in overrides else name
 
 
@@ -171,71 +180,68 @@ def _sellers_by_writes(rows: pd.DataFrame) -> dict[str, str]:
     columns = {"write_unknown": ""} | {
         f"write_{tier.name}": tier.seller for tier in tiers.PAID
     }
-    names, model = rows["model"].cat.categories, rows["model"].cat.codes.to_numpy()
+    models = rows["model"].cat
     return {
-        plain_name(names[int(no)]): seller
+        plain_name(models.categories[int(code)]): seller
         for column, seller in columns.items()
-        for no in pd.unique(model[rows[column].to_numpy() > 0])
+        for code in models.codes[rows[column].to_numpy() > 0].unique()
     }
 
 
 def _card(
-    name: str,
-    listing: Listing,
-    listed: Rates,
-    own: Rates,
-    seller: str | None = None,
-    modifiers: Rates | None = None,
+    name: str, listing: Listing, listed: Rates, given: Rates, seller: str | None = None
 ) -> dict[str, Any]:
-    """One set of rates, from the `listed` ones and the user's `own`.
+    """One row of `Prices.cards`, from the `listed` rates and those `given` by the user.
 
-    The listed rates have the request's `modifiers` in them, and the user's do not yet.
+    `seller` is the one that the model's logged writes point to, if it has any.
     """
-    if modifiers:
-        usual = modifiers["input"]
-        own = {kind: rate * modifiers.get(kind, usual) for kind, rate in own.items()}
-    known = bool(seller or listed or CLOSED.search(name))
-    rules = on_sale.rules(name, listing.host)
-    # Data that names no model but logs writes is billed by Anthropic's multiples,
-    # without being `known`.
-    if name == TEXT_DEFAULTS["model"] and seller == "":
-        seller = "anthropic"
-    if seller and rules.seller == "other":
-        rules = on_sale.LATEST[seller]
-    seller = rules.seller
-    if own and not listed and "output" not in own:
+    if given and not listed and "output" not in given:
         raise InputError(
             f"The price file needs an output price for {name}, which no price list has."
         )
-    multiple = STANDARD | {
+    rules = _caching_rules(name, listing.host, seller)
+    multiples = STANDARD | {
         kind: rate / listed["input"] for kind, rate in listed.items()
     }
-    if seller == "openai":
-        multiple["write_30m"] = multiple["write_5m"]
+    if rules.seller == "openai":
+        multiples["write_30m"] = multiples["write_5m"]
         # A price file's only write price is the default tier's.
-        own = {"write_30m": own["write_5m"]} | own if "write_5m" in own else own
-    priced = bool(own or listing.free or (listed and listing.priced))
-    base = own.get("input", listed.get("input", 0.0)) if priced else 1.0
-    rates = {kind: base * times for kind, times in multiple.items()}
-    rates |= {"output": listed["output"]} if listed and priced else {}
-    rates |= own
+        if "write_5m" in given:
+            given = {"write_30m": given["write_5m"]} | given
+
+    priced = bool(given or listing.free or (listed and listing.priced))
+    base = (listed | given).get("input", 0.0) if priced else 1.0
+    rates = {kind: base * multiple for kind, multiple in multiples.items()}
+    if listed and priced:
+        rates["output"] = listed["output"]
+    rates |= given
     rates["uncached"] = rates["write_automatic"] = rates.pop("input")
-    listed_write = seller == "other" and "write_5m" in listed | own
-    rates["write_unknown"] = rates[
-        "write_5m" if listed_write else f"write_{rules.lifetimes[0].name}"
-    ]
-    facts = (tiers.SELLERS.index(seller), priced, known, on_sale.TABLE.index(rules))
-    return rates | dict(zip(FLAGS, facts, strict=True))
+    rates["write_unknown"] = rates[f"write_{rules.lifetimes[0].name}"]
+    if rules.seller == "other" and "write_5m" in listed | given:
+        rates["write_unknown"] = rates["write_5m"]
+    return rates | {
+        "seller": tiers.SELLERS.index(rules.seller),
+        "priced": priced,
+        "known": bool(seller or listed or CLOSED.search(name)),
+        "rules": on_sale.TABLE.index(rules),
+    }
 
 
-def _at_average_price(cards: pd.DataFrame, tokens: NDArray[Any]) -> pd.DataFrame:
+def _caching_rules(name: str, host: str, seller: str | None) -> on_sale.Rules:
+    """The model's rules or, if they sell no lifetimes, those that its writes show."""
+    rules = on_sale.rules(name, host)
+    # Data that names no model but logs writes is billed by Anthropic's multiples.
+    if name == TEXT_DEFAULTS["model"] and seller == "":
+        seller = "anthropic"
+    return on_sale.LATEST[seller] if seller and rules.seller == "other" else rules
+
+
+def _scale_stand_ins(cards: pd.DataFrame, tokens: NDArray[Any]) -> None:
+    """Give the unpriced cards the input price of the average priced token."""
     priced = cards["priced"].to_numpy()
     if tokens[priced].sum():
-        average = np.average(
-            cards["uncached"].to_numpy()[priced], weights=tokens[priced]
-        )
+        average = np.average(cards["uncached"][priced], weights=tokens[priced])
         cards.loc[~priced, RATES] *= average
-    return cards
 
 
 def age_note() -> str | None:
