@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cachegap.advice.breaks import findings
-from cachegap.billing import breaks
+from cachegap.billing import blame, breaks
 from cachegap.billing.turns import CAUSES, Turns
 
 
@@ -48,8 +48,8 @@ def miss_rates(turns: Turns) -> pd.DataFrame:
     """For each `event`, and for "none": the `requests` after it within the lifetime,
     and their `misses`.
     """
-    after, missed = breaks.events(turns), breaks.is_miss(turns)
-    after["none"] = breaks.could_break(turns) & ~np.logical_or.reduce(
+    after, missed = blame.events(turns), breaks.is_miss(turns)
+    after["none"] = blame.could_break(turns) & ~np.logical_or.reduce(
         list(after.values())
     )
     counts = [
@@ -83,7 +83,7 @@ def placebo(turns: Turns, runs: int = 200, seed: int = 0) -> pd.DataFrame:
     those in which it got a `remedy`.
     """
     random = np.random.default_rng(seed)
-    typed = np.flatnonzero(turns.equals("trigger", "human") & breaks.could_break(turns))
+    typed = np.flatnonzero(turns.equals("trigger", "human") & blame.could_break(turns))
     labels = turns.rows["events"]
     shuffled = set(labels.iloc[typed].dropna().str.split("+").explode())
     named = remedy = 0

@@ -10,7 +10,7 @@ from scipy.stats import hypergeom
 import tiny
 from cachegap import load
 from cachegap.advice.remedies import REMEDIES, WORDS
-from cachegap.billing import bill, breaks
+from cachegap.billing import bill, blame, breaks
 from cachegap.billing.turns import Turns
 from cachegap.resources import ROOT, published
 from cachegap.schema import EVENTS
@@ -146,7 +146,7 @@ def test_breaks_add_up_to_the_changed_prefix_in_any_period(since, model):
 
 
 def test_every_event_has_words_and_every_remedy_its_source_in_the_manual():
-    assert set(WORDS) >= {*breaks.PARTS, *EVENTS, *(event for _, event in REMEDIES)}
+    assert set(WORDS) >= {*blame.PARTS, *EVENTS, *(event for _, event in REMEDIES)}
     manual = (ROOT / "book" / "manual" / "methods.md").read_text(encoding="utf-8")
     assert all(remedy.source in manual for remedy in REMEDIES.values())
 
@@ -156,7 +156,7 @@ def test_the_chance_is_fishers():
     for _ in range(50):
         drawn, misses = map(int, random.integers(1, 200, 2))
         own = int(random.hypergeometric(misses, 200 - misses, drawn))
-        assert breaks._chance(own, drawn, misses, 200) == pytest.approx(
+        assert blame._chance(own, drawn, misses, 200) == pytest.approx(
             hypergeom.sf(own - 1, 200, misses, drawn)
         )
 

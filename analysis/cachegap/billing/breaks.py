@@ -5,40 +5,16 @@ conversation's first prompt shows that the tools and the system prompt were inta
 the part is then `messages`. On best-effort caches the prompt must also have shrunk.
 """
 
-import math
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap.arrays import Mask
-from cachegap.billing import faults
-from cachegap.billing.turns import CHANGED, Turns, extra_cost, previous
+from cachegap.billing import blame, faults
+from cachegap.billing.turns import Turns, extra_cost, previous
 
 KIND = ["part", "event", "evidence"]
 NAMES = [*KIND, "where"]
-LOGGED_PARTS = ("tools", "system", "messages")
-# The part of the prompt that each event would change.
-PARTS = {
-    event: part
-    for part, names in {
-        "system": "resume speed_changed system_changed mode_changed",
-        "tools": "tool_loaded lifetime_changed remote_control"
-        " tools_changed mcp_changed",
-        "messages": "hook_context many_blocks image rewind thinking_dropped",
-        "unknown": "upgrade effort_changed command retry new_day new_turn",
-    }.items()
-    for event in names.split()
-}
-# These come with every typed prompt, so only other triggers can be their comparison.
-OF_EVERY_PROMPT = ["thinking_dropped", "new_turn"]
-DROPS_THINKING = r"claude-3|haiku-4|sonnet-4(?![-.][6-9])|opus-4(?![-.][5-9])"
-# At five times the usual rate, four in five of the misses after an event are its doing.
-TIMES_USUAL = 5
-# How often chance alone may convict any of the events that are tried.
-FALSE_ALARMS = 0.05
-# A smaller loss is no miss. Best-effort caches often lag by some thousands of tokens.
-MISS_TOKENS, BEST_EFFORT_MISS_TOKENS = 1024, 4096
 # Seconds. A prompt that was first sent more lately may not have been stored yet.
 SLOW_START = 10
 
@@ -51,52 +27,67 @@ def attribute(turns: Turns) -> pd.DataFrame:
     is to blame, and `part` is the provider's if `evidence` says so. `extra` is what the
     `tokens` cost beyond a read, at stand-in rates where the model has no price.
     """
-    at = np.flatnonzero((turns.cause == CHANGED) & (turns.lost > 0))
-    missed, best_effort = is_miss(turns), ~turns.sold_by("anthropic")
-    event = _blame(turns, missed)[at]
+    rows = np.flatnonzero(turns.broke)
+    best_effort = ~turns.sold_by("anthropic")
     # Without a session, the request before may belong to another conversation.
     conversation = ~turns.first & ~turns.sessionless
     shrank = turns.context < previous(turns.context)
-    # Within a turn an agent only appends, so a best-effort cache that misses now and
-    # then lost the entry.
-    mid_turn = could_break(turns) & turns.equals("trigger", "tool")
-    balance = np.bincount(turns.user, mid_turn * np.where(missed, -1, 1))
-    routed = faults.read_an_older_request(turns, missed)
-    event[routed[at] & (event == "new_turn")] = None
-    event[faults.never_read(turns)[at]] = "never_read"
-    event[routed[at] & pd.isna(event)] = "routing"
-    for name, evident in {
-        "context_shrank": shrank,
-        "unstored_tail": best_effort & ~missed,
-        "routing": best_effort & mid_turn & (balance > 0)[turns.user],
-    }.items():
-        event[(evident & conversation)[at] & pd.isna(event)] = name
-    relabelled = turns.relabelled("prefix_version") | turns.relabelled("prefix")
-    event[relabelled[at]] = "prefix_version"
+    event = _infer_events(turns, rows, conversation, shrank)
 
-    part = pd.Series(event).map(PARTS).fillna("unknown").to_numpy(object, copy=True)
-    deep = turns["read"] >= _first_prompt(turns)
-    deep[at[event == "routing"]] = False
-    part[(deep & conversation & (shrank | ~best_effort))[at]] = "messages"
+    part = (
+        pd.Series(event).map(blame.PARTS).fillna("unknown").to_numpy(object, copy=True)
+    )
+    read_opening = turns["read"] >= blame.first_prompt(turns)
+    in_messages = read_opening & conversation & (shrank | ~best_effort)
+    part[in_messages[rows] & (event != "routing")] = "messages"
     inferred = (part != "unknown") | pd.notna(event)
     evidence = np.where(inferred, "inferred", "none").astype(object)
-    for name, logged in _logged_parts(turns).items():
-        part[logged[at]], evidence[logged[at]] = name, "provider"
-    broken = pd.DataFrame({"row": at, "part": part}).assign(
+    for name, logged in blame.logged_parts(turns).items():
+        part[logged[rows]] = name
+        evidence[logged[rows]] = "provider"
+
+    broken = pd.DataFrame({"row": rows, "part": part}).assign(
         event=pd.Series(event, dtype=object),
         evidence=evidence,
         where=None,
-        tokens=turns.lost[at],
-        extra=extra_cost(turns, at),
+        tokens=turns.lost[rows],
+        extra=extra_cost(turns, rows),
     )
     return _by_bodies(turns, broken) if faults.has_body(turns).any() else broken
+
+
+def _infer_events(
+    turns: Turns, rows: NDArray[np.intp], conversation: Mask, shrank: Mask
+) -> NDArray[np.object_]:
+    """The event behind each of the broken `rows`, as far as the counts show it."""
+    missed = is_miss(turns)
+    event = blame.culprits(turns, missed)[rows]
+    event[faults.never_read(turns)[rows]] = "never_read"
+    routed = faults.read_an_older_request(turns, missed)[rows]
+    event[routed & (pd.isna(event) | (event == "new_turn"))] = "routing"
+
+    best_effort = ~turns.sold_by("anthropic")
+    # Within a turn an agent only appends, so a best-effort cache that misses now and
+    # then lost the entry.
+    mid_turn = blame.could_break(turns) & turns.equals("trigger", "tool")
+    hits_less_misses = np.bincount(turns.user, mid_turn * np.where(missed, -1, 1))
+    fallbacks = {
+        "context_shrank": shrank,
+        "unstored_tail": best_effort & ~missed,
+        "routing": best_effort & mid_turn & (hits_less_misses > 0)[turns.user],
+    }
+    for name, evident in fallbacks.items():
+        event[(evident & conversation)[rows] & pd.isna(event)] = name
+    relabelled = turns.relabelled("prefix_version") | turns.relabelled("prefix")
+    event[relabelled[rows]] = "prefix_version"
+    return event
 
 
 def _by_bodies(turns: Turns, broken: pd.DataFrame) -> pd.DataFrame:
     """`broken`, with what the bodies show in place of what was inferred."""
     broken = broken.set_index("row").astype(dict.fromkeys(NAMES, object))
     seen = faults.in_bodies(turns).query("not hidden").set_index("row")
-    steady = faults.has_body(turns) & (turns.cause == CHANGED) & (turns.lost > 0)
+    steady = faults.has_body(turns) & turns.broke
     steady[seen.index] = False
     unexplained = steady[broken.index] & (broken["event"] != "unstored_tail")
     broken.loc[unexplained, NAMES] = ["unknown", None, "none", None]
@@ -132,6 +123,7 @@ def hidden(turns: Turns, chosen: Mask) -> pd.DataFrame:
 
 
 def commonest(values: "pd.Series[str]") -> str | None:
+    """The most frequent value, or None if all are missing."""
     return values.mode().iloc[0] if values.notna().any() else None
 
 
@@ -151,100 +143,6 @@ def summarise(turns: Turns, broken: pd.DataFrame, billed: Mask) -> pd.DataFrame:
 
 def is_miss(turns: Turns) -> Mask:
     """Whether a request lost more than the last scrap of what was cached."""
-    least = np.where(turns.sold_by("anthropic"), MISS_TOKENS, BEST_EFFORT_MISS_TOKENS)
-    return np.asarray(turns.lost > np.minimum(least, turns.reusable // 2))
-
-
-def could_break(turns: Turns) -> Mask:
-    """Whether a request had a live entry to read, so that any loss is a break."""
-    return np.asarray((turns.cause == CHANGED) & ~turns.cache_off)
-
-
-def events(turns: Turns) -> dict[str, Mask]:
-    """For each event, the requests within the lifetime that came straight after it."""
-    typed, anthropic = turns.equals("trigger", "human"), turns.sold_by("anthropic")
-    drops = turns.rows["model"].str.contains(DROPS_THINKING).to_numpy(bool)
-    # Other providers' models show it by a prompt that grew by less than the last reply.
-    shorter = turns.context < previous(turns.context + turns["output"])
-    # Dropping thinking leaves the first prompt as it was.
-    intact = turns["read"] > np.maximum(_first_prompt(turns) - MISS_TOKENS, 0)
-    after = {
-        "upgrade": turns.relabelled("agent_version"),
-        "lifetime_changed": anthropic & (turns.tier != turns.tier_before),
-        "thinking_dropped": typed & intact & (drops | (shorter & ~anthropic)),
-        "new_turn": typed,
-    }
-    if "tier" in turns.rows:
-        after["speed_changed"] = turns.changes("tier")
-    if "events" in turns.rows:
-        labels = pd.Series(turns.rows["events"].cat.categories, dtype=str)
-        for name, has in labels.str.get_dummies("+").items():
-            logged = np.isin(turns["events"], np.flatnonzero(has))
-            after[str(name)] = logged | after.get(str(name), False)
-    live = could_break(turns)
-    return {name: after[name] & live for name in PARTS if name in after}
-
-
-def _first_prompt(turns: Turns) -> NDArray[np.int64]:
-    """The size of the conversation's first prompt, which holds tools and system."""
-    return np.asarray(turns.context[~turns.linked][np.cumsum(~turns.linked) - 1])
-
-
-def _logged_parts(turns: Turns) -> dict[str, Mask]:
-    """For each part, the requests of which the provider said that it changed."""
-    parts = LOGGED_PARTS if "miss_reason" in turns.rows else ()
-    return {part: turns.equals("miss_reason", f"{part}_changed") for part in parts}
-
-
-def _blame(turns: Turns, missed: Mask) -> NDArray[np.object_]:
-    """The event to blame for each miss, judged on that person's use of that agent."""
-    after = pd.DataFrame(events(turns))
-    for part, logged in _logged_parts(turns).items():
-        others = [name for name in after if PARTS[str(name)] not in (part, "unknown")]
-        after.loc[logged, others] = False
-    event = np.full(len(turns), None, object)
-    requests = pd.DataFrame({"user": turns.user, "trigger": turns["trigger"]})
-    unexplained = could_break(turns).copy()
-    for suspects, alike in (
-        (after.drop(columns=OF_EVERY_PROMPT), ["user", "trigger"]),
-        *((after[[name]], ["user"]) for name in OF_EVERY_PROMPT),
-    ):
-        if not suspects[missed].any(axis=None):
-            continue
-        for _, group in requests[unexplained].groupby(alike):
-            at = group.index.to_numpy()
-            while name := _culprit(suspects.iloc[at], missed[at]):
-                guilty = suspects[name].to_numpy()[at]
-                event[at[guilty & missed[at]]] = name
-                unexplained[at[guilty]] = False
-                at = at[~guilty]
-    return event
-
-
-def _culprit(after: pd.DataFrame, missed: Mask) -> str | None:
-    """The event whose misses chance explains least, if it cannot explain them."""
-    requests, misses = len(missed), int(missed.sum())
-    tried, chances = after.sum(), {}
-    for name, own in after[missed].sum().items():
-        followed = tried[str(name)]
-        usual = (misses - own) / max(requests - followed, 1)
-        if own and own / followed >= TIMES_USUAL * usual:
-            chances[str(name)] = _chance(own, followed, misses, requests)
-    best = min(chances, key=chances.__getitem__, default=None)
-    return best if best and chances[best] * (tried > 0).sum() < FALSE_ALARMS else None
-
-
-def _chance(own: int, drawn: int, misses: int, requests: int) -> float:
-    """How often requests drawn at random hold `own` misses or more (Fisher's test).
-
-    SciPy has this, but importing its statistics would double a small bill's time.
-    """
-
-    def log_ways(n: int, k: int) -> float:
-        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-    hits, all_ways = requests - misses, log_ways(requests, drawn)
-    return sum(
-        math.exp(log_ways(misses, k) + log_ways(hits, drawn - k) - all_ways)
-        for k in range(own, min(drawn, misses) + 1)
-    )
+    is_anthropic = turns.sold_by("anthropic")
+    least = np.where(is_anthropic, blame.MISS_TOKENS, blame.BEST_EFFORT_MISS_TOKENS)
+    return turns.lost > np.minimum(least, turns.reusable // 2)
