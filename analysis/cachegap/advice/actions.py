@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cachegap import tiers
 from cachegap.advice import breaks, layout, settings, steady
 from cachegap.advice.breaks import Finding
+from cachegap.advice.remedies import WORDS
 from cachegap.advice.spending import EVERYONE, Ledger, Rows, Worth
 from cachegap.arrays import Floats
 from cachegap.billing import compaction
@@ -56,7 +57,7 @@ class Action:
 
     @property
     def high(self) -> float:
-        """The upper end."""
+        """The upper end of that interval."""
         return self.worth.month.monthly(self.worth.dollars[2])
 
 
@@ -67,7 +68,8 @@ class Credit:
     """
 
     def __init__(self, comparison: Comparison, ledger: Ledger) -> None:
-        self.comparison, self.ledger = comparison, ledger
+        self.comparison = comparison
+        self.ledger = ledger
         self.turns = comparison.replay.turns
         self.left = np.ones(len(self.turns))
         self.mended = np.zeros(len(self.turns))
@@ -79,8 +81,10 @@ class Credit:
 
     def setting(self, decision: Decision, reason: str) -> Action | None:
         """The change that was decided, if it would have paid lately too."""
-        user, new, ledger = decision.user, decision.chosen, self.ledger
-        cost, rows = self.comparison.cell_cost, user.rows
+        user, new = decision.user, decision.chosen
+        ledger = self.ledger
+        rows = user.rows
+        cost = self.comparison.cell_cost
         # What a recent change has saved already is not promised again.
         recent = ledger.within(ledger.month(user.contributor), rows)
         baselines = (ledger.paid[rows], ledger.spread(cost(CURRENT), rows))
@@ -96,18 +100,19 @@ class Credit:
         lever = "keep-warm" if new.pinger else "lifetime"
         basis = "modelled" if self.comparison.replay.is_model else "replayed"
         label, steps = settings.change(decision.present, new, user)
-        who = user.contributor, user.tool
-        return Action(*who, lever, basis, label, steps, reason, worth)
+        return Action(
+            user.contributor, user.tool, lever, basis, label, steps, reason, worth
+        )
 
     def _move(self, rows: Rows, tier: tiers.Tier | None) -> None:
         """On `tier`, some of these requests' misses go, and others may cost less."""
         turns = self.turns
         premiums = np.array([other.write - tiers.READ for other in tiers.TIERS])
         premium = tier.write - tiers.READ if tier else 0
-        rescued = (turns.cause[rows] == EXPIRY) & (
-            turns.idle[rows] <= tiers.ONE_HOUR.lifetime
-        )
-        self.left[rows] = np.minimum(premium / premiums[turns.tier[rows]], 1) * ~rescued
+        kept = np.minimum(premium / premiums[turns.tier[rows]], 1)
+        within_hour = turns.idle[rows] <= tiers.ONE_HOUR.lifetime
+        rescued = (turns.cause[rows] == EXPIRY) & within_hour
+        self.left[rows] = np.where(rescued, 0, kept)
 
     def findings(self) -> list[Finding]:
         """Everyone's misses before expiry, in their own last 30 days."""
@@ -117,50 +122,62 @@ class Credit:
 
     def remedies(self, findings: list[Finding], mended: Mended | None) -> list[Action]:
         """What mending saves is shared among the faults, by what their misses cost."""
-        actions, replayed = [], np.zeros(len(self.turns))
+        actions = []
+        replayed = np.zeros(len(self.turns))
         if mended:
             missed = np.concatenate([f.rows for f in findings if f.plain])
             missed = missed[mended.faulty[missed]]
             extra = extra_cost(self.turns, missed)
             replayed[missed] = extra / extra.sum() * max(mended.saved.sum(), 0)
-        for finding in filter(lambda finding: finding.steps, findings):
+        for finding in findings:
+            if not finding.steps:
+                continue
             is_replayed = finding.plain and mended and mended.faulty[finding.rows].all()
             action = self._remedy(finding, replayed if is_replayed else None)
             # A change of setting may have left little of those misses.
             if finding.plain or action.worth.matters:
-                actions.append(replace(action, first=finding.plain))
+                actions.append(action)
         return actions
 
     def _remedy(self, finding: Finding, replayed: Floats | None) -> Action:
         """What a finding's misses cost, or what they would save if `replayed`."""
-        who, missed = (finding.contributor, finding.agent), finding.rows
+        person, agent, missed = finding.contributor, finding.agent, finding.rows
         saved = np.zeros(len(self.turns))
-        saved[missed] = extra_cost(self.turns, missed) * self.left[missed]
-        if replayed is not None:
+        if replayed is None:
+            saved[missed] = extra_cost(self.turns, missed) * self.left[missed]
+        else:
             saved[missed] = replayed[missed]
         self.mended += saved
         self.left[missed] = 0
-        worth = self.ledger.worth(
-            who[0], self.rows[who], saved[self.rows[who]], least=0
+        rows = self.rows[person, agent]
+        return Action(
+            person,
+            agent,
+            lever="breaks",
+            basis="measured" if replayed is None else "replayed",
+            label=f"avoid misses after {WORDS[finding.event or '']}",
+            steps=finding.steps,
+            reason=finding.lead,
+            worth=self.ledger.worth(person, rows, saved[rows], least=0),
+            first=finding.plain,
         )
-        label = f"avoid misses after {breaks.WORDS[finding.event or '']}"
-        basis = "measured" if replayed is None else "replayed"
-        return Action(*who, "breaks", basis, label, finding.steps, finding.lead, worth)
 
-    def layout(self, application: Application, is_mended: bool = False) -> Action:
+    def layout(self, application: Application, is_mended: bool) -> Action:
         """An application's best breakpoints, less any saving that a remedy claims."""
         replay, ledger = self.comparison.replay, self.ledger
         rows = np.flatnonzero(application.lanes[replay.lane])
         people = set(replay.lanes["contributor"][application.lanes])
         contributor = str(people.pop()) if len(people) == 1 else EVERYONE
         share = application.saving(ledger.resamples)
-        saved = share[0] * ledger.paid[rows] - self.mended[rows]
+        paid, mended = ledger.paid[rows], self.mended[rows]
+        saved = share[0] * paid - mended
         margins = share - share[0]
         if is_mended:  # then the share is of the bill that the remedies leave
-            left = 1 - self.mended[rows].sum() / ledger.paid[rows].sum()
-            saved, margins = share[0] * left * ledger.paid[rows], margins * left
+            left = 1 - mended.sum() / paid.sum()
+            saved = share[0] * left * paid
+            margins *= left
         worth = ledger.worth(contributor, rows, saved, margins=margins)
-        who = contributor, str(replay.lanes["tool"][application.lanes][0])
+        tool = str(replay.lanes["tool"][application.lanes][0])
         label = layout.words(application.advised.best)
         steps = layout.steps(application.advised)
         reason = (
@@ -171,10 +188,12 @@ class Credit:
             reason += " That is once the faults above are mended."
         if "unlogged" in application.doubts:
             reason += " That is against no caching; if it is on already, you gain less."
-        return Action(*who, "layout", "replayed", label, steps, reason, worth)
+        return Action(
+            contributor, tool, "layout", "replayed", label, steps, reason, worth
+        )
 
     def compactions(self) -> Iterator[Action]:
-        """For agents, which alone are known to be able to summarise a context."""
+        """The rule for compaction, where it pays. Only agents are known to compact."""
         saved = compaction.saving(self.turns, left=self.left)
         for (contributor, tool), rows in self.rows.items():
             if tool == "api" or not saved[rows].any():
@@ -185,7 +204,16 @@ class Credit:
                 f" cost about {percent(worth.share[0], 0)} less. But a summary"
                 " forgets things, and the effect on your work is not measured."
             )
-            label, steps = "compact (may cost quality)", settings.compacting(tool)
             if worth.matters:
-                what = "compaction", "modelled", label, steps, reason
-                yield Action(contributor, tool, *what, worth)
+                label = "compact (may cost quality)"
+                steps = settings.compacting(tool)
+                yield Action(
+                    contributor,
+                    tool,
+                    "compaction",
+                    "modelled",
+                    label,
+                    steps,
+                    reason,
+                    worth,
+                )

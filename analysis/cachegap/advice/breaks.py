@@ -1,6 +1,7 @@
 """The misses that are worth telling someone about, and when a remedy is warranted."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,39 +57,55 @@ class Finding:
 
 
 def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
-    """The costliest first. The evidence is all of `turns`; the cost is the period's."""
+    """The misses worth telling: plain faults first, and then the costliest.
+
+    The evidence is all of `turns`, and the cost is that of the period.
+    """
     in_period = (period or Period()).covers(turns.rows)
     input_bill = np.bincount(turns.user, turns.cost * in_period).astype(float)
     broken = breaks.attribute(turns)
     lost = misses.explain(turns, broken)
     is_plain = _is_plain(turns, lost)
     chosen = (is_plain | faults.never_asked(turns)) & in_period
-    plain = _plain_findings(turns, broken, chosen, input_bill)
-    lost = lost[(breaks.is_miss(turns) & ~is_plain)[lost.index]]
+    others = lost[(breaks.is_miss(turns) & ~is_plain)[lost.index]]
+    told = [
+        *_plain_findings(turns, broken, chosen, input_bill),
+        *_inferred_findings(turns, others, in_period, input_bill),
+    ]
+    return sorted(told, key=lambda f: (not f.plain, -np.nan_to_num(f.cost)))
+
+
+def _inferred_findings(
+    turns: Turns, lost: pd.DataFrame, in_period: Mask, input_bill: Floats
+) -> Iterator[Finding]:
+    """One for each user and event whose misses are large, or have a remedy."""
     # Advice on the layout covers these.
     lost = lost[lost["event"] != "no_breakpoint"]
     lost = lost[(lost["cause"] == "changed prefix") | lost["event"].notna()]
-    # That a prompt was typed says when the cache missed, and not why.
-    causes = lost["event"].fillna("").replace("new_turn", "")
     if lost.empty:
-        return plain
-    present, told = _on_present_setup(turns), []
-    for (_, cause), evidence in lost.groupby([turns.user[lost.index], causes]):
+        return
+    # That a prompt was typed says when the cache missed, and not why.
+    events = lost["event"].fillna("").replace("new_turn", "")
+    present = _on_present_setup(turns)
+    for (_, name), evidence in lost.groupby([turns.user[lost.index], events]):
         billed = evidence[in_period[evidence.index]]
         if billed.empty:
             continue
-        event, rows = str(cause) or None, billed.index.to_numpy()
+        event = str(name) or None
+        rows = billed.index.to_numpy()
         person, agent = billed.iloc[0][["contributor", "tool"]]
         cost = billed["extra"][turns.prices.flag("priced", rows)].sum(min_count=1)
         share = billed["extra"].sum() / (input_bill[turns.user[rows[0]]] or np.inf)
+
         repeated = len(evidence) >= LEAST_MISSES
         proven = repeated and evidence["session"].nunique() >= LEAST_SESSIONS
         ongoing = present[evidence.index].any()
-        remedy = REMEDIES.get((agent, event or "")) if proven and ongoing else None
+        remedy = REMEDIES.get((agent, str(name))) if proven and ongoing else None
         # A dropped lifetime is logged, so it needs no repeating to be believed.
         notable = event == "lifetime_dropped" or (repeated and share >= LARGE)
         if not (remedy or notable) or share < WORTH_A_REMEDY or cost < LEAST_DOLLARS:
             continue
+
         lead = [_what_happened(event, len(rows), cost, share)]
         if event is None:
             lead += _what_next(turns, billed, share)
@@ -97,13 +114,13 @@ def findings(turns: Turns, period: Period | None = None) -> list[Finding]:
         if not ongoing:
             lead.append("It has not happened lately on the version and model in use.")
         steps = (f"{remedy.step} See {remedy.source}",) if remedy else ()
-        told.append(
-            Finding(person, agent, event, len(rows), cost, rows, " ".join(lead), steps)
+        yield Finding(
+            person, agent, event, len(rows), cost, rows, " ".join(lead), steps
         )
-    return plain + sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
 
 
 def _is_plain(turns: Turns, lost: pd.DataFrame) -> Mask:
+    """Whether a request's fault shows without statistics, and has a cure."""
     is_plain = faults.read_an_older_request(turns, breaks.is_miss(turns))
     is_plain[lost.index[lost["evidence"] == "request"]] = True
     is_plain[lost.index[lost["event"] == "never_read"]] = True
@@ -113,10 +130,10 @@ def _is_plain(turns: Turns, lost: pd.DataFrame) -> Mask:
 
 def _plain_findings(
     turns: Turns, broken: pd.DataFrame, chosen: Mask, input_bill: Floats
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """One for each fault of the `chosen` requests, with those that hide behind it."""
     if not chosen.any():
-        return []
+        return
     broken = broken[chosen[broken["row"]]]
     extra = np.bincount(turns.user[broken["row"]], broken["extra"], len(input_bill))
     matters = (extra >= WORTH_A_REMEDY * input_bill)[turns.user]
@@ -124,21 +141,23 @@ def _plain_findings(
     every = pd.concat([broken, breaks.hidden(turns, chosen)], ignore_index=True)
     every = every[(matters | never_asked)[every["row"]]]
     is_late = turns.rows["time"].groupby(turns.user).rank(pct=True) > 1 - LAST_SHARE
-    told = []
+
     kinds = every.groupby([turns.user[every["row"]], "part", "event"])
-    for (_, part, event), fault in kinds:
-        rows, paid = fault["row"].to_numpy(), fault["tokens"].to_numpy() > 0
-        priced = turns.prices.flag("priced", rows)
-        cost = fault["extra"][priced].sum(min_count=1)
+    for (_, part, name), fault in kinds:
+        event = str(name)
+        rows = fault["row"].to_numpy()
+        missed = rows[fault["tokens"] > 0]
+        cost = fault["extra"][turns.prices.flag("priced", rows)].sum(min_count=1)
         share = fault["extra"].sum() / input_bill[turns.user[rows[0]]]
         has_stopped = not is_late[rows].any()
         # A new version of the prompt breaks the cache once, and needs no cure.
         if share < LARGE and (has_stopped or len(rows) < LEAST_MISSES):
             continue
-        lead = [_what_happened(str(event), int(paid.sum()), cost, share)]
-        if paid.mean() < 0.5:
+
+        lead = [_what_happened(event, len(missed), cost, share)]
+        if len(missed) < len(rows) / 2:
             why = BEFORE_CACHING if never_asked[rows].all() else BEHIND_ANOTHER
-            lead = [f"In {count(len(rows), 'request')}, {WORDS[str(event)]}.", why]
+            lead = [f"In {count(len(rows), 'request')}, {WORDS[event]}.", why]
         if event == "never_read":
             lead.insert(0, "Calls write to the cache, and hardly any reads it.")
         if event == "routing" and (fault["evidence"] == "request").any():
@@ -148,10 +167,18 @@ def _plain_findings(
         if where := breaks.commonest(fault["where"]):
             lead += _place(turns, fault, where)
         person, agent = turns.rows.iloc[rows[0]][["contributor", "tool"]]
-        what = str(event), int(paid.sum()), cost, rows[paid], " ".join(lead)
-        steps = cure(str(event), str(part), where)
-        told.append(Finding(person, agent, *what, steps, plain=True))
-    return sorted(told, key=lambda finding: -np.nan_to_num(finding.cost))
+        steps = cure(event, str(part), where)
+        yield Finding(
+            person,
+            agent,
+            event,
+            len(missed),
+            cost,
+            missed,
+            " ".join(lead),
+            steps,
+            plain=True,
+        )
 
 
 def _place(turns: Turns, fault: pd.DataFrame, where: str) -> list[str]:
@@ -164,16 +191,15 @@ def _place(turns: Turns, fault: pd.DataFrame, where: str) -> list[str]:
 
 def _on_present_setup(turns: Turns) -> Mask:
     """Whether a request is recent, and on a version and model of the latest session."""
-    setup = ["user", *turns.rows.columns.intersection(["model", "agent_version"])]
-    rows = pd.DataFrame({name: turns[name] for name in setup[1:]})
-    rows["user"] = turns.user
+    labels = {name: turns.label(name) for name in ("model", "agent_version")}
+    setups = pd.DataFrame(labels).assign(user=turns.user)
+    setup = setups.groupby(list(setups)).ngroup().to_numpy()
     time = turns.rows["time"]
     latest = time.groupby(turns.user).transform("idxmax").to_numpy(np.intp)
     ends_chain = np.roll(turns.first, -1)
     in_use = ends_chain & (turns.session == turns.session[latest])
-    kind = rows.groupby(setup).ngroup().to_numpy()
     recent = time.array[latest] - time.array <= RECENT
-    return np.asarray(np.isin(kind, kind[in_use]) & recent)
+    return np.isin(setup, setup[in_use]) & recent
 
 
 def _what_happened(event: str | None, times: int, cost: float, share: float) -> str:
@@ -193,6 +219,7 @@ def _what_next(turns: Turns, billed: pd.DataFrame, share: float) -> list[str]:
 
 
 def _beside_others(share: float) -> str:
+    """How a loss of `share` of the input bill compares with the public ensemble's."""
     others = published("ensemble/members")["cost of changed prefix"].dropna()
     return (
         f"Among {len(others)} public users of coding agents, misses before expiry"

@@ -42,7 +42,8 @@ def words(layout: Breakpoints) -> str:
             return "rely on the provider's free cache"
         if tier:
             parts.append(f"{layers} for {duration(tier.lifetime)}")
-    return f"cache {'' if layout.conversation else 'only '}{listing(parts)}"
+    verb = "cache" if layout.conversation else "cache only"
+    return f"{verb} {listing(parts)}"
 
 
 def _field(name: str, value: str | dict[str, str]) -> str:
@@ -129,9 +130,11 @@ def _automatic_steps(rules: Rules) -> list[str]:
 
 
 def _stored_steps(choice: Choice) -> list[str]:
-    has_tenants = choice.best.prefix and choice.ends[1] > choice.ends[0]
+    shared, prefix = choice.ends
+    has_tenants = choice.best.prefix and prefix > shared
+    stored = "each prefix" if has_tenants else "what all requests share"
     return [
-        f"Create a cachedContents entry for {LAYERS[(1,) if has_tenants else (0,)]},"
+        f"Create a cachedContents entry for {stored},"
         f" with {_field('ttl', '3600s')}. Set that ttl again every 50 minutes.",
         f"Send its name as {_field('cachedContent', 'NAME')}, with only the rest of"
         " the prompt.",
@@ -154,56 +157,62 @@ def too_short(choice: Choice) -> list[str]:
 
 def caveats(choice: Choice) -> list[str]:
     """Where the host may do better or worse than the figures."""
-    rules, tier = choice.rules, choice.best.conversation
-    lines = []
+    rules = choice.rules
+    tier = choice.best.conversation
     if rules.maximum < float("inf"):
-        lines.append(
+        return [
             f"This model caches at most {count(rules.maximum, 'token')}, so mark"
             " no place beyond that."
-        )
-    elif tier and tier.seller == "other":
-        lines.append(
+        ]
+    if tier and tier.seller == "other":
+        return [
             "The free cache promises nothing. It is taken to last"
             f" {duration(tier.lifetime)} after each use."
-        )
-    elif rules.api == "converse" and not tier:
-        lines.append("Bedrock may cache more by itself, which is not counted here.")
-    return lines
+        ]
+    if rules.api == "converse" and not tier:
+        return ["Bedrock may cache more by itself, which is not counted here."]
+    return []
 
 
-def sentences(app: Application) -> list[str]:
+def sentences(application: Application) -> list[str]:
     """What is shared, and the best layout: both answers, if the log leaves it open."""
+
+    logged, advised, if_shared = (
+        application.choice,
+        application.advised,
+        application.if_shared,
+    )
 
     def answer(choice: Choice) -> str:
         saving = percent(max(1 - choice.ratio(), 0), 0)
-        is_said = app.decides and choice.best == app.advised.best
+        is_said = application.decides and choice.best == advised.best
         how = "" if is_said else f" ({words(choice.best)})"
         return f"input can cost {saving} less than with no cache{how}."
 
-    shared, prefix = app.choice.ends
+    shared, prefix = logged.ends
     lines = []
     if shared:
         lines.append(f"All requests share {count(shared, 'token')}.")
     if prefix > shared:
         lines.append(f"A typical prefix has {count(prefix, 'token')}.")
-    if app.if_shared is None:
-        if app.choice.ratio() < 1:
-            lines.append(f"For this traffic, {answer(app.choice)}")
+    if if_shared is None:
+        if logged.ratio() < 1:
+            lines.append(f"For this traffic, {answer(logged)}")
     else:
         question = "whether all requests begin alike; --shared-tokens N settles it"
-        supposed = f"the first {count(app.if_shared.ends[0], 'token')} are"
-        if app.if_shared.ends[0] == shared:
+        supposed = f"the first {count(if_shared.ends[0], 'token')} are"
+        if if_shared.ends[0] == shared:
             question = "how long each prefix is; a prefix_tokens column settles it"
             supposed = "each one's shortest prompt is"
         lines += [
             f"Nothing shows {question}.",
-            f"If {supposed} shared, {answer(app.if_shared)}",
-            f"If nothing more is shared, {answer(app.choice)}",
+            f"If {supposed} shared, {answer(if_shared)}",
+            f"If nothing more is shared, {answer(logged)}",
         ]
-    if not app.settable and "unknown" not in app.doubts:
-        lines += _automatic_steps(app.advised.rules)
-    doubts = [DOUBTS[doubt] for doubt in DOUBTS if doubt in app.doubts]
-    return lines + too_short(app.advised) + caveats(app.advised) + doubts
+    if not application.settable and "unknown" not in application.doubts:
+        lines += _automatic_steps(advised.rules)
+    doubts = [DOUBTS[doubt] for doubt in DOUBTS if doubt in application.doubts]
+    return lines + too_short(advised) + caveats(advised) + doubts
 
 
 def summary(choice: Choice, with_steps: bool = True) -> dict[str, Any]:

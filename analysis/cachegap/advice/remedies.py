@@ -151,6 +151,6 @@ def why(cause: str, event: object = None) -> str:
         return "no known reason" if cause == "changed prefix" else CAUSE_WORDS[cause]
     if event in ("routing", "unstored_tail"):
         return WORDS[event]
-    return (
-        "unknown, at a typed prompt" if event == "new_turn" else f"after {WORDS[event]}"
-    )
+    if event == "new_turn":
+        return "unknown, at a typed prompt"
+    return f"after {WORDS[event]}"

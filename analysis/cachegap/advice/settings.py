@@ -84,13 +84,15 @@ def change(old: Policy, new: Policy, user: User) -> tuple[str, tuple[str, ...]]:
     moves = _moves(old, new, user)
     clauses, labels = [], []
     for part, (before, after) in moves.items():
-        words = ["switch", part, "from", _cache(before), "to", _cache(after)]
-        clauses.append(" ".join(filter(None, words)))
+        verb = f"switch {part}" if part else "switch"
+        clauses.append(f"{verb} from {_cache(before)} to {_cache(after)}")
         label = _cache(after).removeprefix("the ")
         labels.append(f"{label} for {part}" if part else label)
     steps = _lifetime(user, new, moves) if moves else []
     if old.main is None and user.tool != "api":
-        unset = "unset DISABLE_PROMPT_CACHING, and " * (user.tool == "claude-code")
+        unset = (
+            "unset DISABLE_PROMPT_CACHING, and " if user.tool == "claude-code" else ""
+        )
         steps.insert(0, f"First {unset}check that no gateway drops cache_control.")
     if new.pinger:
         clauses.append("keep the cache alive in pauses with pings (repeated requests)")
@@ -121,15 +123,16 @@ def _moves(old: Policy, new: Policy, user: User) -> Moves:
 
 
 def _version(user: User) -> tuple[int, ...]:
-    """That of the user's last request; empty if it is not logged."""
+    """The agent's version at the user's last request; empty if it is not logged."""
     version = user.replay.turns.rows.iloc[user.latest].get("agent_version")
     return tuple(map(int, re.findall(r"\d+", str(version))[:3]))
 
 
 def _lifetime(user: User, new: Policy, moves: Moves) -> list[str]:
-    main, subagents, version = new.main, new.subagents, _version(user)
+    """The steps that set the lifetimes of `new` in the user's agent."""
+    main, subagents = new.main, new.subagents
     assert main and subagents
-    long = main == ONE_HOUR
+    version = _version(user)
     if user.tool == "claude-code":
         keys = {}
         if SUBAGENTS not in moves or MAIN in moves:
@@ -138,9 +141,9 @@ def _lifetime(user: User, new: Policy, moves: Moves) -> list[str]:
             keys["subagentPromptCacheTtl"] = subagents.name
         return _claude_code(version, new, keys)
     if user.tool == "pi":
-        return [
-            "Set `PI_CACHE_RETENTION=long`." if long else "Unset PI_CACHE_RETENTION."
-        ]
+        if main == ONE_HOUR:
+            return ["Set `PI_CACHE_RETENTION=long`."]
+        return ["Unset PI_CACHE_RETENTION."]
     if user.tool == "opencode":
         if version and version < OPENCODE_KEYS:
             control = json.dumps({"type": "ephemeral", "ttl": main.name})
@@ -159,6 +162,7 @@ def _lifetime(user: User, new: Policy, moves: Moves) -> list[str]:
 def _claude_code(
     version: tuple[int, ...], new: Policy, keys: dict[str, str]
 ) -> list[str]:
+    """The steps that set `keys`, or their like in an older version of Claude Code."""
     put = f"`{json.dumps(keys)}` in ~/.claude/settings.json"
     needed = f"Claude Code {'.'.join(map(str, CLAUDE_CODE_KEYS))} or later"
     overrides = "FORCE_PROMPT_CACHING_5M and any CLAUDE_CODE_*_CACHE_TTL override that."

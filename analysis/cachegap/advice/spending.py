@@ -93,7 +93,8 @@ class Ledger:
         self, comparison: Comparison, groups: pd.DataFrame, zone: tzinfo | None
     ) -> None:
         self.replay = replay = comparison.replay
-        self.resamples, self.groups = comparison.resamples, groups
+        self.resamples = comparison.resamples
+        self.groups = groups
         self._sums = groups[SUMS].to_numpy(float)
         self._group_days = groups["day"].to_numpy().astype("datetime64[D]")
         self._groups_of = groups.groupby("contributor").indices
@@ -128,7 +129,7 @@ class Ledger:
         return self.add_up(groups, since, whole.until, MONTH_DAYS)
 
     def add_up(self, groups: Any, since: date, until: date, days: float) -> Spent:
-        """Some positions in `groups`, from the day `since` to their last, `until`."""
+        """The bill from `since` of some positions in `groups`, ending on `until`."""
         sums = self._sums[groups][self._group_days[groups] >= since]
         priced = ~np.isnan(sums).all(axis=0)
         totals = np.where(priced, np.nansum(sums, axis=0), np.nan)
@@ -151,7 +152,7 @@ class Ledger:
 
     def within(self, month: Spent, rows: Rows) -> Mask:
         """Which of the requests `rows` fall in someone's last 30 days."""
-        return np.asarray(self._days[rows] >= np.datetime64(month.since))
+        return self._days[rows] >= np.datetime64(month.since)
 
     def worth(
         self,
@@ -161,20 +162,24 @@ class Ledger:
         least: float = -np.inf,
         margins: Floats | None = None,
     ) -> Worth:
-        """From what each of a person's requests `rows` would have saved.
+        """An action's worth, from what it `saved` on each of a person's `rows`.
 
         The interval resamples sessions, unless its `margins` are given, and stops at
         the `least` share that is possible.
         """
-        month, turns = self.month(contributor), self.replay.turns
-        recent, priced = self.within(month, rows), turns.prices.flag("priced", rows)
+        turns = self.replay.turns
+        month = self.month(contributor)
+        recent = self.within(month, rows)
+        priced = turns.prices.flag("priced", rows)
         session = pd.factorize(turns.session[rows][recent])[0]
         top = np.bincount(session, saved[recent])
         bottom = np.bincount(session, self.paid[rows][recent])
         share = bootstrap.ratio(top, bottom, self.resamples).to_numpy()[0]
-        share = (share if margins is None else share[0] + margins).clip(least, 1)
+        if margins is not None:
+            share = share[0] + margins
+        share = share.clip(least, 1)
         # A saving that lies with unpriced models alone has no dollars.
         dollars = saved[recent & priced].sum()
-        bill = dollars / share[0] if dollars > 0 < share[0] else np.nan
+        bill = dollars / share[0] if dollars > 0 and share[0] > 0 else np.nan
         in_total = saved[self.within(self.month(), rows) & priced].sum()
         return Worth(month, share, share * bill, in_total)

@@ -19,8 +19,6 @@ from cachegap.policies.comparison import Comparison
 from cachegap.policies.decision import Decision, Switch
 from cachegap.policies.layouts import Application
 
-__all__ = ["Action", "Advice", "Verdict", "advise"]
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -77,17 +75,17 @@ class Advice:
 
     @property
     def candidate(self) -> str:
-        """That of the first verdict."""
+        """The first verdict's cheapest setting."""
         return self.verdicts[0].candidate
 
     @property
     def recommended(self) -> str:
-        """That of the first verdict."""
+        """The setting that the first verdict recommends."""
         return self.verdicts[0].recommended
 
     @property
     def change(self) -> bool:
-        """That of the first verdict."""
+        """Whether the first verdict is to change the setting."""
         return self.verdicts[0].change
 
     @property
@@ -128,21 +126,24 @@ class Advice:
 
         Where a log leaves open what prompts share, the intervals span both answers.
         """
-        comparison, known = self.comparison, self.comparison.policies
-        table, gains = comparison.table, defaultdict[str, float](float)
+        comparison = self.comparison
+        known = comparison.policies
+        table = comparison.table
         words = {name: settings.title(policy) for name, policy in known.items()}
         words[CURRENT] = "the present setting"
-        mended = ", once mended" * any(action.first for action in self.actions)
+        mended = ", once mended" if any(action.first for action in self.actions) else ""
+        gains = defaultdict[str, float](float)
         for application in self.applications:
-            own = application.table(comparison.resamples)
-            own = own.drop([*known, "automatic"], errors="ignore")
-            table = pd.concat([table, own.assign(reach="settable", real=True)])
-            options = {
-                o.name: o for o in application.choice.costs if o.name in own.index
-            }
-            words |= {name: layout.words(o) + mended for name, o in options.items()}
+            added = application.table(comparison.resamples)
+            added = added.drop([*known, "automatic"], errors="ignore")
+            table = pd.concat([table, added.assign(reach="settable", real=True)])
+            options = {}
+            for option in application.choice.costs:
+                if option.name in added.index:
+                    options[option.name] = option
+                    words[option.name] = layout.words(option) + mended
             for name, policy in known.items():
-                reached = policy.reach(comparison.replay)[1]
+                _, reached = policy.reach(comparison.replay)
                 if policy.main and reached[application.lanes].any():
                     options[name] = layouts.Breakpoints(*[policy.main] * 3)
             if application.if_shared:
@@ -159,54 +160,41 @@ class Advice:
 def advise(
     comparison: Comparison, ledger: Ledger, everyone: set[tuple[str, str]]
 ) -> Advice:
-    """`everyone` has each contributor and agent, even those without token counts."""
-    replay, credit = comparison.replay, Credit(comparison, ledger)
+    """Judge each person's setting in each agent, and price the actions.
+
+    `everyone` has each contributor and agent, even those without token counts.
+    """
+    replay = comparison.replay
+    credit = Credit(comparison, ledger)
     findings = [] if replay.is_model else credit.findings()
     faulty = np.zeros(len(replay.turns), bool)
     for finding in findings:
         if finding.is_fault:
             faulty[credit.rows[finding.contributor, finding.agent]] = True
-    has_body, mended = faults.has_body(replay.turns), None
+    has_body = faults.has_body(replay.turns)
+    mended = None
     if (faulty & has_body).any():
         mended = mending.mend(replay, faulty & has_body)
-        applications = list(layouts.applications(mended.replay, mended.cost))
+        candidates = layouts.applications(mended.replay, mended.cost)
     else:
-        applications = list(layouts.applications(replay))
+        candidates = layouts.applications(replay)
     # No setting can be judged on a broken prompt, unless its bodies show it mended.
-    unjudged = faulty & replay.traffic.application & ~has_body
-    lane = replay.lane
-    applications = [app for app in applications if not app.lanes[lane[unjudged]].any()]
+    broken = faulty & replay.traffic.application
+    unjudged = replay.lane[broken & ~has_body]
+    applications = [app for app in candidates if not app.lanes[unjudged].any()]
     laid_out = [application for application in applications if application.decides]
-
-    decisions = []
-    silent: dict[tuple[str, str], str | None] = dict.fromkeys(everyone, "tokens")
-    answered = set()
-    for user in comparison.users:
-        who, row = (user.contributor, user.tool), user.rows[0]
-        silent[who] = user.lacks
-        if any(application.lanes[lane[row]] for application in laid_out):
-            answered.add(who)
-        elif faulty[row] and replay.traffic.application[row]:
-            silent[who] = "mending"
-        elif decided := decision.decide(comparison, user):
-            decisions.append(decided)
-            answered.add(who)
+    decisions, undecided = _decide(comparison, laid_out, broken, everyone)
 
     advised = [_on_setting(credit, decided) for decided in decisions]
     actions = []
     if not replay.is_model:
         actions = credit.remedies(findings, mended)
-        for application in laid_out:
-            own = application.lanes[lane]
-            is_mended = bool(faulty[own].any())
-            advised.append(_on_layout(credit, application, own, is_mended))
+        advised += [_on_layout(credit, application, faulty) for application in laid_out]
         actions += credit.compactions()
     advised.sort(key=lambda pair: _by_worth(pair[1]))
     actions += [action for _, action in advised if action]
 
-    verdicts = [verdict for verdict, _ in advised]
-    for who in sorted(silent.keys() - answered):
-        verdicts.append(Verdict(*who, (wording.NO_SETTING[silent[who]],)))
+    verdicts = [verdict for verdict, _ in advised] + undecided
     saved = max(mended.saved.sum(), 0) / replay.plain.sum() if mended else 0
     return Advice(
         comparison,
@@ -220,13 +208,42 @@ def advise(
     )
 
 
+def _decide(
+    comparison: Comparison,
+    laid_out: list[Application],
+    broken: Mask,
+    everyone: set[tuple[str, str]],
+) -> tuple[list[Decision], list[Verdict]]:
+    """A decision for each user whom no layout covers, or a verdict on why not."""
+    decisions = []
+    obstacle: dict[tuple[str, str], str | None] = dict.fromkeys(everyone, "tokens")
+    answered = set()
+    for user in comparison.users:
+        who = user.contributor, user.tool
+        row = user.rows[0]
+        obstacle[who] = user.lacks
+        if any(app.lanes[comparison.replay.lane[row]] for app in laid_out):
+            answered.add(who)
+        elif broken[row]:
+            obstacle[who] = "mending"
+        elif decided := decision.decide(comparison, user):
+            decisions.append(decided)
+            answered.add(who)
+    return decisions, [
+        Verdict(*who, (wording.NO_SETTING[obstacle[who]],))
+        for who in sorted(obstacle.keys() - answered)
+    ]
+
+
 def _by_worth(action: Action | None) -> tuple[float, float]:
+    """A sort key: the most dollars first, then the largest share, then no action."""
     if action is None:
         return np.inf, np.inf
     return -np.nan_to_num(action.monthly_saving), -action.share[0]
 
 
 def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | None]:
+    """The verdict on a lifetime or on pings, and its action if it is a change."""
     user, present, chosen = decided.user, decided.present, decided.chosen
     action = None
     if chosen is not present:
@@ -238,10 +255,11 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
     switches = tuple(decision.switches(credit.comparison, user))
     sentences = (action.steps[0], action.reason) if action else wording.to_keep(decided)
 
-    best, now = decided.cheapest, decided.costs[present.name]
-    saving = bootstrap.ratio(
-        now - decided.costs[best.name], now, credit.ledger.resamples
-    )
+    best = decided.cheapest
+    rival = decided.rival if best is present else present
+    now = decided.costs[present.name]
+    saved = now - decided.costs[best.name]
+    saving = bootstrap.ratio(saved, now, credit.ledger.resamples)
     if user.replay.is_model:
         saving = modelled.with_error(saving)
     value, low, high = saving.clip(upper=1).iloc[0]
@@ -256,9 +274,7 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
         saving=value,
         low=low,
         high=high,
-        confidence=decided.confidence(
-            best, decided.rival if best is present else present
-        ),
+        confidence=decided.confidence(best, rival),
         settings=action.steps[1:] if action else (),
         switches=switches,
     )
@@ -266,9 +282,13 @@ def _on_setting(credit: Credit, decided: Decision) -> tuple[Verdict, Action | No
 
 
 def _on_layout(
-    credit: Credit, application: Application, own: Mask, is_mended: bool
+    credit: Credit, application: Application, faulty: Mask
 ) -> tuple[Verdict, Action | None]:
-    advised, action = application.advised, credit.layout(application, is_mended)
+    """The verdict on an application's breakpoints, and its action if it is a change."""
+    requests = application.lanes[credit.comparison.replay.lane]
+    is_mended = bool(faulty[requests].any())
+    action = credit.layout(application, is_mended)
+    advised = application.advised
     settable = application.settable
     change = settable and action.worth.matters
     lead = action.steps[0]
@@ -283,7 +303,7 @@ def _on_layout(
     elif change and advised is application.if_shared:
         lead = f"If prompts begin alike, {action.label}."
     value, low, high = action.share * settable
-    reasons = [] if is_mended else steady.reasons(credit.turns, own)
+    reasons = [] if is_mended else steady.reasons(credit.turns, requests)
     verdict = Verdict(
         action.contributor,
         action.agent,

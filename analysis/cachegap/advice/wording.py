@@ -29,6 +29,7 @@ NO_SETTING: dict[str | None, str] = {
 
 
 def dates(spent: Spent) -> str:
+    """When something was spent, as in "on 2026-09-14"."""
     # Times that count from the start of a trace are read as from 1970.
     if spent.since.year == 1970:
         return "in this trace"
@@ -80,7 +81,8 @@ def is_toss_up(decision: Decision, better: Policy, worse: Policy) -> bool:
     return unsure or decision.saving(better, worse) < error
 
 
-def _over(decision: Decision) -> str:
+def _basis(decision: Decision) -> str:
+    """How many sessions a decision rests on, as the opening of a sentence."""
     sessions = len(decision.costs[decision.present.name])
     if sessions < bootstrap.MIN_SESSIONS:
         return f"Judging by only {count(sessions, 'session')}"
@@ -90,10 +92,9 @@ def _over(decision: Decision) -> str:
 def reason_to_change(decision: Decision) -> str:
     """Why the chosen setting is cheaper, and by how much."""
     old, new = decision.present, decision.chosen
-    # The part that changes is subagents' only if main chains keep their lifetime.
-    before, after = (
-        (old.subagents, new.subagents) if old.main == new.main else (old.main, new.main)
-    )
+    before, after = old.main, new.main
+    if before == after:  # then it is the subagents' lifetime that changes
+        before, after = old.subagents, new.subagents
     if after is None:
         why = "Too little is read back to repay the price of writing to the cache."
     elif before is None:
@@ -107,7 +108,9 @@ def reason_to_change(decision: Decision) -> str:
         why = "Keeping the cache longer costs extra, and too few pauses repay that."
     lower = percent(decision.saving(new, old))
     now = title(old) if decision.user.replay.is_model else "the present setting"
-    return f"{why} {_over(decision)}, input would have cost {lower} less than on {now}."
+    return (
+        f"{why} {_basis(decision)}, input would have cost {lower} less than on {now}."
+    )
 
 
 def to_keep(decision: Decision) -> tuple[str, str]:
@@ -129,14 +132,13 @@ def to_keep(decision: Decision) -> tuple[str, str]:
     lead = f"Keep {title(present)}." if present.main else "Leave caching off."
     if decision.user.tool == modelled.TOOL:
         lead = f"If the requests are to Claude, use {title(present)}."
-    return lead, f"{_over(decision)}, {why}"
+    return lead, f"{_basis(decision)}, {why}"
 
 
 def switched(switch: Switch) -> str:
     """When a setting changed, and what that has saved."""
-    before, after = (
-        title(PLAIN.get(name, NONE)) for name in (switch.before, switch.after)
-    )
+    before = title(PLAIN.get(switch.before, NONE))
+    after = title(PLAIN.get(switch.after, NONE))
     amount = dollars(abs(switch.dollars))
     if np.isnan(switch.dollars):
         amount = f"{percent(abs(switch.saving))} of the input bill"
