@@ -61,9 +61,9 @@ class Study:
                 "Bare gaps have no dates, so --since and --until cannot choose among"
                 " them."
             )
-        rows = (self.data.requests, self.data.totals)
         requests, totals = (
-            each[period.covers(each)].reset_index(drop=True) for each in rows
+            rows[period.covers(rows)].reset_index(drop=True)
+            for rows in (self.data.requests, self.data.totals)
         )
         if requests.empty:
             raise TooLittleData("No request falls in that period.")
@@ -99,10 +99,9 @@ class Study:
         digest = hashlib.sha256(resources.digest() + repr(given).encode())
         for rows in (self.data.requests, self.data.totals, self.data.bare_gaps):
             for name in sorted(set(rows.columns) - {"request", "session", "chain"}):
+                hashes = pd.util.hash_pandas_object(rows[name], index=False)
                 digest.update(name.encode())
-                digest.update(
-                    pd.util.hash_pandas_object(rows[name], index=False).to_numpy().data
-                )
+                digest.update(hashes.to_numpy().data)
         return digest.hexdigest()[:12]
 
     @cached_property
@@ -121,15 +120,10 @@ class Study:
     @property
     def in_runs(self) -> bool:
         """Whether runs of gaps stand in for sessions, as each file is one long list."""
-        many = (
-            len(self.data.requests) + len(self.data.bare_gaps)
-            > 2 * gaps.RUN_GAPS * self.sessions
-        )
-        return (
-            self.sessions <= max(1, len(self.data.gap_files))
-            and many
-            and not self.has_tokens
-        )
+        rows = len(self.data.requests) + len(self.data.bare_gaps)
+        are_long = rows > 2 * gaps.RUN_GAPS * self.sessions
+        one_per_file = self.sessions <= max(1, len(self.data.gap_files))
+        return one_per_file and are_long and not self.has_tokens
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
@@ -177,9 +171,8 @@ class Study:
     @cached_property
     def tier(self) -> tiers.Tier:
         """The tier that carried the most tokens."""
-        return tiers.TIERS[
-            int(np.bincount(self.turns.tier, self.turns.context).argmax())
-        ]
+        tokens = np.bincount(self.turns.tier, self.turns.context)
+        return tiers.TIERS[tokens.argmax()]
 
     @cached_property
     def rates(self) -> pd.DataFrame:
@@ -211,14 +204,13 @@ class Study:
         days = bill.compute(
             self.turns, totals, keys, zone=self.zone, overrides=self.overrides
         )
-        named = [self.data.totals, *([self.data.requests] if self.has_tokens else [])]
-        everyone = {
-            (str(contributor), str(tool))
-            for rows in named
-            for contributor, tool in rows[["contributor", "tool"]]
-            .drop_duplicates()
-            .values
-        }
+        everyone: set[tuple[str, str]] = set()
+        named = [self.data.totals]
+        if self.has_tokens:
+            named.append(self.data.requests)
+        for rows in named:
+            pairs = rows[["contributor", "tool"]].drop_duplicates().astype(str)
+            everyone.update(pairs.itertuples(index=False, name=None))
         return advise(comparison, Ledger(comparison, days.groups, self.zone), everyone)
 
     @cached_property

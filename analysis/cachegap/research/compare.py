@@ -9,13 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cachegap import bootstrap, tiers
-from cachegap.arrays import divide, earlier_and_later, microseconds
+from cachegap.arrays import Floats, Mask, divide, earlier_and_later, microseconds
 from cachegap.billing import bill
 from cachegap.billing.turns import Turns
 from cachegap.errors import InputError, TooLittleData
 
 TOGETHER_SECONDS = 10.0
 STARTS = ("together, cold", "alone, cold", "after a sibling answered")
+TOGETHER, ALONE, AFTER_SIBLING = range(len(STARTS))
+# Output is compared only if a smaller share of its counts may be cut short. Otherwise
+# they would pass for a change in the replies.
+MAX_PARTIAL_OUTPUT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,32 +48,31 @@ def before_after(
             "There are no requests on one side of the split, so there is nothing to"
             " compare."
         )
-    unit, count = bootstrap.units(turns.session)
-    cell, rows = unit * 3 + side, []
+    rows = []
     for measure, top, bottom in _measures(turns):
-        tops, bottoms = (
-            np.bincount(cell, part, count * 3).reshape(count, 3)[:, :2]
-            for part in (top, bottom)
-        )
+        tops = bootstrap.tally(turns.session, side, 3, top)[:, :2]
+        bottoms = bootstrap.tally(turns.session, side, 3, bottom)[:, :2]
         if bottoms.any(axis=0).all():
-            means = tops.sum(axis=0) / bottoms.sum(axis=0)
-            # How far the difference moves when each session is left out.
-            influence = np.nan_to_num(
-                divide(tops - means * bottoms, bottoms.sum(axis=0) - bottoms)
-            ) @ [-1, 1]
-            found = bootstrap.ratio(influence, np.full(count, 1 / count)).iloc[0]
-            reach = found["high"] - found["value"]
-            reach = (
-                reach
-                if (bottoms > 0).sum(axis=0).min() >= bootstrap.MIN_SESSIONS
-                else np.nan
+            before, after = tops.sum(axis=0) / bottoms.sum(axis=0)
+            change = after - before
+            margin = _margin(tops, bottoms)
+            rows.append(
+                (measure, before, after, change, change - margin, change + margin)
             )
-            change = means[1] - means[0]
-            rows.append((measure, *means, change, change - reach, change + reach))
-    table = pd.DataFrame(
-        rows, columns=["measure", "before", "after", "change", "low", "high"]
-    )
-    return BeforeAfter(names, side, table)
+    columns = ["measure", "before", "after", "change", "low", "high"]
+    return BeforeAfter(names, side, pd.DataFrame(rows, columns=columns))
+
+
+def _margin(tops: Floats, bottoms: Floats) -> float:
+    """Half of the interval of a change, from sums by session (rows) and side."""
+    if (bottoms > 0).sum(axis=0).min() < bootstrap.MIN_SESSIONS:
+        return np.nan
+    means = tops.sum(axis=0) / bottoms.sum(axis=0)
+    # How far each side's mean moves when a session is left out.
+    moves = np.nan_to_num(divide(tops - means * bottoms, bottoms.sum(axis=0) - bottoms))
+    weights = np.full(len(tops), 1 / len(tops))
+    interval = bootstrap.ratio(moves[:, 1] - moves[:, 0], weights).iloc[0]
+    return interval["high"] - interval["value"]
 
 
 def _sides(
@@ -78,60 +81,53 @@ def _sides(
     """The names of the two sides, and each request's: 0, 1, or 2 for neither."""
     rows = turns.rows
     if split is None and "prefix_version" in rows:
-        versions = (
-            rows.groupby("prefix_version", observed=True)["time"]
-            .min()
-            .sort_values()
-            .index
-        )
+        first_sent = rows.groupby("prefix_version", observed=True)["time"].min()
+        versions = first_sent.sort_values().index
         split = (versions[-2], versions[-1]) if len(versions) > 1 else None
     if split is None:
         later = turns.session >= earlier_and_later(turns.sessions)[1].start
         return ("earlier sessions", "later sessions"), later.astype(np.int8)
     if isinstance(split, str):
-        later = (
-            rows["time"] >= pd.to_datetime(split, utc=True, format="ISO8601")
-        ).to_numpy()
+        day = pd.to_datetime(split, utc=True, format="ISO8601")
+        later = (rows["time"] >= day).to_numpy()
         return (f"before {split}", f"from {split}"), later.astype(np.int8)
     if "prefix_version" not in rows:
         raise InputError("The data has no prefix_version label.")
-    side = np.select(
-        [turns.equals("prefix_version", name) for name in split], [0, 1], 2
-    )
+    on_version = [turns.equals("prefix_version", name) for name in split]
+    side = np.select(on_version, [0, 1], default=2)
     return (str(split[0]), str(split[1])), side.astype(np.int8)
 
 
 def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
     """Each measure's name, and what each request adds to its top and bottom.
 
-    None adds one.
+    A bottom of None counts the requests.
     """
-    rows, each = turns.rows, None
-    yield "uncached tokens", turns["uncached"], each
-    yield "written tokens", turns.context - turns["uncached"] - turns["read"], each
-    yield "read tokens", turns["read"], each
-    # Counts cut short in the log would pass for a change in the replies.
-    whole_output = bill.output_is_partial(rows).mean() < 0.01
+    rows = turns.rows
+    yield "uncached tokens", turns["uncached"], None
+    yield "written tokens", turns.context - turns["uncached"] - turns["read"], None
+    yield "read tokens", turns["read"], None
+    whole_output = bill.output_is_partial(rows).mean() < MAX_PARTIAL_OUTPUT
     if whole_output:
-        yield "output tokens", turns["output"], each
+        yield "output tokens", turns["output"], None
     yield "miss rate", turns.context - turns["read"], turns.context
     priced = turns.prices.flag("priced")
-    cost = turns.cost + whole_output * turns["output"] * turns.prices.rate("output")
-    yield "cost" if whole_output else "input cost", cost * priced, priced
+    if whole_output:
+        cost = turns.cost + turns["output"] * turns.prices.rate("output")
+        yield "cost", cost * priced, priced
+    else:
+        yield "input cost", turns.cost * priced, priced
     if "latency" in rows or "end" in rows:
-        latency = (
-            rows["latency"]
-            if "latency" in rows
-            else (rows["end"] - rows["time"]).dt.total_seconds()
-        ).to_numpy()
+        latency = turns["latency"] if "latency" in rows else _reply_seconds(rows)
         yield "latency", np.nan_to_num(latency), np.isfinite(latency)
     if "outcome" in rows:
+        labelled = turns["outcome"] >= 0
         for outcome in rows["outcome"].value_counts().index[:3]:
-            yield (
-                f"outcome {outcome}",
-                turns.equals("outcome", outcome),
-                turns["outcome"] >= 0,
-            )
+            yield f"outcome {outcome}", turns.equals("outcome", outcome), labelled
+
+
+def _reply_seconds(rows: pd.DataFrame) -> Floats:
+    return (rows["end"] - rows["time"]).dt.total_seconds().to_numpy()
 
 
 def subagent_starts(turns: Turns) -> pd.DataFrame:
@@ -140,47 +136,37 @@ def subagent_starts(turns: Turns) -> pd.DataFrame:
     Siblings are the session's other subagents on the same model. A log that lacks the
     end of a reply is taken to have answered in `TOGETHER_SECONDS`.
     """
-    at = np.flatnonzero(~turns.in_main_chain)
-    if not len(at):
+    delegated = ~turns.in_main_chain
+    if not delegated.any():
         raise TooLittleData(
             "The data has no subagents, so there is no fan-out to measure."
         )
-    time = microseconds(turns.rows["time"])[at] / 1e6
-    reply = (
-        turns.rows["end"].iloc[at] - turns.rows["time"].iloc[at]
-    ).dt.total_seconds()
-    family = pd.factorize(
-        turns.session[at].astype(np.int64) * 2**20 + turns["model"][at]
-    )[0]
-    # Laying the families end to end lets one search serve them all.
-    clock = time - time.min() + family * (np.ptp(time) + 1e6)
-    first = turns.first[at]
-    answers = np.concatenate(
-        [[-np.inf], np.sort(clock + reply.fillna(TOGETHER_SECONDS).to_numpy())]
-    )
-    since_answer = clock[first] - answers[np.searchsorted(answers, clock[first]) - 1]
-    launches = np.sort(clock[first])
-    near = np.diff(
-        np.searchsorted(
-            launches, clock[first] + [[-TOGETHER_SECONDS], [TOGETHER_SECONDS]]
-        ),
-        axis=0,
-    )[0]
-    start = np.select(
-        [since_answer <= tiers.LIFETIMES[turns.tier[at][first]], near > 1], [2, 0], 1
-    )
-    rows = at[first]
-    read, context = (
-        bootstrap.tally(turns.session[rows], start, 3, part[rows])
-        for part in (turns["read"], turns.context)
-    )
-    table = (
-        bootstrap.ratio(read, context)
-        .clip(0, 1)
-        .assign(start=STARTS, subagents=np.bincount(start, minlength=3))
-    )
+    first = delegated & turns.first
+    start = _starts(turns, delegated)
+    read = bootstrap.tally(turns.session[first], start, 3, turns["read"][first])
+    context = bootstrap.tally(turns.session[first], start, 3, turns.context[first])
+    table = bootstrap.ratio(read, context).clip(0, 1)
     # Sessions that all read the same share leave nothing to resample.
     table.loc[table["low"] == table["high"], ["low", "high"]] = np.nan
-    return table.assign(
-        tokens=divide(context.sum(axis=0), table["subagents"].to_numpy())
-    )[table["subagents"] > 0]
+    subagents = np.bincount(start, minlength=3)
+    tokens = divide(context.sum(axis=0), subagents)
+    return table.assign(start=STARTS, subagents=subagents, tokens=tokens)[subagents > 0]
+
+
+def _starts(turns: Turns, delegated: Mask) -> NDArray[np.intp]:
+    """How each subagent started, as a position in `STARTS`."""
+    time = microseconds(turns.rows["time"])[delegated] / 1e6
+    reply = np.nan_to_num(_reply_seconds(turns.rows)[delegated], nan=TOGETHER_SECONDS)
+    session_and_model = turns.session.astype(np.int64) * 2**20 + turns["model"]
+    family, _ = pd.factorize(session_and_model[delegated])
+    # Laying the families end to end lets one search serve them all.
+    clock = time - time.min() + family * (np.ptp(time) + 1e6)
+    first = turns.first[delegated]
+    launch = clock[first]
+
+    answers = np.sort(np.append(clock + reply, -np.inf))
+    since_answer = launch - answers[np.searchsorted(answers, launch) - 1]
+    is_warm = since_answer <= tiers.LIFETIMES[turns.tier[delegated][first]]
+    window = [launch - TOGETHER_SECONDS, launch + TOGETHER_SECONDS]
+    low, high = np.searchsorted(np.sort(launch), window)
+    return np.select([is_warm, high - low > 1], [AFTER_SIBLING, TOGETHER], ALONE)

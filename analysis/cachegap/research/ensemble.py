@@ -72,7 +72,7 @@ def over_people(values: "pd.Series[Any]") -> dict[str, float]:
     people = values.dropna().groupby(level=0).mean().to_numpy(float)
     estimate = bootstrap.share if values.dtype == bool else bootstrap.ratio
     interval = estimate(people, np.ones(len(people))).iloc[0]
-    return {"people": len(people), **dict(zip(interval.index, interval, strict=True))}
+    return {"people": len(people), **interval.to_dict()}  # type: ignore[dict-item]
 
 
 def headlines(members: pd.DataFrame, backtest: pd.DataFrame) -> pd.DataFrame:
@@ -111,35 +111,30 @@ def public_headlines() -> dict[str, pd.DataFrame]:
 
 def around(study: Study) -> Ensemble:
     """The data's own members if it has several people, else the public ensemble."""
-    return (
-        measure(study) if study.data.requests["contributor"].nunique() > 1 else public()
-    )
+    is_team = study.data.requests["contributor"].nunique() > 1
+    return measure(study) if is_team else public()
 
 
 def _sizes(study: Study) -> "pd.Series[int]":
-    """Gaps by member, most first."""
-    rows = study.data.requests[["contributor", "tool"]]
-    later = pd.Series(~firsts(study.data.requests["chain_no"].to_numpy()), rows.index)
-    return (
-        later.groupby([rows["contributor"], rows["tool"]])
-        .sum()
-        .sort_values(ascending=False, kind="stable")
-    )
+    """Each member's number of gaps, the largest first."""
+    rows = study.data.requests
+    ends_gap = pd.Series(~firsts(rows["chain_no"].to_numpy()), rows.index)
+    sizes = ends_gap.groupby([rows["contributor"], rows["tool"]]).sum()
+    return sizes.sort_values(ascending=False, kind="stable")
 
 
 def members(
     study: Study, min_gaps: int = MIN_GAPS, most: int | None = MAX_MEMBERS
 ) -> Iterator[tuple[dict[str, str], Study]]:
     """Each member's names, and a study of its own requests, the largest first."""
-    rows, sizes = study.data.requests, _sizes(study)
+    rows = study.data.requests
+    sizes = _sizes(study)
     for contributor, tool in sizes.index[sizes >= min_gaps][:most]:
-        at = np.flatnonzero(
-            (rows["contributor"] == contributor) & (rows["tool"] == tool)
-        )
-        own = rows.iloc[at[-MAX_REQUESTS:]].reset_index(drop=True)
+        is_member = (rows["contributor"] == contributor) & (rows["tool"] == tool)
+        latest = np.flatnonzero(is_member)[-MAX_REQUESTS:]
         data = replace(
             study.data,
-            requests=own,
+            requests=rows.iloc[latest].reset_index(drop=True),
             totals=study.data.totals.iloc[:0],
             bare_gaps=study.data.bare_gaps.iloc[:0],
         )
@@ -151,17 +146,16 @@ def profile(study: Study) -> dict[str, Any]:
     row: dict[Any, Any] = {"sessions": study.sessions, "gaps": 0}
     with suppress(TooLittleData):
         row |= vars(study.summary)
-    for family in (EXPONENTIAL, LOGNORMAL) if row["gaps"] >= MIN_GAPS else ():
-        with suppress(TooLittleData):
-            row |= {
-                f"{family.name}_{key}": value
-                for key, value in fitting.describe(study.fit(family)).items()
-            }
+    if row["gaps"] >= MIN_GAPS:
+        for family in (EXPONENTIAL, LOGNORMAL):
+            with suppress(TooLittleData):
+                for key, value in fitting.describe(study.fit(family)).items():
+                    row[f"{family.name}_{key}"] = value
     if study.has_tokens:
-        total, causes = study.bill.total, study.bill.causes.set_index("cause")
-        row |= {"m": total["miss_rate"], "f": total["cost_ratio"]} | causes[
-            "share"
-        ].to_dict()
+        total = study.bill.total
+        causes = study.bill.causes.set_index("cause")
+        row |= {"m": total["miss_rate"], "f": total["cost_ratio"]}
+        row |= causes["share"].to_dict()
         paid = total["cost"] - total["cost_output"]
         row |= (causes["extra"] / (paid or np.nan)).add_prefix("cost of ").to_dict()
         row |= tier_choice(study) | subagents(study)
@@ -192,14 +186,16 @@ def tier_choice(study: Study) -> dict[str, float]:
     cold_starts = (can_buy & ~in_the_hour).sum()
     unread = two.table["m_value"][["5m", "1h"]] * turns.context.sum()
     short, long = unread - (turns.context - turns["read"])[~can_buy].sum()
-    row = {"pauses": pauses, "cold_starts": cold_starts}
-    row |= {
+    saving, low, high = two.saving
+    return {
+        "pauses": pauses,
+        "cold_starts": cold_starts,
         "rescued": (short - long) / (pauses or np.nan),
         "written": long / (cold_starts or np.nan),
+        "saving_1h": saving,
+        "saving_1h_low": low,
+        "saving_1h_high": high,
     }
-    return row | dict(
-        zip(("saving_1h", "saving_1h_low", "saving_1h_high"), two.saving, strict=True)
-    )
 
 
 def subagents(study: Study) -> dict[str, float]:
@@ -226,22 +222,18 @@ def measure(study: Study) -> Ensemble:
 
     It has the public one's columns, empty where the data lacks them.
     """
-    profiles, curves = (
-        [],
-        [pd.DataFrame(columns=["gap", "value", "contributor", "tool"])],
-    )
+    profiles = []
+    curves = [pd.DataFrame(columns=["gap", "value", "contributor", "tool"])]
     for who, member in members(study, min_gaps=0):
         row = profile(member)
         profiles.append(who | row)
         if row["gaps"] >= MIN_GAPS:
             curves.append(survival(member).assign(**who))
     table = pd.DataFrame(profiles)
-    table = table.reindex(
-        columns=table.columns.union(public().members.columns, sort=False)
-    )
+    columns = table.columns.union(public().members.columns, sort=False)
     return Ensemble(
-        table,
-        pd.concat(curves).infer_objects(),
-        study.label,
-        len(_sizes(study)) - len(table),
+        members=table.reindex(columns=columns),
+        survival=pd.concat(curves).infer_objects(),
+        label=study.label,
+        left_out=len(_sizes(study)) - len(table),
     )

@@ -50,6 +50,7 @@ def derived() -> dict[str, float]:
             f"shortest_{tier.name}": theory.shortest_paying_session(0, tier.write),
         }
     best = theory.best_scale()
+    slow_weight = 1 - post()["fast_weight"]
     return ours | {
         "most_saved": 1 - theory.cost_ratio(0, FIVE_MINUTES.write),
         "break_even_ratio": ours["break_even_1h"] / ours["break_even_5m"],
@@ -59,9 +60,7 @@ def derived() -> dict[str, float]:
         "crossover": theory.crossover_scale(),
         "best_scale": best,
         "n_min_constant": theory.requests_for_longer_tier(1, best) - 1,
-        "n_min": np.ceil(
-            theory.requests_for_longer_tier(1 - post()["fast_weight"], best)
-        ),
+        "n_min": np.ceil(theory.requests_for_longer_tier(slow_weight, best)),
         "t_max": gaps.T_MAX,
     }
 
@@ -74,8 +73,8 @@ def measured(study: Study) -> dict[str, float]:
     values: dict[str, float] = {"sessions": study.sessions}
     for measure in (_of_gaps, _of_fits, _of_tokens):
         with suppress(TooLittleData):
-            for key, value in measure(study):
-                values[key] = value
+            # Values that come before an error are kept.
+            values.update(measure(study))
     return values
 
 
