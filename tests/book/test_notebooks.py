@@ -245,7 +245,7 @@ def test_a_page_that_moved_leads_to_the_same_figure_on_its_new_page(browser, sit
 def test_thin_data_skips_a_cell_and_those_that_need_it(builds):
     page = article(builds[0], "notebooks/index")
     said = [paragraph.text for paragraph in page.select("section > p:not(.downloads)")]
-    assert said == ["Too little data here. A fit needs gaps.", "still here"]
+    assert said == ["Skipped for this data. A fit needs gaps.", "still here"]
     assert not page.select("figure")
 
 

@@ -49,7 +49,7 @@ def _explain(
         shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
         return
     plt.close("all")
-    notice = f"*Too little data here.* {markup.text(reason)}"
+    notice = f"*Skipped for this data.* {markup.text(reason)}"
     display({"text/markdown": notice}, metadata={"skipped": True}, raw=True)
 
 
