@@ -19,12 +19,20 @@ from cachegap.study import Study
 
 MOST_SHOWN = 3
 ACTION_KEYS = (
-    *("contributor", "agent", "lever", "monthly_saving", "low", "high"),
-    *("basis", "steps"),
+    "contributor",
+    "agent",
+    "lever",
+    "monthly_saving",
+    "low",
+    "high",
+    "basis",
+    "steps",
 )
-
-
 FINDING_KEYS = ("contributor", "agent", "event", "misses", "cost", "lead", "steps")
+PERIOD_KEYS = ("since", "until", "paid", "hit_rate")
+ADVICE_KEYS = ("verdicts", "recommended", "change", "candidate", "actual", "oracle")
+
+Entry = tuple[str, ...]  # A heading, and the lines below it.
 
 
 def _whose(advice: Advice, item: Action | Verdict | Finding) -> str:
@@ -57,7 +65,7 @@ def _why(action: Action, with_range: bool) -> str:
     return words
 
 
-def _if_fixed(advice: Advice) -> list[tuple[str, ...]]:
+def _if_fixed(advice: Advice) -> list[Entry]:
     if advice.if_fixed is None or advice.if_fixed == advice.actual:
         return []
     words = (
@@ -70,7 +78,7 @@ def _if_fixed(advice: Advice) -> list[tuple[str, ...]]:
     return [(words,)]
 
 
-def _together(advice: Advice) -> list[tuple[str, ...]]:
+def _together(advice: Advice) -> list[Entry]:
     only_cures = advice.if_fixed and all(action.first for action in advice.actions)
     if only_cures or len(advice.actions) < 2 or not advice.total > 0:
         return []
@@ -81,38 +89,52 @@ def _together(advice: Advice) -> list[tuple[str, ...]]:
 
 def entries(
     advice: Advice, with_steps: bool = True, everything: bool = False
-) -> list[tuple[str, ...]]:
+) -> list[Entry]:
     """The advice as headings with their lines: actions, findings and verdicts."""
     one_setting = [(line,) for line in team.one_setting(advice)]
     if team.is_team(advice) and not everything:
         steps = team.steps(advice) if with_steps else []
         return _together(advice) + one_setting + steps
 
-    shown = slice(None if everything else MOST_SHOWN)
-    cures = sum(action.first for action in advice.actions)
-    actions = team.free_first(advice)[: None if everything else max(MOST_SHOWN, cures)]
-    blocks: list[tuple[str, ...]] = []
-    findings: list[tuple[str, ...]] = []
-    for finding in advice.findings[shown]:
-        lines = (_whose(advice, finding) + finding.lead,)
-        (blocks if finding.plain else findings).append(lines)
+    findings = advice.findings
+    actions = team.free_first(advice)
+    cures = sum(action.first for action in actions)
+    if not everything:
+        findings = findings[:MOST_SHOWN]
+        actions = actions[: max(MOST_SHOWN, cures)]
+    blocks: list[Entry] = []
+    later: list[Entry] = []
+    for finding in findings:
+        place = blocks if finding.plain else later
+        place.append((_whose(advice, finding) + finding.lead,))
     for no, action in enumerate(actions, 1):
-        lead, why = _whose(advice, action) + action.steps[0], _why(action, everything)
-        blocks.append((f"{no}. {lead}", why, *(action.steps[1:] if with_steps else ())))
+        heading = f"{no}. {_whose(advice, action)}{action.steps[0]}"
+        how = action.steps[1:] if with_steps else ()
+        blocks.append((heading, _why(action, everything), *how))
         if no == cures:
             blocks += _if_fixed(advice)
-    blocks += _together(advice) + findings + one_setting
-    told = {line for a in advice.actions for line in (a.steps[0], a.reason)}
+    return blocks + _together(advice) + later + one_setting + _verdicts(advice)
+
+
+def _verdicts(advice: Advice) -> list[Entry]:
+    """What the verdicts and the layouts have to say that no action has said."""
+    told = {action.steps[0] for action in advice.actions}
+    told |= {action.reason for action in advice.actions}
+    lines = []
     for verdict in advice.verdicts:
-        news = [s for s in verdict.sentences if not (verdict.change and s in told)]
+        news = list(verdict.sentences)
+        if verdict.change:
+            news = [sentence for sentence in news if sentence not in told]
         if news:
-            blocks.append((_whose(advice, verdict) + " ".join(news),))
-    undecided = (app for app in advice.applications if not app.decides)
-    return blocks + [(" ".join(layout.sentences(app)),) for app in undecided]
+            lines.append(_whose(advice, verdict) + " ".join(news))
+    for application in advice.applications:
+        if not application.decides:
+            lines.append(" ".join(layout.sentences(application)))
+    return [(line,) for line in lines]
 
 
 def policy_table(advice: Advice) -> pd.DataFrame:
-    """Every policy on sale, spelt out. What was paid goes if it repeats `current`."""
+    """A row for each policy on sale, and for what was paid unless that is `current`."""
     table = advice.policies
     ratios = table["cost_ratio"]
     if CURRENT in ratios and ratios[CURRENT] == ratios[RECORDED.name]:
@@ -131,17 +153,18 @@ def policy_table(advice: Advice) -> pd.DataFrame:
 
 def advice_notes(study: Study) -> list[str]:
     """What to bear in mind when reading the advice."""
-    turns, data = study.turns, study.data
+    turns = study.turns
+    data = study.data
     notes: list[str] = []
     priced = turns.prices.flag("priced")
     if priced.any():
         notes += filter(None, [LIST_PRICES, prices.age_note()])
-    if priced.any() and not priced.all():
-        models = some(sorted(turns.rows["model"][~priced].unique()))
-        notes.append(
-            f"Unpriced: {models}. Shares count them at the average price; dollars leave"
-            " them out."
-        )
+        if not priced.all():
+            models = some(sorted(turns.rows["model"][~priced].unique()))
+            notes.append(
+                f"Unpriced: {models}. Shares count them at the average price; dollars"
+                " leave them out."
+            )
     notes += unused_prices(data, study.overrides)
     left_out = len(data.requests) - len(turns) + len(data.bare_gaps) + len(data.totals)
     if study.has_tokens and left_out:
@@ -155,7 +178,9 @@ def advice_notes(study: Study) -> list[str]:
             f" {points(modelled.error(), 0)}. Logs with token counts give a closer"
             " answer, in dollars."
         )
-    return notes + ([RUNS] if study.in_runs else [])
+    if study.in_runs:
+        notes.append(RUNS)
+    return notes
 
 
 def as_json(study: Study) -> dict[str, Any]:
@@ -163,8 +188,9 @@ def as_json(study: Study) -> dict[str, Any]:
     advice = study.advice
 
     def period(spent: Spent) -> dict[str, Any]:
-        names = ("since", "until", "paid", "hit_rate")
-        return {n: getattr(spent, n) if study.has_tokens else None for n in names}
+        if study.has_tokens:
+            return _fields(spent, PERIOD_KEYS)
+        return dict.fromkeys(PERIOD_KEYS)
 
     return {
         "saved": advice.saved,
@@ -172,19 +198,12 @@ def as_json(study: Study) -> dict[str, Any]:
         "last_month": period(advice.ledger.month()),
         "monthly": advice.monthly | {"actions": advice.total},
         "actions": [
-            {key: getattr(action, key) for key in ACTION_KEYS}
+            _fields(action, ACTION_KEYS)
             | {"saving": action.worth.dollars[0], "period": period(action.worth.month)}
             for action in advice.actions
         ],
-        "findings": [
-            {key: getattr(finding, key) for key in FINDING_KEYS}
-            for finding in advice.findings
-        ],
-        "verdicts": advice.verdicts,
-        **{
-            name: getattr(advice, name)
-            for name in ("recommended", "change", "candidate", "actual", "oracle")
-        },
+        "findings": [_fields(finding, FINDING_KEYS) for finding in advice.findings],
+        **_fields(advice, ADVICE_KEYS),
         "if_fixed": advice.if_fixed,
         "policies": advice.policies.to_dict("records"),
         "what_if": advice.what_if.to_dict("records"),
@@ -195,8 +214,13 @@ def as_json(study: Study) -> dict[str, Any]:
     }
 
 
+def _fields(item: object, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: getattr(item, key) for key in keys}
+
+
 def _layout(application: Application) -> dict[str, Any]:
-    known, if_shared = "unknown" not in application.doubts, application.if_shared
+    known = "unknown" not in application.doubts
+    if_shared = application.if_shared
     return layout.summary(application.choice, known) | {
         "if_shared": if_shared and layout.summary(if_shared, known),
         "sentences": layout.sentences(application),
@@ -211,7 +235,9 @@ def show(study: Study, everything: bool) -> None:
         more = f"`--all` explains every action ({len(advice.actions)} in all)."
     blocks = [output.prose(advice.saved)]
     if team.is_team(advice):
-        blocks.append(output.table(team.table(advice), 3, wrap="best action"))
+        blocks.append(
+            output.table(team.table(advice), text_columns=3, wrap="best action")
+        )
         blocks.append(output.prose(team.OWN_DAYS) if study.has_tokens else "")
     for lines in entries(advice, everything=everything):
         blocks.append(output.prose(*lines, hang=3 if len(lines) > 1 else 0))

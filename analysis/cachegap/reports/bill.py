@@ -33,15 +33,14 @@ def headline(
     total: dict[str, Any], tables: list[pd.DataFrame], period: Period
 ) -> list[str]:
     """What was spent, between which dates, and the hit rate."""
-    days = [
-        day
-        for rows in tables
-        for day in period.days(rows)[period.covers(rows)].unique()
-    ]
+    days = set[str]()
+    for rows in tables:
+        days.update(period.days(rows)[period.covers(rows)].unique())
     first, last = min(days), max(days)
     when = f"On {first}" if first == last else f"From {first} to {last}"
-    spent = cost(total["cost"], total["unpriced_tokens"])
-    spent = "had no known price" if pd.isna(total["cost"]) else f"cost {spent}"
+    spent = "had no known price"
+    if pd.notna(total["cost"]):
+        spent = f"cost {cost(total['cost'], total['unpriced_tokens'])}"
     lines = [f"{when}, {count(total['requests'], 'request')} {spent}."]
     if all(rows["cache_unlogged"].all() for rows in tables):
         return [*lines, "The data does not say what was read from the cache."]
@@ -68,25 +67,25 @@ def bill_table(
     return cells.assign(cost=list(map(cost, rows["cost"], rows["unpriced_tokens"])))
 
 
+def _worth_a_row(losses: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the losses that are known to be cheap. Unpriced ones stay."""
+    return losses[~(losses["extra"] < LEAST_DOLLARS)]
+
+
 def causes_table(result: Bill) -> pd.DataFrame:
     """The causes that occurred, and under the changed prefixes their dearest events."""
     events = result.breaks.fillna({"event": ""}).groupby("event")[["tokens", "extra"]]
     dearest = events.sum(min_count=1).sort_values(["extra", "tokens"], ascending=False)
-    dearest = dearest[~(dearest["extra"] < LEAST_DOLLARS)].head(MOST_SHOWN)
+    dearest = _worth_a_row(dearest).head(MOST_SHOWN)
     rows = []
     for cause, tokens, extra in result.causes[["cause", "tokens", "extra"]].to_numpy():
         rows.append((CAUSE_WORDS[cause], tokens, extra))
         if cause == "changed prefix":
             for event, lost, paid in dearest.itertuples():
                 rows.append((f"- {why(cause, event or None)}", lost, paid))
-    return pd.DataFrame(
-        [
-            (words, count(tokens), cost(extra))
-            for words, tokens, extra in rows
-            if tokens
-        ],
-        columns=["why input was not read from the cache", "tokens", "extra cost"],
-    )
+    cells = [(words, count(lost), cost(extra)) for words, lost, extra in rows if lost]
+    titles = ["why input was not read from the cache", "tokens", "extra cost"]
+    return pd.DataFrame(cells, columns=titles)
 
 
 def costliest_table(worst: pd.DataFrame, zone: tzinfo | None) -> pd.DataFrame:
@@ -108,11 +107,12 @@ def _start_of_id(session: str) -> str:
     return session[:18] if re.fullmatch(UUID, session) else short(session)
 
 
-def finding_blocks(told: list[Finding], several: bool) -> list[str]:
-    """The costliest findings, with each step once. `several` says whose each is."""
-    blocks, given = [], set[str]()
-    for finding in told[:MOST_SHOWN]:
-        whose = f"{finding.contributor} ({finding.agent}): " if several else ""
+def finding_blocks(costliest: list[Finding], named: bool) -> list[str]:
+    """The first findings, with each step once, and if `named` with whose they are."""
+    blocks = []
+    given = set[str]()
+    for finding in costliest[:MOST_SHOWN]:
+        whose = f"{finding.contributor} ({finding.agent}): " if named else ""
         steps = [step for step in finding.steps if step not in given]
         given.update(steps)
         blocks.append(output.prose(whose + finding.lead, *steps, hang=2))
@@ -167,17 +167,21 @@ def show(
     worst = misses.costliest(turns, MOST_SHOWN, result.broken, period)
     notes = bill_notes(result, data, overrides)
     if form == "json":
-        tables = {"causes": result.causes, "breaks": result.breaks}
-        tables |= {"costliest": worst, "groups": result.groups}
-        records = {name: table.to_dict("records") for name, table in tables.items()}
-        about = {"unpriced": result.unpriced, "notes": notes}
-        output.as_json(result.total | records | about, data)
+        details = {
+            "causes": result.causes.to_dict("records"),
+            "breaks": result.breaks.to_dict("records"),
+            "costliest": worst.to_dict("records"),
+            "groups": result.groups.to_dict("records"),
+            "unpriced": result.unpriced,
+            "notes": notes,
+        }
+        output.as_json(result.total | details, data)
     elif form == "csv":
         output.as_csv(result.groups, data, notes)
     elif not result.total["requests"]:
         output.show(output.prose("No request falls in this period."))
     else:
-        dear = costliest_table(worst[~(worst["extra"] < LEAST_DOLLARS)], period.zone)
+        dear = costliest_table(_worth_a_row(worst), period.zone)
         if turns.rows["contributor"].nunique() < 2:
             dear = dear.drop(columns="person")
         output.show(

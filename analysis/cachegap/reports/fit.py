@@ -18,7 +18,8 @@ from cachegap.schema import ReadOptions
 from cachegap.sources import files, load
 from cachegap.table import Data
 
-TABLES, FIGURES = (".csv", ".tex", ".md"), (".pdf", ".png", ".svg")
+TABLES = (".csv", ".tex", ".md")
+FIGURES = (".pdf", ".png", ".svg")
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,20 @@ def _files(paths: Sequence[Path], options: ReadOptions) -> Iterator[Group]:
 
 
 def fit_group(group: Group, request: Request) -> Group:
-    fits, notes = {}, []
+    fits = {}
+    estimates = {}
+    notes = []
     for name in request.families:
         try:
-            fits[name] = mixtures.fit(
-                group.gaps, name, request.components, request.t_max
-            )
+            fit = mixtures.fit(group.gaps, name, request.components, request.t_max)
         except TooLittleData as reason:
             notes.append(f"No {request.components}-component {name}. {reason}")
+            continue
+        fits[name] = fit
+        if request.intervals:
+            estimates[name] = fit.intervals()
+        else:
+            estimates[name] = pd.DataFrame({"value": describe(fit)})
     sessions = group.gaps["session_no"].nunique()
     if request.intervals and sessions == 1:
         notes.append(
@@ -95,12 +102,6 @@ def fit_group(group: Group, request: Request) -> Group:
         )
     elif request.intervals and sessions < bootstrap.MIN_SESSIONS:
         notes.append(f"Intervals need {bootstrap.MIN_SESSIONS} sessions.")
-    estimates = {
-        name: fit.intervals()
-        if request.intervals
-        else pd.DataFrame({"value": describe(fit)})
-        for name, fit in fits.items()
-    }
     return replace(group, fits=fits, estimates=estimates, notes=notes)
 
 
@@ -168,10 +169,11 @@ def _legend(groups: list[Group], request: Request) -> list[str]:
 def show(data: Data, groups: list[Group], request: Request) -> None:
     """Prints the table, in as many blocks as the screen's width calls for."""
     cells = _table(groups, request)
-    names, *widths = (
+    # Each column has margins of four spaces.
+    names_width, *widths = (
         max(map(len, [str(label), *column])) + 4 for label, column in cells.items()
     )
-    abreast = max(1, (output.WIDTH - names) // max(widths))
+    abreast = max(1, (output.WIDTH - names_width) // max(widths))
     numbers = list(range(1, len(groups) + 1))
     blocks = (
         output.table(cells.iloc[:, [0, *numbers[start : start + abreast]]])

@@ -43,21 +43,20 @@ def _plain(value: Any) -> Any:
 
 
 def prose(*paragraphs: str, hang: int = 0) -> str:
-    """Each paragraph on lines of its own, all lines but the very first indented by
-    `hang`.
+    """Wrap the paragraphs, and indent all lines but the very first by `hang`.
 
     What is in backticks is never broken, so that a setting can be copied.
     """
-    width, lines = min(shutil.get_terminal_size((WIDTH, 0)).columns, WIDTH), list[str]()
     wrapper = textwrap.TextWrapper(
-        width, "", " " * hang, break_long_words=False, break_on_hyphens=False
+        width=min(shutil.get_terminal_size((WIDTH, 0)).columns, WIDTH),
+        subsequent_indent=" " * hang,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
-    for paragraph in paragraphs:
-        lines += wrapper.wrap(
-            re.sub(
-                "`.*?`", lambda code: code[0].replace(" ", "\0"), printable(paragraph)
-            )
-        )
+    lines = []
+    for paragraph in map(printable, paragraphs):
+        glued = re.sub("`.*?`", lambda code: code[0].replace(" ", "\0"), paragraph)
+        lines += wrapper.wrap(glued)
         wrapper.initial_indent = wrapper.subsequent_indent
     return "\n".join(lines).replace("\0", " ")
 
@@ -70,25 +69,23 @@ def table(cells: pd.DataFrame, text_columns: int = 1, wrap: str | None = None) -
     # Rich takes twenty times as long on a bill by session.
     from tabulate import tabulate
 
+    if cells.empty:
+        return ""
     cells = cells.map(printable)
-    if wrap and len(cells):
-        others = sum(
+    if wrap:
+        # Tabulate pads each heading by two, and puts two spaces between columns.
+        taken = sum(
             max(len(name) + 2, cells[name].str.len().max()) + 2
             for name in cells.columns.drop(wrap)
         )
-        cells[wrap] = cells[wrap].str.wrap(
-            max(WIDTH - others, WIDTH // 4), break_on_hyphens=False
-        )
+        room = max(WIDTH - taken, WIDTH // 4)
+        cells[wrap] = cells[wrap].str.wrap(room, break_on_hyphens=False)
     sides = [
         "left" if no < text_columns or name == wrap else "right"
         for no, name in enumerate(cells)
     ]
     rows = cells.to_numpy().tolist()
-    return (
-        tabulate(rows, list(cells), colalign=sides, disable_numparse=True)
-        if rows
-        else ""
-    )
+    return tabulate(rows, list(cells), colalign=sides, disable_numparse=True)
 
 
 def show(*blocks: str) -> None:
@@ -98,9 +95,7 @@ def show(*blocks: str) -> None:
 
 def remarks(data: Data) -> list[str]:
     """What must stand beside any number from `data`, apart from its warnings."""
-    skipped = (
-        [f"Skipped {count(data.skipped_lines, 'damaged line')}."]
-        if data.skipped_lines
-        else []
-    )
-    return ["This data is synthetic."] * data.synthetic + skipped
+    notes = ["This data is synthetic."] if data.synthetic else []
+    if data.skipped_lines:
+        notes.append(f"Skipped {count(data.skipped_lines, 'damaged line')}.")
+    return notes

@@ -1,18 +1,13 @@
 """Phrases that several reports share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from cachegap import formatting, gaps
 from cachegap.billing import prices
+from cachegap.table import Data
 from cachegap.table.pseudonyms import public_model
-
-if TYPE_CHECKING:
-    from cachegap.table import Data
 
 LIST_PRICES = "Dollars are API list prices, which a subscriber does not pay directly."
 RUNS = (
@@ -29,13 +24,15 @@ def cost(dollars: float, unpriced_tokens: float = 0) -> str:
 
 
 def some(names: list[str]) -> str:
-    rest = [f"{len(names) - MAX_NAMED:,} more"] if len(names) > MAX_NAMED else []
-    return formatting.listing(
-        [formatting.short(name, 120) for name in names[:MAX_NAMED]] + rest
-    )
+    """List the first names, and count the rest."""
+    named = [formatting.short(name, 120) for name in names[:MAX_NAMED]]
+    if len(names) > MAX_NAMED:
+        named.append(f"{len(names) - MAX_NAMED:,} more")
+    return formatting.listing(named)
 
 
 def unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
+    """A note on any rows of the price file that match no model in the data."""
     models = {
         *data.requests["model"].cat.categories,
         *data.totals["model"].cat.categories,
@@ -49,16 +46,12 @@ def unused_prices(data: Data, overrides: prices.Overrides) -> list[str]:
         for name in unmatched
         if name not in hashes and public_model(name) not in matched
     ]
-    if unused and data.shareable:
-        return [
-            f"The price file has {formatting.count(len(unused), 'row')} for models not"
-            " in the data."
-        ]
-    return (
-        [f"The price file names models that are not in the data: {some(unused)}."]
-        if unused
-        else []
-    )
+    if not unused:
+        return []
+    if data.shareable:
+        rows = formatting.count(len(unused), "row")
+        return [f"The price file has {rows} for models not in the data."]
+    return [f"The price file names models that are not in the data: {some(unused)}."]
 
 
 def intervals(

@@ -31,16 +31,20 @@ UNITS = {
     "w|wk|weeks?": 7 * DAY,
     "mo|months?": MONTH,
 }
+MULTIPLES = {"": 1, "k": 1e3, "m": 1e6}
+ROUNDING_ERROR = 1e-9
 RATE = r"(\d{0,12}\.?\d{1,12})([km]?) *(?:req\w*)? *(?:/|per |an? |[rq]p) *([a-z]+)"
 
 
 def per_second(rate: str) -> float:
     """A rate such as "300/day", "10k a month" or "5 rpm"."""
     plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", rate.strip().lower())
-    match = re.fullmatch(RATE, plain)
-    for unit, seconds in UNITS.items():
-        if match and re.fullmatch(unit, match[3]) and float(match[1]):
-            return float(match[1]) * {"": 1, "k": 1e3, "m": 1e6}[match[2]] / seconds
+    if match := re.fullmatch(RATE, plain):
+        digits, multiple, unit = match.groups()
+        requests = float(digits) * MULTIPLES[multiple]
+        for spellings, seconds in UNITS.items():
+            if requests and re.fullmatch(spellings, unit):
+                return requests / seconds
     raise InputError(
         "--rate takes a number above zero and a unit, such as 300/day, not"
         f" “{short(rate)}”."
@@ -54,7 +58,7 @@ def show(
     choice = planning.plan(traffic, model, read_overrides(price_file))
     plain = float(choice.plain.sum()) * traffic.rate / traffic.turns * MONTH
     cost = plain * choice.ratio()
-    pays = choice.ratio() < 1 - 1e-9
+    pays = choice.ratio() < 1 - ROUNDING_ERROR
     too_short = layout.too_short(choice)
     notes = [*layout.caveats(choice), _assumptions(traffic)]
     notes += filter(None, [prices.age_note()])
@@ -84,14 +88,15 @@ def show(
             for option in dict.fromkeys([choice.best, *cheapest_first])
         ]
         if len(rows) > 1:
-            parts.append(
-                output.table(pd.DataFrame(rows, columns=["choice", "a month"]))
-            )
+            bills = pd.DataFrame(rows, columns=["choice", "a month"])
+            parts.append(output.table(bills))
     output.show(*parts, output.prose(*notes))
 
 
 def _assumptions(traffic: planning.Described) -> str:
-    apart = f", {duration(traffic.turn_gap)} apart on average" * (traffic.turns > 1)
+    apart = ""
+    if traffic.turns > 1:
+        apart = f", {duration(traffic.turn_gap)} apart on average"
     return (
         "This is an estimate for conversations that start at random, day and night, and"
         f" have {count(traffic.turns, 'turn')} of {count(traffic.turn_tokens, 'token')}"

@@ -32,37 +32,40 @@ def find(turns: Turns, given: str) -> list[str]:
     names = list(turns.rows["session"].unique())
     if exact := [name for name in names if pseudonym(name) == pseudonym(given)]:
         return exact
-    begin = [name for name in names if given and name.startswith(given)]
-    if len(begin) > 1:
+    matches = [name for name in names if given and name.startswith(given)]
+    if len(matches) > 1:
         raise InputError(
-            f"Several sessions begin with '{short(given)}': {some(begin)}."
+            f"Several sessions begin with '{short(given)}': {some(matches)}."
         )
-    if not begin:
+    if not matches:
         raise InputError(
             f"No session with token counts begins with '{short(given)}'. `--by session`"
             " lists them. An archive needs the whole id, or the start of its hash."
         )
-    return begin
+    return matches
 
 
 def requests(turns: Turns, names: list[str], period: Period) -> pd.DataFrame:
     """The session's requests in order of time. The blame rests on all of `turns`."""
-    at = np.flatnonzero(turns.rows["session"].isin(names) & period.covers(turns.rows))
+    in_session = turns.rows["session"].isin(names)
+    shown = np.flatnonzero(in_session & period.covers(turns.rows))
     paid = turns.cost + turns["output"] * turns.prices.rate("output")
-    priced, free = turns.prices.flag("priced", at), turns.prices.flag("free", at)
-    rows = turns.rows.loc[at].reindex(columns=LOGGED)
+    priced = turns.prices.flag("priced", shown)
+    free = turns.prices.flag("free", shown)
+    rows = turns.rows.loc[shown].reindex(columns=LOGGED)
     rows = rows.assign(
-        gap=np.where(np.isinf(turns.idle), np.nan, turns.idle)[at],
-        uncached=turns["uncached"][at],
-        write=(turns.context - turns["uncached"] - turns["read"])[at],
-        read=turns["read"][at],
-        output=turns["output"][at],
-        cost=np.where(priced | free, paid[at] * priced, np.nan),
+        gap=np.where(np.isinf(turns.idle), np.nan, turns.idle)[shown],
+        uncached=turns["uncached"][shown],
+        write=(turns.context - turns["uncached"] - turns["read"])[shown],
+        read=turns["read"][shown],
+        output=turns["output"][shown],
+        cost=np.select([priced, free], [paid[shown], 0], np.nan),
     )
     lost = misses.explain(turns, breaks.attribute(turns))
     lost = lost[breaks.is_miss(turns)[lost.index]]
     rows = rows.join(lost[["cause", "event", "part", "tokens", "extra"]])
-    rows["cause"] = rows["cause"].astype(object).mask(turns.cause[at] == RESET, "reset")
+    is_reset = turns.cause[shown] == RESET
+    rows["cause"] = rows["cause"].astype(object).mask(is_reset, "reset")
     rows["tokens"] = rows["tokens"].fillna(0).astype(int)
     rows["extra"] = rows["extra"].fillna(0).where(priced)
     return rows.sort_values("time", kind="stable")
@@ -72,34 +75,32 @@ def _reason(request: Any) -> str:
     """Why a request missed. Where nothing is to blame, what the log shows instead."""
     if pd.isna(request.cause):
         return ""
-    words = [why(request.cause, request.event)]
+    words = why(request.cause, request.event)
     unexplained = pd.isna(request.event) or request.event == "new_turn"
     if request.cause == "changed prefix" and unexplained:
-        if pd.notna(request.miss_reason) and request.miss_reason in CHANGES:
-            words = [f"the provider says that {CHANGES[request.miss_reason]} changed"]
-        before = [
-            WORDS[name] for name in str(request.events).split("+") if name in WORDS
-        ]
-        if before:
-            words.append(f"just before: {listing(before)}")
-    return "; ".join(words)
+        if changed := CHANGES.get(request.miss_reason):
+            words = f"the provider says that {changed} changed"
+        events = str(request.events).split("+")
+        if before := [WORDS[name] for name in events if name in WORDS]:
+            words += f"; just before: {listing(before)}"
+    return words
 
 
 def _table(rows: pd.DataFrame, period: Period) -> str:
     times = [time.to_pydatetime().astimezone(period.zone) for time in rows["time"]]
-    cells = pd.DataFrame(
-        {"time": [f"{t:%Y-%m-%d %H:%M:%S}" for t in times]}, rows.index
-    )
+    cells = pd.DataFrame(index=rows.index)
+    cells["time"] = [f"{time:%Y-%m-%d %H:%M:%S}" for time in times]
     for column, title in IF_SEVERAL.items():
         if rows[column].nunique() > 1:
             cells[title] = [short(name, 20) for name in rows[column]]
-    labels, size = len(cells.columns), rows[["uncached", "write", "read"]].sum(axis=1)
+    text_columns = len(cells.columns)
+    size = rows[["uncached", "write", "read"]].sum(axis=1)
     cells["pause"] = ["" if np.isnan(gap) else duration(gap) for gap in rows["gap"]]
     cells["input tokens"] = size.map(count)
     cells["hit rate"] = (rows["read"] / size).map(percent)
     cells["cost"] = rows["cost"].map(cost)
     cells["why it missed"] = list(map(_reason, rows.itertuples()))
-    return output.table(cells, labels, wrap="why it missed")
+    return output.table(cells, text_columns, wrap="why it missed")
 
 
 def show(

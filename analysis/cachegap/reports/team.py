@@ -42,7 +42,7 @@ class Best(NamedTuple):
 
 
 def _best(advice: Advice) -> dict[tuple[str, str], Best]:
-    """Each first action, by person and agent, unless other misses cost more."""
+    """The first action of each person in each agent, unless other misses cost more."""
     best: dict[tuple[str, str], Best] = {}
     for action in free_first(advice):
         saving = action.worth.dollars[0]
@@ -61,7 +61,8 @@ def _best(advice: Advice) -> dict[tuple[str, str], Best]:
 
 def table(advice: Advice) -> pd.DataFrame:
     """A row for each person and agent that has a bill in the person's last 30 days."""
-    first_steps, rows = _best(advice), []
+    first_steps = _best(advice)
+    rows = []
     members: Any = advice.ledger.groups.groupby(["contributor", "tool"]).indices
     for (person, agent), groups in members.items():
         month = advice.ledger.month(person)
@@ -95,28 +96,26 @@ def one_setting(advice: Advice) -> list[str]:
     members = defaultdict(list)
     for decision in advice.decisions:
         members[decision.user.tool, decision.user.seller].append(decision)
-    lines, cell_cost = [], advice.comparison.cell_cost
+    policies = advice.comparison.policies
+    cell_cost = advice.comparison.cell_cost
+    lines = []
     for (agent, _), decisions in sorted(members.items()):
         if len(decisions) < 2:
             continue
-        policies = advice.comparison.policies
-        names = {name for decision in decisions for name in decision.costs}
-        names = {name for name in names & policies.keys() if not policies[name].pinger}
-        bills = pd.DataFrame(
-            {
-                name: [cell_cost(name)[d.user.cells].sum() for d in decisions]
-                for name in (CURRENT, *sorted(names))
-            }
-        )
+        tried = {name for decision in decisions for name in decision.costs}
+        names = [name for name in tried & policies.keys() if not policies[name].pinger]
+        bills = pd.DataFrame()
+        for name in (CURRENT, *sorted(names)):
+            bills[name] = [cell_cost(name)[d.user.cells].sum() for d in decisions]
         now = bills.pop(CURRENT)
         best = str(bills.sum().idxmin())
-        own = sum(d.costs[d.chosen.name].sum() for d in decisions)
+        one_by_one = sum(d.costs[d.chosen.name].sum() for d in decisions)
         losers = (bills[best] > (1 + NEGLIGIBLE) * now).sum()
         lines.append(
             f"The best single setting for all {len(decisions)} on {agent} is"
             f" {title(policies[best])}. Over all their sessions, it would have"
             f" {saved_or_added(1 - bills[best].sum() / now.sum())} their input bill,"
             f" with {losers or 'none'} of them paying more. Choosing one by one would"
-            f" have saved {percent(1 - own / now.sum())}."
+            f" have saved {percent(1 - one_by_one / now.sum())}."
         )
     return lines
