@@ -37,13 +37,16 @@ def stack(
     """
     left = np.zeros(len(table))
     for (column, colour), hatch in zip(colours.items(), HATCHES, strict=False):
-        look: dict[str, Any] = {
-            "color": colour,
-            "hatch": hatch,
-            "label": column,
-            "linewidth": 0.4,
-        }
-        ax.barh(range(len(table)), table[column], 0.72, left, **look)
+        ax.barh(
+            range(len(table)),
+            table[column],
+            height=0.72,
+            left=left,
+            color=colour,
+            hatch=hatch,
+            label=column,
+            linewidth=0.4,
+        )
         left = left + table[column].fillna(0).to_numpy()
     name_rows(ax, list(table[names]))
 

@@ -3,28 +3,29 @@
 import math
 from typing import Any, Literal
 
-import matplotlib as mpl
 import seaborn as sns
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.rcsetup import cycler
 
 from cachegap import formatting, tiers
 from cachegap.formatting import DAY, HOUR, MINUTE
 
 # The Okabe–Ito palette.
-BLUE, RED, GREEN, ORANGE, SKY, PINK = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#56B4E9",
-    "#CC79A7",
-)
+BLUE = "#0072B2"
+RED = "#D55E00"
+GREEN = "#009E73"
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+PINK = "#CC79A7"
+
 INK, GREY, PALE = "#222222", "#777777", "#CFCFCF"
 CYCLE = (BLUE, RED, GREEN, ORANGE, PINK, SKY)
 TIER = {"5m": BLUE, "1h": RED, "30m": GREEN, "12h": PINK, "automatic": GREY}
 TERM = {"uncached": GREY, "write": ORANGE, "read": SKY, "output": PINK}
+TIME_TICKS = (0.001, 0.1, 1, 10, MINUTE, 600, HOUR, 6 * HOUR, DAY, 7 * DAY, 90 * DAY)
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 Which = Literal["x", "y"]
 LOOK: dict[Any, Any] = sns.axes_style("ticks") | {
     "font.sans-serif": ["DejaVu Sans"],
@@ -42,7 +43,7 @@ LOOK: dict[Any, Any] = sns.axes_style("ticks") | {
 }
 
 
-def _axis(ax: Axes, which: Which) -> mpl.axis.Axis:
+def _axis(ax: Axes, which: Which) -> Axis:
     return ax.xaxis if which == "x" else ax.yaxis
 
 
@@ -51,10 +52,10 @@ def literal(name: object) -> str:
     return formatting.short(name, 40).replace("$", r"\$")
 
 
-def _power_of_ten(value: float) -> str:
-    return "10" + f"{math.log10(value):.0f}".translate(
-        str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-    )
+def _log_label(value: float, _: object) -> str:
+    if value < 0.01:
+        return "10" + f"{math.log10(value):.0f}".translate(SUPERSCRIPTS)
+    return f"{value:,.10g}"
 
 
 def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
@@ -63,9 +64,7 @@ def log_axis(ax: Axes, which: Which, ticks: tuple[float, ...] = ()) -> None:
     axis = _axis(ax, which)
     if ticks:
         axis.set_major_locator(ticker.FixedLocator(ticks))
-    axis.set_major_formatter(
-        lambda value, _: _power_of_ten(value) if value < 0.01 else f"{value:,.10g}"
-    )
+    axis.set_major_formatter(_log_label)
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -73,24 +72,7 @@ def time_axis(
     ax: Axes, label: str = "Gap", which: Which = "x", ticks: tuple[float, ...] = ()
 ) -> None:
     """A logarithmic axis in s, min, h and d."""
-    log_axis(
-        ax,
-        which,
-        ticks
-        or (
-            0.001,
-            0.1,
-            1,
-            10,
-            MINUTE,
-            10 * MINUTE,
-            HOUR,
-            6 * HOUR,
-            DAY,
-            7 * DAY,
-            90 * DAY,
-        ),
-    )
+    log_axis(ax, which, ticks or TIME_TICKS)
     _axis(ax, which).set_major_formatter(lambda value, _: formatting.duration(value))
     _axis(ax, which).set_label_text(label)
 
@@ -102,18 +84,11 @@ def percent_axis(ax: Axes, label: str, which: Which = "y") -> None:
     _axis(ax, which).set_label_text(label)
 
 
-def mark_lifetimes(ax: Axes, named: bool = True) -> None:
-    """Dashed lines at five minutes and an hour."""
+def mark_lifetimes(ax: Axes) -> None:
+    """Draw and name dashed lines at five minutes and an hour."""
+    above = ax.get_xaxis_transform()
     for tier in (tiers.FIVE_MINUTES, tiers.ONE_HOUR):
-        colour, at = TIER[tier.name], tier.lifetime
-        ax.axvline(at, color=colour, linewidth=1, linestyle="--", zorder=1)
-        if named:
-            above = ax.get_xaxis_transform()
-            ax.text(
-                at,
-                1.01,
-                formatting.duration(at),
-                color=colour,
-                ha="center",
-                transform=above,
-            )
+        colour = TIER[tier.name]
+        name = formatting.duration(tier.lifetime)
+        ax.axvline(tier.lifetime, color=colour, linewidth=1, linestyle="--", zorder=1)
+        ax.text(tier.lifetime, 1.01, name, color=colour, ha="center", transform=above)

@@ -20,10 +20,11 @@ from cachegap.mixtures import Fit
 Curve = tuple[str, pd.DataFrame, Mapping[str, Fit]]
 # Journals refuse the Type 3 fonts that Matplotlib puts in a PDF by default.
 FOR_PRINT: dict[Any, Any] = {"pdf.fonttype": 42, "savefig.dpi": 200}
+TICKS = (0.01, 1, 10, MINUTE, 5 * MINUTE, HOUR, DAY, 30 * DAY)
 
 
 def save(groups: Sequence[Curve], path: Path) -> None:
-    with mpl.rc_context({**style.LOOK, **FOR_PRINT}):
+    with mpl.rc_context(style.LOOK | FOR_PRINT):
         draw(groups).savefig(path)
 
 
@@ -32,8 +33,9 @@ def draw(groups: Sequence[Curve]) -> Figure:
     groups = [group for group in groups if group[1]["gap"].any()]
     if not groups:
         raise TooLittleData("Every gap is zero, so there is no figure to draw.")
-    families = list(dict.fromkeys(name for *_, fits in groups for name in fits)) or [""]
-    seconds = [np.sort(table["gap"]) for _, table, _ in groups]
+    names, tables, fitted = zip(*groups, strict=True)
+    families = list(dict.fromkeys(name for fits in fitted for name in fits)) or [""]
+    seconds = [np.sort(table["gap"]) for table in tables]
     longest = max(2 * HOUR, *(gap[-1] for gap in seconds))
     # The curves are flat before the first hundredth of the gaps.
     shortest = min(1, *(np.quantile(gap[gap > 0], 0.01) for gap in seconds))
@@ -44,14 +46,12 @@ def draw(groups: Sequence[Curve]) -> Figure:
     figure = Figure((7, 0.8 + 2.6 * len(families) + 0.12 * len(groups)))
     axes = figure.subplots(len(families), sharex=True, sharey=True, squeeze=False)
     for ax, family in zip(axes.flat, families, strict=True):
-        for (*_, fits), gap, colour in zip(groups, seconds, colours, strict=True):
+        for fits, gap, colour in zip(fitted, seconds, colours, strict=True):
             longer = 1 - np.searchsorted(gap, grid, side="right") / len(gap)
             ax.plot(grid, longer, color=colour, linewidth=1.4)
             if family in fits:
                 ax.plot(grid, fits[family].survival(grid), ":", color=colour)
-        style.time_axis(
-            ax, ticks=(0.01, 1, 10, MINUTE, 5 * MINUTE, HOUR, DAY, 30 * DAY)
-        )
+        style.time_axis(ax, ticks=TICKS)
         style.log_axis(ax, "y")
         style.percent_axis(ax, "Gaps that are longer")
         ax.grid(axis="x", color=style.PALE, linewidth=0.5)
@@ -60,8 +60,7 @@ def draw(groups: Sequence[Curve]) -> Figure:
         ax.label_outer()
 
     lines = [Line2D([], [], color=colour) for colour in colours]
-    names = [style.literal(name) for name, *_ in groups]
-    figure.legend(lines, names, loc="outside lower center", ncols=2)
+    figure.legend(lines, map(style.literal, names), loc="outside lower center", ncols=2)
     kinds = [Line2D([], [], color=style.INK), Line2D([], [], color=style.INK, ls=":")]
     axes[0, 0].legend(kinds, ["counted", "fitted"], loc="lower left")
     return figure
