@@ -1,5 +1,6 @@
-"""The book's machinery: `page` is what notebooks call, and `build` turns the notebooks
-into a site.
+"""The book's machinery.
+
+`page` is what notebooks call, and `build` turns the notebooks into a site.
 """
 
 from cachegap.errors import InputError

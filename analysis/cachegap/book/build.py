@@ -105,17 +105,12 @@ def _make_site(
     saving: dict[str, Future[None]] = {}
 
     def save_waiting() -> None:
-        saving.update(
-            {
-                name: workers.submit(_save, pickled, site / "figures")
-                for name, pickled in waiting.items()
-            }
-        )
+        for name, pickled in waiting.items():
+            saving[name] = workers.submit(_save, pickled, site / "figures")
         waiting.clear()
 
     def take(drawing: Drawing) -> None:
-        # Pickled now: by the time that the pool got to it, a later cell could have
-        # changed it.
+        # Pickled now, before a later cell can change it.
         waiting[drawing.caption.name] = cloudpickle.dumps(drawing)
         if len(study.data.requests) + len(study.data.bare_gaps) < LARGE:
             save_waiting()
@@ -139,7 +134,7 @@ def _save(pickled_drawing: bytes, figures: Path) -> None:
 def _render(notebooks: dict[str, pages.Chapter], source: Path, site: Path) -> str:
     """Render the book into `site` and return Sphinx's warnings.
 
-    Needs a process of its own.
+    It needs a process of its own.
     """
     from jupyter_book.sphinx import build_sphinx
     from sphinx.util.console import nocolor
@@ -148,6 +143,7 @@ def _render(notebooks: dict[str, pages.Chapter], source: Path, site: Path) -> st
     settings = {
         "external_toc_path": (source / "_toc.yml").as_posix(),
         "latex_individualpages": False,
+        "executed_notebooks": notebooks,
     }
     with contextlib.redirect_stderr(io.StringIO()) as log:
         status = build_sphinx(
@@ -155,7 +151,7 @@ def _render(notebooks: dict[str, pages.Chapter], source: Path, site: Path) -> st
             site,
             noconfig=True,
             path_config=source / "_config.yml",
-            confoverrides=settings | {"executed_notebooks": notebooks},
+            confoverrides=settings,
             doctreedir=site.with_name("doctrees"),
             quiet=True,
         )

@@ -37,19 +37,14 @@ def index(chapters: Mapping[str, pages.Chapter], source: Path) -> Iterator[str]:
 
 
 def _citations(figure: Caption, chapter: str, source: Path) -> tuple[str, str]:
-    """As a sentence, and as BibTeX."""
+    """The figure's citation as a sentence, and as BibTeX."""
     book, author, date = contents.edition(source)
     year = date[:4]
     where = f"Figure in: {book} (notebooks/{chapter}.html#fig-{figure.name})"
     note = f"{figure.label}; cachegap {__version__}, fingerprint {figure.fingerprint}"
     fields = {"title": figure.title, "howpublished": where, "year": year, "note": note}
-    entry = [
-        f"@misc{{cachegap-{figure.name}-{figure.fingerprint},",
-        f"  author = {{{{{author}}}}},",
-        *(
-            f"  {field} = {{{typeset.latex_text(text.translate(_NO_BRACES))}}},"
-            for field, text in fields.items()
-        ),
-        "}",
-    ]
-    return f"{author} ({year}). “{figure.title}”. {where}. {note}.", "\n".join(entry)
+    entry = f"@misc{{cachegap-{figure.name}-{figure.fingerprint},\n"
+    entry += f"  author = {{{{{author}}}}},\n"
+    for field, text in fields.items():
+        entry += f"  {field} = {{{typeset.latex_text(text.translate(_NO_BRACES))}}},\n"
+    return f"{author} ({year}). “{figure.title}”. {where}. {note}.", entry + "}"

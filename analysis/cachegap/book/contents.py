@@ -14,10 +14,8 @@ DATA_CELL = (
 
 def chapters(source: Path) -> dict[Path, int | None]:
     """Each notebook, in order, with its chapter's number if it has one."""
-    toc, numbers = (
-        yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8")),
-        itertools.count(1),
-    )
+    toc = yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8"))
+    numbers = itertools.count(1)
     listed = {toc["root"]: None} | {
         chapter["file"]: next(numbers) if part.get("numbered") else None
         for part in toc.get("parts", [toc])

@@ -1,6 +1,4 @@
-"""A drawn figure as files: stamped with its data's label, and the same bytes every
-time.
-"""
+"""A drawn figure as files, stamped with its data's label and the same on every run."""
 
 import html
 import io
@@ -10,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
@@ -22,12 +19,10 @@ IMAGE_FORMATS = ("svg", "pdf", "png")
 STAMP_MARGIN_INCHES = 0.05
 PNG_DPI = 200
 _CREATOR = f"cachegap {__version__}"
-# Without the salt, SVG ids are random. With the layout on, each format would redo it.
-# Publishers refuse Type 3 fonts.
 _SAVING = {
-    "svg.hashsalt": "cachegap",
-    "figure.constrained_layout.use": False,
-    "pdf.fonttype": 42,
+    "svg.hashsalt": "cachegap",  # Without it, SVG ids are random.
+    "figure.constrained_layout.use": False,  # Or each format would redo the layout.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
 
 
@@ -114,9 +109,8 @@ class Drawing:
         # The layout solver's last digits vary from run to run, and SVG ids are hashes
         # of them.
         for axes in self.figure.axes:
-            axes.set_position(
-                Bbox(np.round(axes.get_position(original=True).get_points(), 4))
-            )
+            corners = axes.get_position(original=True).get_points()
+            axes.set_position(Bbox(corners.round(4)))
 
     def _stamp(self) -> Bbox:
         """Write the label below all that is drawn. Returns the whole, in inches."""
@@ -136,7 +130,7 @@ class Drawing:
         )
         words = stamp.get_window_extent().transformed(figure.dpi_scale_trans.inverted())
         whole = Bbox.union([drawn, words.padded(STAMP_MARGIN_INCHES)])
-        return Bbox(np.round(whole.get_points(), 2))
+        return Bbox(whole.get_points().round(2))
 
     def _metadata(self, extension: str) -> dict[str, str | None]:
         about = f"{self.caption.label}, fingerprint {self.caption.fingerprint}"

@@ -19,6 +19,10 @@ from cachegap.book import MATHJAX, citations, downloads, pages, publish
 from cachegap.book.drawing import Caption
 
 _FIGURE_LINK = re.compile(r"\[([^\[\]]*)\]\([\w./-]*#fig-([a-z0-9-]+)\)")
+_ARRAY_TYPE = re.compile(
+    r"~?(numpy\.)?ndarray\[tuple\[.*?\], \S*dtype\[.*?\]\]"
+    r"|[~\w.]*Buffer \|.*?bytes \| str\]"
+)
 
 
 class BookFigure(SphinxDirective):
@@ -70,12 +74,16 @@ def _write_fold(writer: Any, fold: Fold) -> None:
 
 
 def _run_notebooks(app: Sphinx, before: dict[str, int]) -> None:
-    """`cachegap book` has run them already. A plain `jupyter-book build` has not."""
+    """Run the notebooks for a plain `jupyter-book build`.
+
+    `cachegap book` has run them already.
+    """
     source, out = Path(app.srcdir), Path(app.outdir)
     if not app.config.executed_notebooks:
         from cachegap.book import page, running
 
-        study, figures = page.study_of(None), out / "figures"
+        study = page.study_of(None)
+        figures = out / "figures"
         chapters = running.run(study, lambda drawing: drawing.save(figures), source)
         app.config.executed_notebooks = chapters
         app.connect("build-finished", lambda *_: downloads.write(chapters, source, out))
@@ -99,12 +107,10 @@ def _read_page(app: Sphinx, name: str, text: list[str]) -> None:
 
 
 def _count_words(app: Sphinx, page: nodes.document) -> None:
-    """For ranking search results.
-
-    The added length keeps very short pages from leading.
-    """
+    """Note how much of the page each word makes up, to rank search results."""
     words = re.findall(r"[a-z]{3,}", page.astext().lower())
     common = Counter(words).most_common(200)
+    # In thousandths. The added length keeps very short pages from leading.
     app.config.word_shares[app.env.docname] = {
         word: round(1000 * n / (len(words) + 300)) for word, n in common
     }
@@ -117,14 +123,10 @@ def _index_address(app: Sphinx, page: nodes.document) -> None:
 
 
 def _tidy_signature(app: Sphinx, *details: Any) -> tuple[str, ...]:
-    """In the API reference, NumPy's array types would fill three lines."""
-    array = (
-        r"~?(numpy\.)?ndarray\[tuple\[.*?\], \S*dtype\[.*?\]\]|[~\w.]*Buffer \|.*?bytes"
-        r" \| str\]"
-    )
+    """Shorten NumPy's array types, which would fill three lines of the reference."""
     return tuple(
-        part and re.sub(array, "array", part).replace("<factory>", "...")
-        for part in details[-2:]
+        part and _ARRAY_TYPE.sub("array", part).replace("<factory>", "...")
+        for part in details[-2:]  # The parameters, and the return type.
     )
 
 
@@ -144,7 +146,7 @@ def _choose_scripts(
 
 
 def _copy_mathjax(app: Sphinx, error: Exception | None) -> None:
-    """One file, with its fonts inside.
+    """Copy the one MathJax file that has its fonts inside.
 
     The package's own extension would copy ten times as much.
     """

@@ -23,7 +23,7 @@ _FORMAT_NAMES = {"tex": "LaTeX", "md": "Markdown"}
 
 
 def one_line(value: object) -> str:
-    """Without line breaks, control characters or lone surrogates."""
+    """`value` as text without line breaks, control characters or lone surrogates."""
     kept = (
         " " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark
         for mark in str(value)
@@ -37,9 +37,7 @@ def text(value: object) -> str:
 
 
 def dedent(markdown: str) -> str:
-    """Unlike `textwrap.dedent`, this survives unindented lines that an
-    f-string put in.
-    """
+    """Remove the margin, even if an f-string has put in lines that lack it."""
     margin = re.search(r"\n( *)\S", markdown)
     return (markdown.replace("\n" + margin[1], "\n") if margin else markdown).strip()
 
@@ -83,10 +81,10 @@ def fence(body: str, info: str) -> str:
 def html_table(frame: pd.DataFrame) -> str:
     """Each cell as plain text, with columns of numbers aligned to the right."""
     cells = frame.astype(object).map(one_line).rename(columns=one_line)
-    table = BeautifulSoup(
-        cells.to_html(index=False, border=0, justify="left", classes="mathjax_ignore"),
-        "html.parser",
+    html = cells.to_html(
+        index=False, border=0, justify="left", classes="mathjax_ignore"
     )
+    table = BeautifulSoup(html, "html.parser")
     sides = typeset.alignments(cells)
     for cell, side in zip(table.find_all(["th", "td"]), itertools.cycle(sides)):
         cell["style"] = f"text-align: {side}"

@@ -1,6 +1,4 @@
-"""What a notebook calls to read its data, and to show prose, tables and figures as
-standard outputs.
-"""
+"""What a notebook calls to read its data, and to show prose, tables and figures."""
 
 import json
 import re
@@ -76,7 +74,7 @@ def lend(study: Study | None) -> None:
 
 
 def setup() -> None:
-    """Skip cells that the data is too thin for. `start` does this too."""
+    """Skip cells that do not apply to the data. `start` does this too."""
     if shell := get_ipython():
         shell.events.register("post_run_cell", _end_look)
         skipping.install(shell)
@@ -101,14 +99,12 @@ def start(
     setup()
     if data is None and _lent:
         _study = _lent
+    elif data is None:
+        _study = study_of(None, prices, shared_tokens, label)
     else:
-        given = [data] if isinstance(data, str | Path) else data or []
+        given = [data] if isinstance(data, str | Path) else data
         paths = [Path(path).expanduser() for path in given]
-        read = (
-            None
-            if data is None
-            else cachegap.load(*paths, options=ReadOptions(**options))
-        )
+        read = cachegap.load(*paths, options=ReadOptions(**options))
         _study = study_of(read, prices, shared_tokens, label)
     display({"text/html": _banner(_study)}, raw=True)
     return _study
@@ -199,16 +195,14 @@ def explorer(
     requests: float,
     shared: Mapping[str, float] | None = None,
 ) -> None:
-    """Show sliders for the renewal model, which start at these values and need no
-    kernel.
+    """Show sliders for the renewal model, which start at these values.
 
-    With `shared`, the values of the sliders for a shared prompt, it opens on that case.
+    They need no kernel. With `shared`, the values of the sliders for a shared prompt,
+    the explorer opens on that case.
     """
-    template = Template(
-        files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
-    )
+    html = files("cachegap.book").joinpath("explorer.html").read_text(encoding="utf-8")
     start_at = {"weight": weight, "fast": fast_s, "slow": slow_s, "requests": requests}
-    sliders = template.safe_substitute(
+    sliders = Template(html).safe_substitute(
         {key: float(value) for key, value in start_at.items()},
         shared=json.dumps({key: float(value) for key, value in (shared or {}).items()}),
     )
@@ -241,13 +235,13 @@ def _label(source: str | None) -> str:
 
 def _banner(study: Study) -> str:
     data = study.data
-    about = ", generated, not measured" * data.synthetic + ", with a price file" * bool(
-        study.price_file
-    )
-    remarks = output.remarks(replace(data, synthetic=False)) + phrases.unused_prices(
-        data, study.overrides
-    )
-    notes = "".join(f"<li>{text(note)}</li>" for note in (*remarks, *data.warnings))
+    about = ", generated, not measured" if data.synthetic else ""
+    if study.price_file:
+        about += ", with a price file"
+    remarks = output.remarks(replace(data, synthetic=False))
+    remarks += phrases.unused_prices(data, study.overrides)
+    remarks += data.warnings
+    notes = "".join(f"<li>{text(remark)}</li>" for remark in remarks)
     bullets = f"<ul>{notes}</ul>" if notes else ""
     return (
         '<div class="data-banner">Data in use:'

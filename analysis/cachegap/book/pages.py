@@ -53,25 +53,21 @@ class Chapter:
 def block_of(data: Mapping[str, Any]) -> Block:
     """The richest form of one output."""
     if html := data.get("text/html"):
-        is_table = "<table" in html and "<script" not in html
-        return Html(
-            f'<div class="numbers mathjax_ignore">{html}</div>' if is_table else html
-        )
+        if "<table" in html and "<script" not in html:
+            html = f'<div class="numbers mathjax_ignore">{html}</div>'
+        return Html(html)
     if "text/markdown" in data:
         return data["text/markdown"]
     if "text/latex" in data:
         return markup.fence(data["text/latex"].strip().strip("$"), "{math}")
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):
         if image := data.get(kind):
-            is_text = "svg" in kind
-            encoded = base64.b64encode(image.encode()).decode() if is_text else image
-            return Html(
-                '<img alt="Output of the cell above"'
-                f' src="data:{kind};base64,{encoded}">'
-            )
-    return markup.fence(
-        data.get("text/plain", "").rstrip(), "{code-block} text\n:class: printed\n"
-    )
+            if "svg" in kind:  # The others come encoded.
+                image = base64.b64encode(image.encode()).decode()
+            address = f"data:{kind};base64,{image}"
+            return Html(f'<img alt="Output of the cell above" src="{address}">')
+    printed = data.get("text/plain", "").rstrip()
+    return markup.fence(printed, "{code-block} text\n:class: printed\n")
 
 
 def exhibits(
@@ -87,14 +83,12 @@ def exhibits(
 
 
 def check_names(chapters: Mapping[str, Chapter]) -> None:
-    """A repeated name would overwrite a file, and a repeated title blur a citation."""
+    """Refuse a repeated name or title: it would overwrite a file or blur a citation."""
     figures = [figure for _, figure in exhibits(chapters, Caption)]
-    uses = Counter(f"figure is named {figure.name}" for figure in figures)
-    uses.update(f"figure is titled {figure.title}" for figure in figures)
-    uses.update(
-        f"table is named {table.name}" for _, table in exhibits(chapters, Table)
-    )
-    for use, times in uses.items():
+    uses = [f"figure is named {figure.name}" for figure in figures]
+    uses += [f"figure is titled {figure.title}" for figure in figures]
+    uses += [f"table is named {table.name}" for _, table in exhibits(chapters, Table)]
+    for use, times in Counter(uses).items():
         if times > 1:
             raise BuildError(f"More than one {use}.")
 
@@ -102,9 +96,8 @@ def check_names(chapters: Mapping[str, Chapter]) -> None:
 def myst(name: str, blocks: list[Block]) -> str:
     parts = []
     # Cells with nothing shown between them share one toggle.
-    for folded, run in itertools.groupby(
-        blocks, lambda block: getattr(block, "folded", False)
-    ):
+    runs = itertools.groupby(blocks, lambda block: getattr(block, "folded", False))
+    for folded, run in runs:
         if folded:
             code = "\n\n".join(cell.source for cell in run if isinstance(cell, Code))
             parts.append(markup.fence(code, "{folded-code}"))
@@ -128,9 +121,7 @@ def _myst(block: Block) -> str:
         return markup.fence(caption, f"{{book-figure}} {block.name}")
     if isinstance(block, Table):
         table = block_of({"text/html": markup.html_table(block.frame)})
-        return _myst(
-            Html(f'<div id="tab-{block.name}">{table}{block.downloads()}</div>')
-        )
+        block = Html(f'<div id="tab-{block.name}">{table}{block.downloads()}</div>')
     if isinstance(block, Code):
         return markup.fence(block.source, "ipython3")
     return markup.fence(block, "{raw} html") if isinstance(block, Html) else block

@@ -15,7 +15,8 @@ from cachegap.reports import advise, phrases, team
 from cachegap.schema import INPUT
 from cachegap.study import Study
 
-CLOSED_FORM, SIMULATED = "Closed form, no data", "Cache model, synthetic traffic"
+CLOSED_FORM = "Closed form, no data"
+SIMULATED = "Cache model, synthetic traffic"
 # Where less of the mean prompt is shared, a conversation's own pauses set the bill.
 MOSTLY_SHARED = 1 / 3
 
@@ -28,7 +29,7 @@ def need_tokens(study: Study) -> None:
 
 
 def need_cache(study: Study) -> None:
-    """Hits and misses mean nothing where no cache was asked for."""
+    """Skip the cell if no cache was asked for, as hits and misses then mean nothing."""
     need_tokens(study)
     cached = study.data.requests[[kind for kind in INPUT if kind != "uncached"]]
     page.need(
@@ -53,16 +54,17 @@ def name_the_model(study: Study) -> None:
 
 
 def shared_ends(study: Study) -> tuple[int, int] | None:
-    """Where the shared prompt and a tenant's part end, if the data is mainly of one
-    application whose conversations share much of their prompt.
+    """Where the shared prompt and a tenant's part end, in tokens.
+
+    None unless most requests are of one application that shares much of its prompt.
     """
     if not study.has_tokens:
         return None
     replay = study.replay
     for application in layouts.applications(replay):
-        own = application.lanes[replay.lane]
+        share = application.lanes[replay.lane].mean()
         ends = application.choice.ends
-        if own.mean() > 0.5 and ends[1] > MOSTLY_SHARED * study.turns.context.mean():
+        if share > 0.5 and ends[1] > MOSTLY_SHARED * study.turns.context.mean():
             return ends
     return None
 
@@ -80,14 +82,16 @@ def shared_case(study: Study) -> dict[str, float] | None:
     """The explorer's sliders for an application, by name. None for other data."""
     if not (ends := shared_ends(study)):
         return None
-    turns, traffic = study.turns, study.replay.traffic
+    turns = study.turns
+    traffic = study.replay.traffic
     starts = turns.rows["time"][~traffic.linked].sort_values()
-    waits = starts.diff().dt.total_seconds().dropna()
-    if not (waits > 0).any():
+    waits = starts.diff().dt.total_seconds()
+    waits = waits[waits > 0]
+    if waits.empty:
         return None
     length = len(turns) / len(starts)
     # Random arrivals with this median wait, which quiet nights hardly move.
-    starts_per_hour = formatting.HOUR * np.log(2) / waits[waits > 0].median()
+    starts_per_hour = formatting.HOUR * np.log(2) / waits.median()
     # So many equally busy tenants would meet their own prefix as often as these do.
     tenants = 1 / np.sum((np.bincount(traffic.prefix) / len(turns)) ** 2)
     conversation = turns.context.mean() - np.minimum(turns.context, ends[1]).mean()
@@ -127,8 +131,8 @@ def by_sample(
 ) -> pd.DataFrame:
     """A table with a row for each thing measured, and a column for each sample."""
     columns = {
-        f"{sample} sample".capitalize(): measure(own)
-        for sample, own in rows.groupby("sample")
+        f"{sample} sample".capitalize(): measure(members)
+        for sample, members in rows.groupby("sample")
     }
     return pd.DataFrame(columns).astype(str).reset_index(names="Measure")
 
@@ -166,11 +170,10 @@ def give_advice(study: Study, page_name: str = "summary") -> None:
     On synthetic data it gives no steps to follow. `page_name` keeps the names of a
     team's tables on two pages apart.
     """
-    advice, made_up = study.advice, study.data.synthetic
-    page.say(
-        "*An example, on synthetic data: not advice for you.* " * made_up
-        + page.text(advice.saved)
-    )
+    advice = study.advice
+    made_up = study.data.synthetic
+    warning = "*An example, on synthetic data: not advice for you.* " if made_up else ""
+    page.say(warning + page.text(advice.saved))
     if team.is_team(advice):
         page.table(
             team.table(advice),
@@ -178,11 +181,9 @@ def give_advice(study: Study, page_name: str = "summary") -> None:
             name=f"{page_name}-team",
         )
     for lead, *rest in advise.entries(advice, with_steps=not made_up):
-        heading = (
-            f"**{page.text(lead)}**"
-            if lead[0].isdigit() or team.is_team(advice)
-            else page.text(lead)
-        )
+        heading = page.text(lead)
+        if lead[0].isdigit() or team.is_team(advice):
+            heading = f"**{heading}**"
         page.say("\n".join([heading, "", *(f"- {with_code(line)}" for line in rest)]))
 
 
@@ -196,9 +197,7 @@ def with_code(step: str) -> str:
 def estimate(row: Any, spell: Any = formatting.percent) -> str:
     """A `value`, with its interval if it has one, as Markdown."""
     interval = formatting.interval(row["low"], row["high"], spell)
-    known = (
-        "too few sessions for an interval"
-        if interval == formatting.UNKNOWN
-        else f"95% interval {interval}"
-    )
-    return page.text(f"{spell(row['value'])} ({known})")
+    remark = f"95% interval {interval}"
+    if interval == formatting.UNKNOWN:
+        remark = "too few sessions for an interval"
+    return page.text(f"{spell(row['value'])} ({remark})")

@@ -18,6 +18,7 @@ from cachegap.book.contents import edition
 from cachegap.errors import InputError
 
 FIRST_PAGE = "notebooks/index.html"
+HEADINGS = "section :is(h1, h2)"
 BROWSERS = (
     "chromium",
     "chromium-browser",
@@ -41,8 +42,8 @@ OFFLINE_FLAGS = (
 def find_browser() -> str:
     chosen = os.environ.get("CACHEGAP_CHROMIUM")
     for name in [chosen] if chosen else BROWSERS:
-        if found := shutil.which(name):
-            return found
+        if path := shutil.which(name):
+            return path
     raise InputError(
         "The PDF needs Chromium, Chrome or Edge. Put it on PATH, or its path in"
         " CACHEGAP_CHROMIUM."
@@ -59,42 +60,38 @@ def write(site: Path, target: Path, source: Path) -> None:
         for link in book.select(".contents-list a"):
             link["data-sheet"] = str(numbers[str(link["href"])[1:]] + 1)
         printed = _print(book, Path(folder))
-        numbers, pdf, chapter = _sheets(printed), PdfWriter(clone_from=printed), None
-        for heading in book.select("section :is(h1, h2)"):
+        pdf = PdfWriter(clone_from=printed)
+        numbers = _sheets(printed)
+        chapter = None
+        for heading in book.select(HEADINGS):
             parent = chapter if heading.name == "h2" else None
-            mark = pdf.add_outline_item(
+            bookmark = pdf.add_outline_item(
                 title=heading.get_text(),
                 page_number=numbers[str(heading["id"])],
                 parent=parent,
                 is_open=False,
             )
-            chapter = mark if parent is None else chapter
-        about = {
-            "/Title": title,
-            "/Author": author,
-            "/Subject": f"Version {__version__}",
-        }
-        pdf.add_metadata(about)
+            if parent is None:
+                chapter = bookmark
+        subject = f"Version {__version__}"
+        pdf.add_metadata({"/Title": title, "/Author": author, "/Subject": subject})
         pdf.write(target)
 
 
 def _join(site: Path, byline: str) -> BeautifulSoup:
-    """Every page's article, in the order of the menu, under the first page's styles and
-    scripts.
-    """
+    """Every page's article, in the menu's order, under the first page's styles."""
     book = _read(site, FIRST_PAGE)
     contents = book.new_tag("div", attrs={"class": "contents-list"})
     whole = book.new_tag("article", attrs={"class": "bd-article whole-book"})
-    whole.extend(
-        [copy(book.select("article h1")[0]), book.new_tag("p", string=byline), contents]
-    )
+    title = copy(book.select("article h1")[0])
+    whole.extend([title, book.new_tag("p", string=byline), contents])
     for entry in book.select(".bd-links :is(.caption, .toctree-l1 > a)"):
         contents.append(entry)
         if entry.name == "a":
             address = urljoin(FIRST_PAGE, str(entry["href"])).rstrip("#")
             whole.append(_chapter(site, address))
             entry["href"] = f"#{_anchor(address)}"
-    for number, heading in enumerate(whole.select("section :is(h1, h2)")):
+    for number, heading in enumerate(whole.select(HEADINGS)):
         heading["id"] = f"heading-{number}"
         # Only linked places enter the PDF.
         whole.append(book.new_tag("a", href=f"#heading-{number}"))
@@ -106,15 +103,16 @@ def _join(site: Path, byline: str) -> BeautifulSoup:
         tag[which] = urljoin((site / FIRST_PAGE).as_uri(), str(tag[which]))
     if not head.select(f"script[src*='{MATHJAX}']"):
         head.append(book.new_tag("script", src=(site / "_static" / MATHJAX).as_uri()))
-    book.select("body")[0].clear()
-    book.select("body")[0].append(whole)
+    body = book.select("body")[0]
+    body.clear()
+    body.append(whole)
     return book
 
 
 def _chapter(site: Path, address: str) -> Tag:
     """A page's article, with ids that no other has.
 
-    A link to a file would put its path in the PDF.
+    Its links to files are removed, as they would put their paths in the PDF.
     """
     article = _read(site, address).select("article")[0]
     for tag in article.select("[id]"):
@@ -125,7 +123,8 @@ def _chapter(site: Path, address: str) -> Tag:
             del link["href"]
     for image in article.select("img"):
         image.attrs = {"src": urljoin((site / address).as_uri(), str(image["src"]))}
-    article.name, article.attrs = "div", {"class": "chapter", "id": _anchor(address)}
+    article.name = "div"
+    article.attrs = {"class": "chapter", "id": _anchor(address)}
     return article
 
 
@@ -147,17 +146,17 @@ def _sheets(pdf: PdfReader) -> dict[str, int]:
 
 
 def _print(book: BeautifulSoup, folder: Path) -> PdfReader:
-    page, target = folder / "book.html", folder / "book.pdf"
+    page = folder / "book.html"
+    target = folder / "book.pdf"
     page.write_text(str(book), encoding="utf-8")
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    sandbox = ["--no-sandbox"] if is_root else []  # Root cannot start one.
     command = [
         find_browser(),
         "--headless",
         "--disable-gpu",
         *OFFLINE_FLAGS,
-        *(
-            ["--no-sandbox"] if is_root else []
-        ),  # Chromium will not start as root with one.
+        *sandbox,
         f"--user-data-dir={folder / 'profile'}",
         "--virtual-time-budget=60000",  # Lets MathJax finish.
         "--no-pdf-header-footer",
@@ -172,8 +171,6 @@ def _print(book: BeautifulSoup, folder: Path) -> PdfReader:
             "The browser did not print the PDF within ten minutes."
         ) from None
     if not target.is_file():
-        raise BuildError(
-            "The browser printed no"
-            f" PDF:\n{run.stderr.decode(errors='replace')[-2000:]}"
-        )
+        last_words = run.stderr.decode(errors="replace")[-2000:]
+        raise BuildError(f"The browser printed no PDF:\n{last_words}")
     return PdfReader(target)

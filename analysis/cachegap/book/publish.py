@@ -1,5 +1,6 @@
-"""Move a finished site into the user's folder, touching only files that an earlier
-build wrote.
+"""Move a finished site into the user's folder.
+
+Only files that an earlier build wrote are replaced or removed.
 """
 
 import contextlib
@@ -13,44 +14,40 @@ from cachegap.schema import BOOK_MANIFEST
 
 
 def check(out: Path, names: Iterable[str] = ("index.html",)) -> None:
-    """Refuse if writing `names` into `out` would replace someone else's file, or follow
-    a link.
-    """
+    """Refuse if writing `names` would replace someone else's file or follow a link."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. The book needs a folder.")
     ours = written(out)
     for name in sorted(names):
         path = out / name
-        taken = (
-            path.is_symlink() or path.is_dir() or (path.exists() and name not in ours)
-        )
-        if obstacle := _blocked_folder(out, name) or (path if taken else None):
+        foreign = path.exists() and name not in ours
+        taken = foreign or path.is_symlink() or path.is_dir()
+        obstacle = _blocked_folder(out, name)
+        if obstacle or taken:
             raise InputError(
-                f"{obstacle} is in the way, and cachegap did not write it. Move it, or"
-                " choose another folder."
+                f"{obstacle or path} is in the way, and cachegap did not write it."
+                " Move it, or choose another folder."
             )
 
 
 def publish(site: Path, out: Path) -> None:
-    names = {
-        path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()
-    }
+    names = set(change_times(site))
     check(out, names)
     before = written(out)
     out.mkdir(parents=True, exist_ok=True)
     # Copied beside the old book first: a full disk then fails before anything is
     # replaced.
     with tempfile.TemporaryDirectory(prefix=".cachegap-", dir=out) as folder:
-        arrived = shutil.copytree(
-            site, Path(folder, "site"), copy_function=shutil.copyfile
-        )
-        _record(out, before | names, Path(folder))
+        scratch = Path(folder)
+        arrived = scratch / "site"
+        shutil.copytree(site, arrived, copy_function=shutil.copyfile)
+        _record(out, before | names, scratch)
         for name in names:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             (arrived / name).replace(out / name)
         for name in before - names:
             _remove(out, name)
-        _record(out, names, Path(folder))
+        _record(out, names, scratch)
 
 
 def change_times(out: Path) -> dict[str, int]:
@@ -70,11 +67,10 @@ def written(out: Path) -> set[str]:
 
     A damaged manifest cannot name anything outside `out`.
     """
-    if not (out / BOOK_MANIFEST).is_file():
+    manifest = out / BOOK_MANIFEST
+    if not manifest.is_file():
         return set()
-    names = (
-        (out / BOOK_MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
-    )
+    names = manifest.read_text(encoding="utf-8", errors="replace").splitlines()
     return {
         name
         for name in names
@@ -83,10 +79,9 @@ def written(out: Path) -> set[str]:
 
 
 def _record(out: Path, names: set[str], scratch: Path) -> None:
-    (scratch / BOOK_MANIFEST).write_text(
-        "".join(f"{name}\n" for name in sorted(names)), encoding="utf-8"
-    )
-    (scratch / BOOK_MANIFEST).replace(out / BOOK_MANIFEST)
+    draft = scratch / BOOK_MANIFEST
+    draft.write_text("".join(f"{name}\n" for name in sorted(names)), encoding="utf-8")
+    draft.replace(out / BOOK_MANIFEST)
 
 
 def _folders(out: Path, name: str) -> list[Path]:
@@ -95,14 +90,11 @@ def _folders(out: Path, name: str) -> list[Path]:
 
 
 def _blocked_folder(out: Path, name: str) -> Path | None:
-    return next(
-        (
-            folder
-            for folder in _folders(out, name)
-            if folder.is_symlink() or folder.is_file()
-        ),
-        None,
-    )
+    """The link or file that stands where one of the file's folders should be."""
+    for folder in _folders(out, name):
+        if folder.is_symlink() or folder.is_file():
+            return folder
+    return None
 
 
 def _remove(out: Path, name: str) -> None:

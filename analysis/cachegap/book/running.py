@@ -32,11 +32,11 @@ def run(
 
     If `only` names some, the others' code is not run.
     """
-    paths, main = contents.chapters(source), sys.modules["__main__"]
+    paths = contents.chapters(source)
+    main = sys.modules["__main__"]  # IPython replaces it.
     if unknown := set(only) - {path.stem for path in paths}:
-        raise BuildError(
-            f"_toc.yml lists no notebook named {', '.join(sorted(unknown))}."
-        )
+        names = ", ".join(sorted(unknown))
+        raise BuildError(f"_toc.yml lists no notebook named {names}.")
     with tempfile.TemporaryDirectory(prefix="cachegap-") as profile:
         settings = Config(
             HistoryManager={"enabled": False},
@@ -81,7 +81,8 @@ class _Shell(InteractiveShell):
         tables = 0
         for number, cell in enumerate(contents.read(path).cells):
             if cell.cell_type != "code":
-                reasons = set() if "\n#" in f"\n{cell.source}" else reasons
+                if "\n#" in f"\n{cell.source}":  # A heading begins a section.
+                    reasons.clear()
                 chapter.blocks.append(cell.source)
                 continue
             tags = set(cell.metadata.get("tags", ()))
@@ -105,7 +106,8 @@ class _Shell(InteractiveShell):
                     chapter.blocks.append(replace(table, name=name))
                     kept.append((data, {}))
                 elif (block := pages.block_of(data)) not in reasons:
-                    reasons |= {block} if metadata.get("skipped") else set()
+                    if metadata.get("skipped"):
+                        reasons.add(block)
                     chapter.blocks.append(block)
                     kept.append((data, metadata))
             if "hide-cell" in tags:
@@ -113,29 +115,13 @@ class _Shell(InteractiveShell):
         return chapter
 
     def outputs_of(self, code: str, path: Path) -> list[Output]:
-        self.outputs, self.failure, self.printed = [], None, io.StringIO()
+        self.outputs = []
+        self.failure = None
+        self.printed = io.StringIO()
         with contextlib.redirect_stdout(self.printed):
             result = self.run_cell(code, store_history=True)
         if error := result.error_before_exec or result.error_in_exec or self.failure:
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            above = (
-                path.read_text(encoding="utf-8")
-                .partition(f"\n{code}\n```")[0]
-                .count("\n")
-                + 1
-            )
-            line = above + (
-                (frames[0].lineno or 1) if result.error_in_exec and frames else 1
-            )
-            details = "".join(
-                [
-                    *traceback.format_list(frames),
-                    *traceback.format_exception_only(error),
-                ]
-            )
-            raise BuildError(
-                f"The notebook {path.name} failed at line {line}:\n{details.rstrip()}"
-            ) from error
+            raise _failure(error, code, path, ran=bool(result.error_in_exec)) from error
         self.emit()
         return self.outputs
 
@@ -159,6 +145,17 @@ class _Shell(InteractiveShell):
 
     def enable_gui(self, gui: str | None = None) -> None:
         """No window opens, so no event loop is needed."""
+
+
+def _failure(error: BaseException, code: str, path: Path, ran: bool) -> BuildError:
+    """Place the error of the cell `code` on its line in the notebook's file."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    above, _, _ = path.read_text(encoding="utf-8").partition(f"\n{code}\n```")
+    in_cell = frames[0].lineno if ran and frames else None
+    line = above.count("\n") + 1 + (in_cell or 1)
+    trace = traceback.format_list(frames) + traceback.format_exception_only(error)
+    details = "".join(trace).rstrip()
+    return BuildError(f"The notebook {path.name} failed at line {line}:\n{details}")
 
 
 class _Publisher(DisplayPublisher):

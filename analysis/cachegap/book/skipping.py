@@ -1,4 +1,4 @@
-"""A cell that the data is too thin for ends with the reason, and the notebook runs on.
+"""A cell that does not apply to the data ends with the reason, and the rest run on.
 
 The names that it had yet to assign are withdrawn, so that a later cell which needs one
 is skipped too, and never shows an older value.
@@ -19,9 +19,7 @@ _withdrawn: dict[str | None, str] = {}  # Name -> reason.
 
 
 def need(condition: object, otherwise: str) -> None:
-    """Unless `condition` holds, skip the rest of the cell, and show the sentence
-    `otherwise`.
-    """
+    """Unless `condition` holds, show `otherwise` and skip the rest of the cell."""
     if not condition:
         raise TooLittleData(otherwise)
 
@@ -54,9 +52,11 @@ def _explain(
 
 
 def _run_on(result: Any) -> None:
+    """Withdraw the names that a skipped cell had yet to assign, and clear its error."""
     if result is None or (reason := _reason(result.error_in_exec)) is None:
         return
-    shell, line = get_ipython(), result.error_in_exec.__traceback__.tb_next.tb_lineno
+    shell = get_ipython()
+    line = result.error_in_exec.__traceback__.tb_next.tb_lineno
     cell = ast.parse(shell.transform_cell(result.info.raw_cell))
     unfinished = "\n".join(
         ast.unparse(step) for step in cell.body if (step.end_lineno or 0) >= line

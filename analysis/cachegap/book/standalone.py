@@ -1,5 +1,6 @@
-"""Notebooks that read well away from the book: plain Markdown in place of what only
-Sphinx resolves.
+"""Notebooks that read well away from the book.
+
+They have plain Markdown in place of what only Sphinx resolves.
 """
 
 import base64
@@ -20,6 +21,7 @@ from cachegap.resources import ROOT
 
 FIGURE_PIXELS = 700
 _EQUATION = re.compile(r"\$\$ *\(([\w-]+)\) *$", re.MULTILINE)
+_REFERENCE = re.compile(r"\{eq\}`(.*?)`")
 _CITATION = re.compile(r"\{cite:(\w+)\}`([^`]*)`")
 _LOCAL_LINK = re.compile(r"\[([^\[\]]*)\]\((?!\w+:)([\w./-]*)(?:#[\w-]+)?\)")
 
@@ -30,12 +32,12 @@ def notebook(path: Path, source: Path, linked: bool = False) -> NotebookNode:
     plain.metadata.pop("jupytext", None)
     for number, cell in enumerate(plain.cells):
         cell.id = f"cell-{number}"
-        is_folded = "hide-input" in cell.metadata.get("tags", ())
+        tags = cell.metadata.get("tags", ())
         if cell.cell_type == "markdown":
             cell.source = prose(cell.source, source, linked)
-        elif "hide-cell" in cell.metadata.get("tags", ()):
+        elif "hide-cell" in tags:
             cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
-        elif is_folded and not re.search("^DATA =|page.start", cell.source):
+        elif "hide-input" in tags and not re.search("^DATA =|page.start", cell.source):
             cell.metadata["jupyter"] = {"source_hidden": True}
     return plain
 
@@ -82,45 +84,37 @@ def figure_outputs(caption: Caption, png: bytes, source: Path = ROOT) -> list[Ou
 
 
 def prose(markdown: str, source: Path = ROOT, linked: bool = False) -> str:
-    """`markdown` with its equations numbered as in the book, its citations spelt out,
-    and no dead link.
-    """
+    """Number the equations as in the book, spell out citations, and drop dead links."""
 
-    def link(found: re.Match[str]) -> str:
-        is_chapter = linked and re.fullmatch(r"[\w-]+\.md", found[2])
-        return (
-            f"[{found[1]}]({found[2].removesuffix('.md')}.ipynb)"
-            if is_chapter
-            else found[1]
-        )
+    def number(match: re.Match[str]) -> str:
+        return _equations(source).get(match[1], "*")
 
-    def cite(found: re.Match[str]) -> str:
-        works = "; ".join(
-            _mention(_works(source)[key.strip()], found[1])
-            for key in found[2].split(",")
-        )
-        return works if found[1] == "t" else f"({works})"
+    def link(match: re.Match[str]) -> str:
+        words, target = match.groups()
+        if linked and re.fullmatch(r"[\w-]+\.md", target):
+            return f"[{words}]({target.removesuffix('.md')}.ipynb)"
+        return words
 
-    markdown = _EQUATION.sub(
-        lambda found: rf"\tag{{{_equations(source).get(found[1], '*')}}} $$", markdown
-    )
-    markdown = re.sub(
-        r"\{eq\}`(.*?)`",
-        lambda found: f"({_equations(source).get(found[1], '*')})",
-        markdown,
-    )
+    def cite(match: re.Match[str]) -> str:
+        in_text = match[1] == "t"  # As in "Smith (2020)", and not "(Smith, 2020)".
+        works = [_works(source)[key.strip()] for key in match[2].split(",")]
+        mentions = "; ".join(_mention(work, in_text) for work in works)
+        return mentions if in_text else f"({mentions})"
+
+    markdown = _EQUATION.sub(lambda match: rf"\tag{{{number(match)}}} $$", markdown)
+    markdown = _REFERENCE.sub(lambda match: f"({number(match)})", markdown)
     return _CITATION.sub(cite, _LOCAL_LINK.sub(link, markdown))
 
 
 @cache
 def _equations(source: Path) -> dict[str, str]:
-    return {
-        label: f"{chapter}.{number}" if chapter else str(number)
-        for path, chapter in contents.chapters(source).items()
-        for number, label in enumerate(
-            _EQUATION.findall(path.read_text(encoding="utf-8")), 1
-        )
-    }
+    """Each equation's number in the book, by its label."""
+    numbers = {}
+    for path, chapter in contents.chapters(source).items():
+        labels = _EQUATION.findall(path.read_text(encoding="utf-8"))
+        for number, label in enumerate(labels, 1):
+            numbers[label] = f"{chapter}.{number}" if chapter else str(number)
+    return numbers
 
 
 @cache
@@ -128,24 +122,16 @@ def _works(source: Path) -> dict[str, Entry]:
     return dict(parse_file(source / "book/references.bib").entries)
 
 
-def _mention(work: Entry, manner: str) -> str:
-    names = [
-        " ".join(person.last_names) for person in work.persons.get("author", ())
-    ] or [work.fields["title"]]
-    who = re.sub(
-        "[{}]", "", f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
-    )
-    words = (
-        f"{who} ({work.fields['year']})"
-        if manner == "t"
-        else f"{who}, {work.fields['year']}"
-    )
-    address = (
-        f"https://doi.org/{work.fields['doi']}"
-        if "doi" in work.fields
-        else work.fields.get("url")
-    )
-    return f"[{words}]({address})" if address else words
+def _mention(work: Entry, in_text: bool) -> str:
+    fields = work.fields
+    authors = work.persons.get("author", ())
+    names = [" ".join(person.last_names) for person in authors] or [fields["title"]]
+    who = f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
+    who = re.sub("[{}]", "", who)
+    words = f"{who} ({fields['year']})" if in_text else f"{who}, {fields['year']}"
+    if "doi" in fields:
+        return f"[{words}](https://doi.org/{fields['doi']})"
+    return f"[{words}]({fields['url']})" if fields.get("url") else words
 
 
 if __name__ == "__main__":
