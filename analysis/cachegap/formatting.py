@@ -17,9 +17,9 @@ def percent(share: float, digits: int = 1) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    return (
-        f"{value:z,.{digits}f}".replace("-", "−") if math.isfinite(value) else UNKNOWN
-    )
+    if not math.isfinite(value):
+        return UNKNOWN
+    return f"{value:z,.{digits}f}".replace("-", "−")
 
 
 def points(share: float, digits: int = 1) -> str:
@@ -29,7 +29,9 @@ def points(share: float, digits: int = 1) -> str:
 
 def count(value: float, noun: str = "") -> str:
     """`count(2, "gap")` is "2 gaps"."""
-    return f"{number(value, 0)} {noun}{'' if value == 1 or not noun else 's'}".strip()
+    if noun and value != 1:
+        noun += "s"
+    return f"{number(value, 0)} {noun}".strip()
 
 
 def dollars(value: float) -> str:
@@ -44,7 +46,7 @@ def duration(seconds: float) -> str:
     """The two leading units: "4 min 16 s", "2 d 17 h"."""
     if not math.isfinite(seconds):
         return UNKNOWN
-    if seconds < 59.95:
+    if seconds < 59.95:  # Any more would round to "60 s".
         return f"{seconds:.{2 if seconds < 10 else 3}g} s"
     for big, big_name, small, small_name, limit in (
         (MINUTE, "min", 1.0, "s", HOUR),
@@ -54,30 +56,27 @@ def duration(seconds: float) -> str:
         rounded = round(seconds / small) * small
         if rounded < limit:
             whole, rest = divmod(rounded, big)
-            return f"{whole:,.0f} {big_name}" + (
-                f" {rest / small:.0f} {small_name}" if rest else ""
-            )
+            words = f"{whole:,.0f} {big_name}"
+            return f"{words} {rest / small:.0f} {small_name}" if rest else words
     return UNKNOWN
 
 
 def listing(items: list[str]) -> str:
-    """Joins as in: a, b and c."""
+    """Join the items as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def saved_or_added(saving: float) -> str:
-    """Goes before "the bill": saved 5.0% of, or added 5.0% to."""
-    return (
-        f"saved {percent(saving)} of" if saving >= 0 else f"added {percent(-saving)} to"
-    )
+    """The words before "the bill": "saved 5.0% of", or "added 5.0% to"."""
+    if saving >= 0:
+        return f"saved {percent(saving)} of"
+    return f"added {percent(-saving)} to"
 
 
 def interval(low: float, high: float, spell: Callable[[float], str] = percent) -> str:
-    return (
-        f"{spell(low)} to {spell(high)}"
-        if math.isfinite(low) and math.isfinite(high)
-        else UNKNOWN
-    )
+    if math.isfinite(low) and math.isfinite(high):
+        return f"{spell(low)} to {spell(high)}"
+    return UNKNOWN
 
 
 def printable(text: object) -> str:
@@ -86,6 +85,6 @@ def printable(text: object) -> str:
 
 
 def short(text: object, width: int = 70) -> str:
-    """`printable`, and no longer than a label can be."""
+    """The text made `printable`, and cut to `width` characters."""
     plain = printable(text)
     return plain if len(plain) <= width else plain[: width - 1] + "…"

@@ -27,9 +27,8 @@ def digest() -> bytes:
         (ROOT / "data", "**/*.csv"),
     ):
         for path in sorted(folder.glob(pattern), key=Path.as_posix):
-            hidden = any(
-                part.startswith(".") for part in path.relative_to(folder).parts
-            )
+            parts = path.relative_to(folder).parts
+            hidden = any(part.startswith(".") for part in parts)
             if path.is_file() and not hidden:
                 total.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return total.digest()

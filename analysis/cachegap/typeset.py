@@ -6,7 +6,6 @@ The index is left out. Cells and captions are plain text, and stay so in each fo
 import re
 import textwrap
 import unicodedata
-from functools import partial
 
 import pandas as pd
 from tabulate import tabulate
@@ -18,8 +17,10 @@ _NUMERIC = re.compile(r"[-−+<>≤≥≈~±×$(\[ ]*\d[\d.,]*(?![\w.,]*-\w).{0,
 _BLANKS = {"", "n/a", "-", "–", "—", "never", "none"}
 # A column of numbers may have a word in place of a few of them.
 _MOSTLY = 0.7
-# In characters: the text of LaTeX's `article`, a column's margins, and a wrapped cell.
-_PAGE_CHARACTERS, _CHARACTERS_BETWEEN, _NARROWEST = 72, 3, 9
+# Widths in characters.
+_PAGE_WIDTH = 72  # The text of LaTeX's `article`.
+_COLUMN_MARGINS = 3
+_NARROWEST_CELL = 9
 
 _MATH = {
     # Unicode names the Greek letters as LaTeX does, but for its "lamda".
@@ -70,20 +71,17 @@ def as_csv(frame: pd.DataFrame) -> str:
 def as_latex(frame: pd.DataFrame, caption: str = "", label: str = "") -> str:
     """A `table` for pdflatex, which needs the package booktabs and no other."""
     cells = _cells(frame)
-    columns = "".join(side[0] for side in alignments(cells))
+    sides = "".join(side[0] for side in alignments(cells))
     texts = [list(cells.columns), *cells.to_numpy().tolist()]
     width = _cell_width(texts)
-    header, *rows = (
-        " & ".join(map(partial(_latex_cell, width=width), row, columns)) + r" \\"
-        for row in texts
-    )
+    header, *rows = (_latex_row(row, sides, width) for row in texts)
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
     if caption:
         lines.append(rf"\caption{{{latex_text(_one_line(caption))}}}")
     if label:
         key = re.sub("[^A-Za-z0-9:.-]", "-", label)
         lines.append(rf"\label{{{key}}}")
-    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule"]
+    lines += [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", header, r"\midrule"]
     lines += [*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     return "\n".join(lines) + "\n"
 
@@ -91,19 +89,23 @@ def as_latex(frame: pd.DataFrame, caption: str = "", label: str = "") -> str:
 def _cell_width(rows: list[list[str]]) -> int:
     """The most characters that a cell's lines can have, if the table is to fit."""
     longest = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = _PAGE_CHARACTERS - _CHARACTERS_BETWEEN * len(longest)
-    widths = range(_PAGE_CHARACTERS, _NARROWEST, -1)
-    fitting = (w for w in widths if sum(min(w, n) for n in longest) <= room)
-    return next(fitting, _NARROWEST)
+    room = _PAGE_WIDTH - _COLUMN_MARGINS * len(longest)
+    for width in range(_PAGE_WIDTH, _NARROWEST_CELL, -1):
+        if sum(min(width, length) for length in longest) <= room:
+            return width
+    return _NARROWEST_CELL
 
 
-def _latex_cell(text: str, side: str, width: int) -> str:
-    """A longer cell than `width` becomes a small table of its lines."""
-    lines = textwrap.wrap(text, width, break_long_words=False)
-    joined = r" \\ ".join(map(latex_text, lines))
-    if len(lines) < 2:
-        return joined
-    return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{joined}\end{{tabular}}"
+def _latex_row(row: list[str], sides: str, width: int) -> str:
+    """A cell that is longer than `width` becomes a small table of its lines."""
+    cells = []
+    for text, side in zip(row, sides, strict=True):
+        lines = textwrap.wrap(text, width, break_long_words=False)
+        cell = r" \\ ".join(map(latex_text, lines))
+        if len(lines) > 1:
+            cell = rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{cell}\end{{tabular}}"
+        cells.append(cell)
+    return " & ".join(cells) + r" \\"
 
 
 def as_markdown(frame: pd.DataFrame, caption: str = "") -> str:
