@@ -85,7 +85,7 @@ def placebo(turns: Turns, runs: int = 200, seed: int = 0) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     typed = np.flatnonzero(turns.equals("trigger", "human") & blame.could_break(turns))
     labels = turns.rows["events"]
-    shuffled = set(labels.iloc[typed].dropna().str.split("+").explode())
+    shuffled = set(labels.iloc[typed].dropna().astype(str).str.split("+").explode())
     named = remedy = 0
     for _ in range(runs):
         order = np.arange(len(turns))
