@@ -5,6 +5,8 @@ conversation's first prompt shows that the tools and the system prompt were inta
 the part is then `messages`. On best-effort caches the prompt must also have shrunk.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ KIND = ["part", "event", "evidence"]
 NAMES = [*KIND, "where"]
 # Seconds. A prompt that was first sent more lately may not have been stored yet.
 SLOW_START = 10
+# The bill and the findings both ask, and blaming is their slowest step.
+_attributed: WeakKeyDictionary[Turns, pd.DataFrame] = WeakKeyDictionary()
 
 
 def attribute(turns: Turns) -> pd.DataFrame:
@@ -27,6 +31,12 @@ def attribute(turns: Turns) -> pd.DataFrame:
     is to blame, and `part` is the provider's if `evidence` says so. `extra` is what the
     `tokens` cost beyond a read, at stand-in rates where the model has no price.
     """
+    if turns not in _attributed:
+        _attributed[turns] = _attribute(turns)
+    return _attributed[turns].copy()
+
+
+def _attribute(turns: Turns) -> pd.DataFrame:
     rows = np.flatnonzero(turns.broke)
     best_effort = ~turns.sold_by("anthropic")
     # Without a session, the request before may belong to another conversation.
