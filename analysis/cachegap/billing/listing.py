@@ -1,7 +1,6 @@
 """The price list's answers, remembered on disk since loading the list is slow."""
 
 import hashlib
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
 
+from cachegap import user_cache
 from cachegap.billing.period import DAY_US
 
 MAX_REMEMBERED = 300
@@ -91,15 +90,9 @@ def listings(offers: Sequence[Offer]) -> list[Listing]:
 
 def _cache_file() -> Path | None:
     """Where the answers are remembered, if anywhere."""
-    turned_off = os.environ.get("CACHEGAP_NO_CACHE", "") not in ("", "0")
     # A program that has loaded the list gains nothing from the file, and may have
     # updated the prices.
-    if turned_off or "genai_prices" in sys.modules:
-        return None
-    try:
-        return platformdirs.user_cache_path("cachegap", appauthor=False) / "prices"
-    except RuntimeError:  # a user without a home
-        return None
+    return None if "genai_prices" in sys.modules else user_cache.path("prices")
 
 
 def _signature(body: bytes) -> bytes:

@@ -16,9 +16,8 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
-from cachegap import __version__
+from cachegap import __version__, user_cache
 from cachegap.schema import ReadOptions
 from cachegap.sources.logs import reading
 from cachegap.sources.logs.reading import Reading
@@ -36,12 +35,7 @@ DIGEST_BYTES = 32
 class Cache:
     def __init__(self, options: ReadOptions) -> None:
         self.code = _code()
-        self.folder: Path | None = None
-        if options.cache and os.environ.get("CACHEGAP_NO_CACHE", "") in ("", "0"):
-            with suppress(RuntimeError):  # a user without a home
-                self.folder = (
-                    platformdirs.user_cache_path("cachegap", appauthor=False) / "logs"
-                )
+        self.folder = user_cache.path("logs") if options.cache else None
 
     def recall(self, path: Path) -> Reading | None:
         """What the log gave, if nothing has changed since."""
