@@ -1,10 +1,9 @@
 """Caching for traffic that is described and not logged, and arrives at random.
 
-Rates are per second. The functions of one shared prefix take numbers or arrays.
+Rates are per second.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,6 @@ from cachegap.formatting import HOUR, short
 from cachegap.policies import layouts
 from cachegap.table import assemble
 from cachegap.tiers import READ, STORED, Tier
-
-
-def prefix_cost_ratio(rate: Any, tier: Tier, read: float = READ) -> Any:
-    """f for a prefix that is sent at `rate`, and so cold with chance exp(-rate L)."""
-    return theory.cost_ratio(np.exp(-rate * tier.lifetime), tier.write, read)
 
 
 def break_even_gap(tier: Tier, read: float = READ) -> float:
