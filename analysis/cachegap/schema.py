@@ -36,6 +36,7 @@ TEXT_LABELS = (
     "breakpoints",  # such as "conversation 5m+prefix 1h"
     "compare",  # the file's name and the lines of the two requests; never archived
 )
+TEXTS = (*TEXT_DEFAULTS, *TEXT_LABELS)
 NUMBER_LABELS = (
     "latency",
     "prefix_tokens",

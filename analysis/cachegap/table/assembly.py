@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cachegap.arrays import firsts, microseconds
-from cachegap.schema import COLUMNS, LABELS, TEXT_DEFAULTS, TEXT_LABELS
+from cachegap.schema import COLUMNS, LABELS, TEXTS
 from cachegap.table import people, pseudonyms, totals
 from cachegap.table.copies import counted_once
 from cachegap.table.data import Data, Source, no_gaps
 from cachegap.table.identity import identified
 from cachegap.table.matching import matched
 from cachegap.table.stacking import possible, stacked
-
-TEXTS = (*TEXT_DEFAULTS, *TEXT_LABELS)
 
 
 def assemble(

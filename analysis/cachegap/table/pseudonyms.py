@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 
 from cachegap.pricing_tiers import UNKNOWN_TIER
-from cachegap.schema import EVENTS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
+from cachegap.schema import (
+    EVENTS,
+    MISS_REASONS,
+    TEXT_DEFAULTS,
+    TEXTS,
+    TOOLS,
+)
 
 # "h-" stands for a name, "p-" for a person, and "u-" for the person of some logs.
 _PSEUDONYM = r"[hpu]-[0-9a-f]{16}"
@@ -145,7 +151,7 @@ def public_label(column: str, name: str) -> str:
 def hidden(rows: pd.DataFrame) -> pd.DataFrame:
     """The table with a pseudonym for each text that could be private."""
     rows = rows.drop(columns="compare", errors="ignore")
-    columns = rows.columns.intersection([*TEXT_DEFAULTS, *TEXT_LABELS])
+    columns = rows.columns.intersection(list(TEXTS))
     return rows.assign(
         **{name: mapped(rows[name], partial(public_label, name)) for name in columns}
     )

@@ -17,6 +17,7 @@ from cachegap.schema import (
     NUMBER_LABELS,
     TEXT_DEFAULTS,
     TEXT_LABELS,
+    TEXTS,
     TOKENS,
 )
 from cachegap.table.identity import logged_ids
@@ -41,7 +42,7 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         [_numbers(frame, place) for place, frame in enumerate(frames)],
         ignore_index=True,
     )
-    for name in ("format", *TEXT_DEFAULTS, *TEXT_LABELS):
+    for name in ("format", *TEXTS):
         if name not in TEXT_LABELS or any(name in frame for frame in frames):
             rows[name] = _texts(frames, name)
     return rows

@@ -24,8 +24,7 @@ from cachegap.schema import (
     COLUMNS,
     FLAGS,
     LABELS,
-    TEXT_DEFAULTS,
-    TEXT_LABELS,
+    TEXTS,
 )
 from cachegap.table import pseudonyms
 
@@ -67,7 +66,7 @@ def read(path: Path) -> pd.DataFrame | None:
         footer = pq.read_metadata(file)
         marks = footer.metadata or {}
         version = _version(path, marks[ARCHIVE_KEY], footer.num_rows)
-        texts = {*TEXT_DEFAULTS, *TEXT_LABELS}.intersection(footer.schema.names)
+        texts = set(TEXTS).intersection(footer.schema.names)
         table = pq.ParquetFile(
             file, read_dictionary=list(texts), page_checksum_verification=True
         ).read()

@@ -9,7 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cachegap.pricing_tiers import PRICING_TIERS
-from cachegap.schema import FLAGS, MISS_REASONS, TEXT_DEFAULTS, TEXT_LABELS, TOOLS
+from cachegap.schema import (
+    FLAGS,
+    MISS_REASONS,
+    TEXTS,
+    TOOLS,
+)
 from cachegap.sources.logs.request import (
     ORDINARY,
     as_label,
@@ -28,7 +33,7 @@ from cachegap.sources.tables.sheet import (
     quoted,
 )
 
-_TEXTS = sorted({*TEXT_DEFAULTS, *TEXT_LABELS} - {"tier", "region", "hash_ids"})
+_TEXTS = sorted(set(TEXTS) - {"tier", "region", "hash_ids"})
 _MAIN_THREAD = r"^(repl_main_thread|sdk)"  # in Claude Code's telemetry
 _TOOLS = {tool.replace("-", ""): tool for tool in TOOLS}
 _TRIGGERS = {"human": "human", "user": "human", "tool": "tool", "tool_result": "tool"}
