@@ -186,10 +186,15 @@ class Turns:
         """Whether the gap outlasted that entry's lifetime."""
         return self.gap > tiers.LIFETIMES[self.tier_before]
 
+    @property
+    def written(self) -> NDArray[np.int64]:
+        """The tokens that a request logged as written, on any lifetime."""
+        return self.context - self["uncached"] - self["read"]
+
     @cached_property
     def wrote(self) -> Mask:
         """Whether a request logged a write to the cache."""
-        return self.context > self["uncached"] + self["read"]
+        return self.written > 0
 
     @property
     def long_enough(self) -> Mask:
@@ -311,6 +316,11 @@ class Turns:
             if self[name].any():
                 cost += self[name] * self.prices.rate(name)
         return cost
+
+    @property
+    def cost_with_output(self) -> Floats:
+        """Each request's whole bill."""
+        return self.cost + self["output"] * self.prices.rate("output")
 
     def by_session(self, values: NDArray[Any]) -> Floats:
         """The sum of `values` over each session's requests."""

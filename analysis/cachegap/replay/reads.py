@@ -13,15 +13,12 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, divide
-from cachegap.billing.turns import CHANGED, Turns
+from cachegap.billing.turns import CHANGED, WHOLE_READ, Turns
 from cachegap.formatting import MINUTE
 from cachegap.replay import expiry
 from cachegap.replay.sharing import INTACT, Sharing
 from cachegap.replay.traffic import Traffic
 
-# Most of an application's prompt can be read from other conversations, so only all of
-# it shows its own entry.
-WHOLE = 0.998
 # Seconds since a ping sent each of the two shared layers, where none is sent.
 NEVER_PINGED = (np.inf, np.inf)
 # So many imagined intact contexts keep a handful of pauses from deciding a share.
@@ -59,7 +56,9 @@ class Returns:
 
         overdue = self.gap - pinged - tiers.LIFETIMES[self.tier]
         late = traffic.linked[rows] & (overdue > 0) & ~unmarked
-        intact = self.read >= np.where(application, WHOLE, INTACT) * reusable
+        # Most of an application's prompt can be read from other conversations, so only
+        # all of it shows its own entry.
+        intact = self.read >= np.where(application, WHOLE_READ, INTACT) * reusable
         # A prefix that is known to have changed is beyond the help of any lifetime.
         changed = (context < before) | (turns.cause[rows] == CHANGED)
         linked = traffic.linked[rows] & ~(late & ~intact & changed)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from cachegap import tiers
 from cachegap.arrays import Floats, Mask, divide
+from cachegap.billing import faults
 from cachegap.billing.turns import BLOCK_TOKENS, Turns, previous
 
 # A conversation grows. If over this share of a group's steps shrink, its chains each
@@ -54,8 +55,8 @@ class Traffic:
         if "breakpoints" in turns.rows:
             # Other sellers cache the conversation without being asked.
             logged = (turns["breakpoints"] >= 0) & is_claude
-            asked = turns.rows["breakpoints"].str.contains("conversation", na=False)
-            ends_early = np.where(logged, ~asked.to_numpy(bool), ends_early)
+            asked = faults.has_breakpoint(turns, "conversation")
+            ends_early = np.where(logged, ~asked, ends_early)
         self.unmarked = self.off | (self.application & marks & ends_early)
 
         self.longest_lifetime = np.zeros(len(turns))

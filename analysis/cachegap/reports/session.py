@@ -49,17 +49,16 @@ def requests(turns: Turns, names: list[str], period: Period) -> pd.DataFrame:
     """The session's requests in order of time. The blame rests on all of `turns`."""
     in_session = turns.rows["session"].isin(names)
     shown = np.flatnonzero(in_session & period.covers(turns.rows))
-    paid = turns.cost + turns["output"] * turns.prices.rate("output")
     priced = turns.prices.flag("priced", shown)
     free = turns.prices.flag("free", shown)
     rows = turns.rows.loc[shown].reindex(columns=LOGGED)
     rows = rows.assign(
         gap=np.where(np.isinf(turns.idle), np.nan, turns.idle)[shown],
         uncached=turns["uncached"][shown],
-        write=(turns.context - turns["uncached"] - turns["read"])[shown],
+        write=turns.written[shown],
         read=turns["read"][shown],
         output=turns["output"][shown],
-        cost=np.select([priced, free], [paid[shown], 0], np.nan),
+        cost=np.select([priced, free], [turns.cost_with_output[shown], 0], np.nan),
     )
     lost = misses.explain(turns, breaks.attribute(turns))
     lost = lost[breaks.is_miss(turns)[lost.index]]

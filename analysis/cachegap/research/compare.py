@@ -105,7 +105,7 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
     """
     rows = turns.rows
     yield "uncached tokens", turns["uncached"], None
-    yield "written tokens", turns.context - turns["uncached"] - turns["read"], None
+    yield "written tokens", turns.written, None
     yield "read tokens", turns["read"], None
     whole_output = bill.output_is_partial(rows).mean() < MAX_PARTIAL_OUTPUT
     if whole_output:
@@ -113,8 +113,7 @@ def _measures(turns: Turns) -> Iterator[tuple[str, Any, Any]]:
     yield "miss rate", turns.context - turns["read"], turns.context
     priced = turns.prices.flag("priced")
     if whole_output:
-        cost = turns.cost + turns["output"] * turns.prices.rate("output")
-        yield "cost", cost * priced, priced
+        yield "cost", turns.cost_with_output * priced, priced
     else:
         yield "input cost", turns.cost * priced, priced
     if "latency" in rows or "end" in rows:
